@@ -37,6 +37,7 @@ EACH_KIND = 50
 BLIND_TASKS = 24
 LEAST_LEAD = 0.15
 MOST_MINUTES = 30
+PICKING = "--pick-only --samples 16 --rehearse 0.4 --kl 0"
 CONFIG = """\
 [tasks]
 search = "search.jsonl"
@@ -122,7 +123,7 @@ def main() -> None:
     add_lorimer_flag(parser)
     add_data_flag(parser)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--steps", type=int, default=50)
     parser.add_argument("--quick", action="store_true", help="leave out the arms with no playbook")
     parser.add_argument("--keep", type=Path, help="a new folder to leave the project in")
     arguments = parser.parse_args()
@@ -148,11 +149,11 @@ def main() -> None:
         train = f"train patcher --seed {arguments.seed} --temperature 1"
         print("| Arm | Held-out score | Fell back |\n|---|---|---|")
         started = time.monotonic()
-        warmed = run(f"{train} --pick-only --samples 16 --steps 0")["curve"][0]["warm_start"]
+        warmed = run(f"{train} {PICKING} --steps 0")["curve"][0]["warm_start"]
         seconds = time.monotonic() - started
         start = arm(f"Where GRPO began, after {warmed} supervised steps", "--trained")
         started = time.monotonic()
-        trained = run(f"{train} --pick-only --samples 16 --steps {arguments.steps}")
+        trained = run(f"{train} {PICKING} --steps {arguments.steps}")
         minutes = (seconds + time.monotonic() - started) / 60
         both = arm("Playbook and training", "--trained")
         arm("Playbook, untrained", "--pick-only")

@@ -26,7 +26,7 @@ class Policy:
         self.state = state
         self.settings = settings
         self.weights = Weights(settings, state.device, checkpoint)
-        self.reader = Reader(self.weights.model, state.device)
+        self.reader = Reader(self.weights.model, state.device, self.weights.halved)
         self.chat = Chat(self.weights.tokenizer, self.weights.model, settings["max_prompt_tokens"])
 
     def describe(self) -> dict[str, Any]:

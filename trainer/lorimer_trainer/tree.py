@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from trl.trainer.utils import entropy_from_logits, selective_log_softmax
+from trl.trainer.utils import entropy_from_logits
 
 # In tree sizes. A mask takes the square of its length in memory.
 LONGEST_TRUNK = 6
@@ -81,9 +81,10 @@ def grow(sequences: Sequence[Sequence[int]], size: int) -> list[Tree]:
 
 
 class Reader:
-    def __init__(self, model: Any, device: torch.device) -> None:
+    def __init__(self, model: Any, device: torch.device, halved: bool) -> None:
         self.model = model
         self.device = device
+        self.halved = halved
         base = model.get_base_model() if hasattr(model, "get_base_model") else model
         self._keeps_logits = "logits_to_keep" in inspect.signature(base.forward).parameters
         # Attention costs the square of a tree's size, and past this that outweighs what is shared.
@@ -101,7 +102,8 @@ class Reader:
         wanted, rows = torch.unique(torch.tensor(places, device=self.device), return_inverse=True)
         seen = None if tree.is_chain() else tree.seen()
         logits = self.forward(tree.tokens, tree.positions, seen, wanted, use_cache=False)[0] / temperature
-        return selective_log_softmax(logits[rows], chosen), entropy_from_logits(logits.detach())[rows]
+        # Replies share most of their rows, and a row is as long as the vocabulary.
+        return logits.log_softmax(-1)[rows, chosen], entropy_from_logits(logits.detach())[rows]
 
     def forward(
         self,
@@ -125,8 +127,7 @@ class Reader:
         return logits.float(), getattr(output, "past_key_values", None)
 
     def precision(self) -> torch.autocast:
-        halved = self.device.type == "cuda" and torch.cuda.is_bf16_supported()
-        return torch.autocast(self.device.type, dtype=torch.bfloat16, enabled=halved)
+        return torch.autocast(self.device.type, dtype=torch.bfloat16, enabled=self.halved)
 
     @torch.no_grad()
     def _follows_masks(self) -> bool:
@@ -145,5 +146,5 @@ class Reader:
             first, second, alone = beside([10, 11, 12, 13]), beside([20, 21, 22, 23]), beside([])
         except (TypeError, ValueError, RuntimeError, IndexError):
             return False
-        rounding = 0.25 if self.device.type == "cuda" else 1e-3
+        rounding = 0.25 if self.halved or self.device.type == "cuda" else 1e-3
         return torch.equal(first, second) and torch.allclose(first, alone, atol=rounding)

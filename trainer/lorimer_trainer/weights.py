@@ -23,18 +23,21 @@ LESS_MEMORY = "Use a smaller model, leave out --full, lower --max-prompt-tokens,
 ADAPTER = "adapter_model.safetensors"
 # Merging in 16 bits rounds away much of a short training, so 32 are used while that is practical.
 MOST_IN_32_BITS = 4e9
+# On a CPU, a model below this is quick in any precision, and so keeps the exact one.
+LEAST_IN_16_BITS = 1e8
 
 
 class Weights:
     def __init__(self, settings: Settings, device: torch.device, checkpoint: str | None) -> None:
         self.settings = settings
         name, full = settings["model"], settings["full"]
-        # Steps of a millionth are lost in 16 bits, so whatever is trained stays in 32.
-        halved = device.type == "cuda" and torch.cuda.is_bf16_supported() and not full
-        self.dtype = torch.bfloat16 if halved else torch.float32
         torch.manual_seed(settings["seed"])
         try:
-            self.parameters = self._check_room(device)
+            self.parameters = self._count()
+            self.halved = _is_quicker_halved(device, self.parameters)
+            # Steps of a millionth are lost in 16 bits, so whatever is trained stays in 32.
+            self.dtype = torch.bfloat16 if self.halved and not full else torch.float32
+            self._check_room(device)
             self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
             model = self._load(checkpoint if checkpoint and full else name, device)
         except (OSError, ValueError) as error:
@@ -117,13 +120,17 @@ class Weights:
     def _load(self, name: str, device: torch.device, dtype: torch.dtype | None = None) -> Any:
         return AutoModelForCausalLM.from_pretrained(name, dtype=dtype or self.dtype, device_map={"": device})
 
-    def _check_room(self, device: torch.device) -> int:
-        """Counts the parameters, and refuses before any download if they alone would not fit."""
+    def _count(self) -> int:
+        """The parameters, with no download of them."""
         config = AutoConfig.from_pretrained(self.settings["model"])
         self.is_part = config.get_text_config() is not config
         with torch.device("meta"):
             shell: Any = AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call]
-        count = int(shell.num_parameters())
+        return int(shell.num_parameters())
+
+    def _check_room(self, device: torch.device) -> None:
+        """Refuses if the weights alone would not fit."""
+        count = self.parameters
         # Full training holds the weights, their gradient, Adam's two moments, and for KL the first weights.
         copies = (4 + (self.settings["beta"] > 0)) if self.settings["full"] else 1.2
         # Writing the result loads the model a second time, and never on a GPU.
@@ -135,7 +142,12 @@ class Weights:
                 f"needs at least {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free",
                 LESS_MEMORY,
             )
-        return count
+
+
+def _is_quicker_halved(device: torch.device, parameters: int) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported()
+    return parameters >= LEAST_IN_16_BITS and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _hash_line(path: Path) -> str:

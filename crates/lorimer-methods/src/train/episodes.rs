@@ -52,6 +52,10 @@ fn share(episodes: &[Episode], choice: Choice) -> Option<f64> {
     stats::mean(episodes.iter().map(|it| f64::from(it.decision.adaptation.choice == choice)))
 }
 
+fn moves(lessons: &[Lesson]) -> bool {
+    lessons.iter().any(|it| it.advantage != 0.0)
+}
+
 impl Episodes<'_> {
     /// One step of GRPO.
     pub async fn step(&mut self, number: u32, tasks: &[&Task]) -> Result<TrainingStep, LabError> {
@@ -85,10 +89,11 @@ impl Episodes<'_> {
             rewards.extend(own);
         }
         let informative = groups.iter().flatten().filter(|it| it.advantage != 0.0).count();
+        groups.iter_mut().zip(tasks).for_each(|(group, task)| group.extend(self.rehearsal(task)));
         let mut batches: Vec<Vec<Lesson>> =
             groups.chunks(mini_batch.unwrap_or(usize::MAX)).map(<[_]>::concat).collect();
         // Later batches meet weights that have moved, so their ratios need the probabilities at sampling.
-        for lessons in batches.iter_mut().skip(1).filter(|_| informative > 0) {
+        for lessons in batches.iter_mut().skip(1).filter(|lessons| moves(lessons)) {
             let cached = self
                 .trainer
                 .score(&lessons.iter().map(|it| &it.exchange).collect::<Vec<_>>(), temperature)
@@ -97,7 +102,7 @@ impl Episodes<'_> {
         }
         let mut update = None;
         // With no advantage anywhere, Adam would blow the faint pull of the KL term up into a whole step.
-        for lessons in batches.iter().filter(|lessons| lessons.iter().any(|it| it.advantage != 0.0)) {
+        for lessons in batches.iter().filter(|lessons| moves(lessons)) {
             update = Some(self.trainer.update(lessons, temperature).await?);
         }
         Ok(TrainingStep {
@@ -112,6 +117,25 @@ impl Episodes<'_> {
             harnesses: Some(episodes.iter().map(|it| it.key().1).collect::<HashSet<_>>().len()),
             ..TrainingStep::default()
         })
+    }
+
+    /// Every pick, each with the same small advantage. A reward cannot bring back a pick that is no longer sampled,
+    /// and this pull on it does not fade.
+    fn rehearsal(&self, task: &Task) -> Vec<Lesson> {
+        let Some(weight) = self.schedule.rehearse else { return Vec::new() };
+        let picks = self.every_pick(task);
+        let advantage = weight * self.schedule.samples as f64 / picks.len() as f64;
+        picks.into_iter().map(|exchange| Lesson { exchange, advantage, behaviour: None }).collect()
+    }
+
+    fn every_pick(&self, task: &Task) -> Vec<Exchange> {
+        let messages = self.patcher.messages(&task.visible);
+        let exchange = |pick| Exchange {
+            messages: messages.clone(),
+            reply: Some(Message::assistant(pick)),
+            ..Exchange::default()
+        };
+        self.patcher.picks(&task.visible).into_iter().map(exchange).collect()
     }
 
     /// The score that `adapt` would get from the likeliest replies, falling back as it does.
@@ -141,15 +165,8 @@ impl Episodes<'_> {
         let mut rate = tuning.learning_rate.max(if tuning.full { 2e-5 } else { 5e-4 });
         for done in 1..=MOST_WARM_STEPS {
             self.lab.check_interrupt()?;
-            let shown = turns.by_ref().take(WARM_TASKS).flat_map(|task| {
-                let messages = self.patcher.messages(&task.visible);
-                self.patcher.picks(&task.visible).into_iter().map(move |pick| Exchange {
-                    messages: messages.clone(),
-                    reply: Some(Message::assistant(pick)),
-                    ..Exchange::default()
-                })
-            });
-            let chances = self.trainer.imitate(&shown.collect::<Vec<_>>(), rate).await?;
+            let shown: Vec<_> = turns.by_ref().take(WARM_TASKS).flat_map(|task| self.every_pick(task)).collect();
+            let chances = self.trainer.imitate(&shown, rate).await?;
             let usable = chances.iter().sum::<f64>() / WARM_TASKS as f64;
             // A pick that is never sampled can never be rewarded.
             if usable >= USABLE && chances.iter().all(|chance| 2.0 * chance * picks as f64 >= 1.0) {

@@ -34,6 +34,9 @@ pub struct Schedule {
     /// The search tasks that are kept for choosing the checkpoint. With 0, the last is chosen.
     pub validation: Option<usize>,
     pub warm_start: bool,
+    /// The weight, beside a task's samples, of showing every pick for it in each step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearse: Option<f64>,
     pub selection: Selection,
 }
 

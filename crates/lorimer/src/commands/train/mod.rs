@@ -82,6 +82,9 @@ struct Patcher {
     /// Do not first teach a model that cannot pick a ready patch how a pick is written
     #[arg(long)]
     no_warm_start: bool,
+    /// Go on showing every pick alike, with this weight, so that none dies out before it finds its tasks. Try 0.4
+    #[arg(long, value_name = "WEIGHT", requires = "pick_only", value_parser = number(0.0, 10.0))]
+    rehearse: Option<f64>,
     /// Sample through your own vLLM server, at this address [default: `base_url`, or else in the trainer]
     #[arg(long, value_name = "URL")]
     vllm: Option<String>,
@@ -157,6 +160,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
                 tuning: args.weights.tuning(PATCHER_KL, args.seed),
                 reward: if args.reward == "steps" { Reward::Steps } else { Reward::Outcome },
                 warm_start: !args.no_warm_start,
+                rehearse: args.rehearse.filter(|weight| *weight > 0.0),
                 selection: Selection { group: args.group, limit: args.limit },
                 samples,
                 batch,

@@ -133,3 +133,19 @@ fn a_spent_budget_ends_training_with_usable_weights() {
     assert!(number_at(last, "step") < 50.0 && last["validation"].is_number(), "{report}");
     assert_eq!(rig.ok("adapt --trained --limit 2")["fell_back"], 0);
 }
+
+#[test]
+fn rehearsal_keeps_alive_a_pick_that_the_rewards_would_kill() {
+    let rig = searched(10, last_rule_counts);
+    with_tiny_patcher(&rig, "llama");
+    // On these tasks the ready patch passes and abstaining fails.
+    let row = |n| format!("{}\n", json!({"input": format!("blue question {n}"), "target": "yes"}));
+    rig.put("search.jsonl", (0..10).map(row).collect::<String>());
+    let late_abstention = |flags: &str| {
+        let report = rig.ok(&format!("{QUICK} --steps 25 --validation 0 {flags}"));
+        list(&report["curve"])[21..].iter().map(|step| number_at(step, "abstention")).sum::<f64>() / 5.0
+    };
+    let (plain, rehearsed) = (late_abstention("--rehearse 0"), late_abstention("--rehearse 1"));
+    assert!(plain < 0.05 && (0.05..0.45).contains(&rehearsed), "{plain} {rehearsed}");
+    rig.run("train patcher --rehearse 1").exits(2).tells("--pick-only");
+}
