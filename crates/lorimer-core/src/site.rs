@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Digest;
 use crate::tree::Tree;
 
 /// What a task folder says of the place where its agent works.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Site {
     /// The task's folder, for messages. No program is shown it.
     pub folder: PathBuf,
@@ -17,7 +18,7 @@ pub struct Site {
     pub agent: Phase,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
     /// With none, it runs in the local sandbox.
     pub image: Option<Image>,
@@ -32,7 +33,7 @@ pub struct Environment {
     pub env: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Image {
     Named(String),
     /// A folder that holds a `Dockerfile`.
@@ -40,7 +41,7 @@ pub enum Image {
 }
 
 /// A command that must pass before the agent starts.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HealthCheck {
     pub command: String,
     pub seconds: f64,
@@ -51,7 +52,7 @@ pub struct HealthCheck {
 }
 
 /// The terms on which the agent, the tests or the solution run.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Phase {
     pub seconds: Option<f64>,
     pub user: Option<String>,
@@ -62,7 +63,7 @@ pub struct Phase {
 }
 
 /// A task folder's `tests/` and `solution/`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verifier {
     pub tests: Tree,
     pub phase: Phase,
@@ -73,7 +74,7 @@ pub struct Verifier {
 }
 
 /// A container of the tests' own.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Apart {
     pub environment: Environment,
     /// Its image holds `/tests` already.
@@ -90,6 +91,13 @@ impl Site {
 }
 
 impl Environment {
+    pub fn tree_mut(&mut self) -> Option<&mut Tree> {
+        match &mut self.image {
+            Some(Image::Built(context)) => Some(context),
+            _ => None,
+        }
+    }
+
     fn id(&self) -> Digest {
         let Self { image, workdir, cpus, memory_mb, storage_mb, health, env, .. } = self;
         let health = health.as_ref().map(|health| &health.command);
@@ -122,6 +130,11 @@ impl Phase {
 }
 
 impl Verifier {
+    pub fn trees_mut(&mut self) -> impl Iterator<Item = &mut Tree> {
+        let apart = self.apart.as_mut().and_then(|apart| apart.environment.tree_mut());
+        [Some(&mut self.tests), self.solution.as_mut(), apart].into_iter().flatten()
+    }
+
     /// A hash of all in it that can shape a score.
     pub fn id(&self) -> Digest {
         let apart = self.apart.iter().flat_map(|it| [it.environment.id(), Digest::of(&it.artifacts)]);

@@ -4,6 +4,9 @@ use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
+/// For estimates, where no tokenizer is at hand.
+pub const CHARS_IN_TOKEN: f64 = 4.0;
+
 /// The text of a prompt or settings file, however an editor saved it, with `\n` line ends.
 pub fn decode(bytes: &[u8]) -> String {
     let encoding = match (Encoding::for_bom(bytes), bytes) {

@@ -5,20 +5,26 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Digest, InputError};
 
 pub const MAX_ENTRIES: usize = 200_000;
 pub const MAX_BYTES: u64 = 4 << 30;
 
 /// One folder's contents, or several files and folders, each under its own name.
-#[derive(Clone, Debug, PartialEq)]
+/// Serialised, it has no files, so the receiver must put a copy of its own in its place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tree {
     pub id: Digest,
     pub entries: usize,
     pub bytes: u64,
+    #[serde(skip)]
     sources: Vec<PathBuf>,
+    #[serde(skip)]
     left_out: Vec<PathBuf>,
     /// The one owner of every entry, if each is writable by that owner and nothing is left out.
+    #[serde(skip)]
     owner: Option<u32>,
 }
 

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 use lorimer_core::Digest;
 use lorimer_core::chat::Usage;
 use lorimer_core::spend::{Role, Spend};
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::{CallError, Gateway, Ledger, Recorded, Scope, Settlement, Stop, lock};
+use crate::{CallError, Gateway, Ledger, Purse, Recorded, Scope, Settlement, Stop, lock};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cap {
@@ -20,8 +21,12 @@ pub struct Cap {
 /// while there is room for this many times their worst case.
 const UNPROVEN_MARGIN: f64 = 50.0;
 
+/// A worker is lent up to this many times what it asks for, from at most this share of what is free.
+const SLACK: (f64, f64) = (4.0, 0.25);
+
 /// A try's worst case.
-pub(crate) struct Need {
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Need {
     pub usd: f64,
     /// The server has reported its usage before, and `usd` allows for what it said.
     pub proven: bool,
@@ -30,6 +35,8 @@ pub(crate) struct Need {
 pub(crate) struct Budget {
     cap: Option<f64>,
     ledger: Arc<dyn Ledger>,
+    /// On a worker, the cap is nothing but what this has lent.
+    purse: Option<Arc<dyn Purse>>,
     state: Mutex<State>,
     /// Waiters queue here, so that cheap calls cannot starve a dear one and a settlement wakes one task.
     turn: tokio::sync::Mutex<()>,
@@ -38,6 +45,7 @@ pub(crate) struct Budget {
 
 #[derive(Default)]
 struct State {
+    /// With a purse it starts below zero, by what was lent.
     spent: f64,
     aside: f64,
     held: f64,
@@ -47,7 +55,13 @@ struct State {
 impl Budget {
     pub fn new(cap: Cap, ledger: Arc<dyn Ledger>) -> Self {
         let state = Mutex::new(State { spent: cap.spent, ..State::default() });
-        Self { cap: cap.usd, ledger, state, turn: tokio::sync::Mutex::new(()), changed: Notify::new() }
+        let (purse, turn, changed) = Default::default();
+        Self { cap: cap.usd, ledger, purse, state, turn, changed }
+    }
+
+    pub fn drawing_on(purse: Option<Arc<dyn Purse>>, ledger: Arc<dyn Ledger>) -> Self {
+        let cap = Cap { usd: purse.as_ref().map(|_| 0.0), spent: 0.0 };
+        Self { purse, ..Self::new(cap, ledger) }
     }
 
     pub fn ledger(&self) -> &dyn Ledger {
@@ -85,23 +99,45 @@ impl Budget {
     async fn wait_for_room(&self, cap: f64, need: impl Fn() -> Need) -> Result<f64, Stop> {
         let _turn = self.turn.lock().await;
         loop {
-            {
+            let need = need();
+            let alone = {
                 let mut state = lock(&self.state);
-                let need = need();
                 let alone = state.in_flight == 0;
                 let margin = if need.proven || alone { 1.0 } else { UNPROVEN_MARGIN };
                 if state.spent + state.aside + (state.held + need.usd) * margin <= cap {
                     return Ok(state.hold(need.usd));
                 }
-                if alone {
-                    return Err(Stop::Budget);
+                alone
+            };
+            match &self.purse {
+                _ if !alone => self.changed.notified().await,
+                Some(purse) => {
+                    lock(&self.state).spent = 0.0;
+                    let lent = purse.draw(need).await?;
+                    lock(&self.state).spent = -lent;
                 }
+                None => return Err(Stop::Budget),
             }
-            self.changed.notified().await;
         }
     }
 
-    fn release(&self, held: f64, charged: f64) {
+    pub async fn hold_with_slack(&self, need: Need) -> Result<f64, Stop> {
+        let cap = self.cap.unwrap_or(f64::INFINITY);
+        let usd = self.wait_for_room(cap, || need).await?;
+        let mut state = lock(&self.state);
+        let share = SLACK.1 * (cap - state.spent - state.aside - state.held) / state.in_flight.max(1) as f64;
+        let slack = if need.proven { share.clamp(0.0, (SLACK.0 - 1.0) * usd) } else { 0.0 };
+        state.held += slack;
+        Ok(usd + slack)
+    }
+
+    pub fn hold_again(&self, usd: f64) {
+        let mut state = lock(&self.state);
+        state.spent -= usd;
+        state.hold(usd);
+    }
+
+    pub fn release(&self, held: f64, charged: f64) {
         let mut state = lock(&self.state);
         state.spent += charged;
         state.in_flight -= usize::from(held > 0.0);
@@ -113,9 +149,10 @@ impl Budget {
 
 /// Work on a subscription goes past the gateway. It cannot be reserved for, so it is billed when it is over.
 impl Gateway {
-    /// Fails once the cap is used up.
+    /// Fails once the cap is used up. For a worker, the driver has looked.
     pub fn check_room(&self) -> Result<(), Stop> {
-        let (cap, state) = (self.0.budget.cap, lock(&self.0.budget.state));
+        let budget = &self.0.budget;
+        let (cap, state) = (budget.cap.filter(|_| budget.purse.is_none()), lock(&budget.state));
         if cap.is_some_and(|cap| state.spent + state.aside >= cap) { Err(Stop::Budget) } else { Ok(()) }
     }
 

@@ -1,5 +1,7 @@
 //! Why a call gave no reply, sorted by who must answer for it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::LedgerError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,7 +23,7 @@ impl CallError {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Stop {
     #[error(
         "the next call could pass the dollar cap\nRaise `usd` under [budget], or lower the model's \

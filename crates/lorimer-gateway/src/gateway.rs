@@ -28,8 +28,8 @@ pub(crate) struct Shared {
     pub routes: BTreeMap<String, Route>,
     pub budget: Budget,
     pub secrets: Secrets,
-    pub outside: Outside,
-    warnings: Mutex<Warnings>,
+    pub outside: Arc<Outside>,
+    warnings: Arc<Mutex<Warnings>>,
     proxy: OnceCell<Proxy>,
 }
 
@@ -49,6 +49,11 @@ impl StandIn {
     pub fn identity(&self) -> Digest {
         self.0.identity
     }
+
+    /// Its `model` line.
+    pub fn model(&self) -> &str {
+        &self.0.first.settings.model
+    }
 }
 
 #[derive(Default)]
@@ -62,6 +67,12 @@ impl Gateway {
     /// Keys are read from the environment here, and nowhere else.
     pub fn new(config: &Config, ledger: Arc<dyn Ledger>, cap: Cap) -> Result<Self, InputError> {
         Self::with_keys(config, ledger, cap, |variable| std::env::var(variable).ok())
+    }
+
+    /// For work that calls no model, and so must not need a key.
+    pub fn keyless(config: &Config) -> Result<Self, InputError> {
+        let (ledger, cap) = (Arc::new(crate::MemoryLedger::default()), Cap { usd: None, spent: 0.0 });
+        Self::with_keys(config, ledger, cap, |_| Some("unused".to_owned()))
     }
 
     /// As [`new`](Self::new), with `keys` in the place of the environment.
@@ -95,9 +106,16 @@ impl Gateway {
         // Where the limit cannot be raised, calls beyond it fail to connect and are retried.
         let _ = rlimit::increase_nofile_limit(OPEN_FILES);
         let budget = Budget::new(cap, ledger);
-        let outside = Outside::new(config, &keys)?;
+        let outside = Arc::new(Outside::new(config, &keys)?);
         let (warnings, proxy) = Default::default();
         Ok(Self(Arc::new(Shared { main, routes, budget, secrets, outside, warnings, proxy })))
+    }
+
+    pub(crate) fn with_budget(&self, budget: Budget) -> Self {
+        let Shared { main, routes, secrets, outside, warnings, .. } = &*self.0;
+        let (main, routes, secrets) = (main.clone(), routes.clone(), secrets.clone());
+        let (outside, warnings, proxy) = (outside.clone(), warnings.clone(), OnceCell::new());
+        Self(Arc::new(Shared { main, routes, budget, secrets, outside, warnings, proxy }))
     }
 
     /// Keeps part of the cap from every call, until it is set back to 0.

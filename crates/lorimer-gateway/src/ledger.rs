@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use lorimer_core::Digest;
 use lorimer_core::spend::{Role, Spend};
+use serde::{Deserialize, Serialize};
 
 use crate::lock;
 
@@ -20,7 +21,7 @@ pub trait Ledger: Send + Sync {
 #[error("{0}")]
 pub struct LedgerError(pub String);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recorded {
     /// The scope's owner that paid for the call.
     pub owner: Digest,

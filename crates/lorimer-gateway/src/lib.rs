@@ -11,6 +11,7 @@ mod fault;
 mod gateway;
 mod http;
 mod ledger;
+mod lending;
 mod limiter;
 mod local;
 mod model;
@@ -26,11 +27,13 @@ mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use budget::Cap;
+pub use budget::{Cap, Need};
 pub use error::{CallError, Stop};
 pub use gateway::{Gateway, StandIn};
 pub use ledger::{Ledger, LedgerError, MemoryLedger, Recorded, Settlement};
+pub use lending::{Hold, Purse};
 pub use local::local_obstacle;
+pub use lorimer_local::cached as cached_models;
 pub use outside::{Access, Contact, Fate, ServiceCall};
 pub use pairing::Client;
 pub use probe::Probe;

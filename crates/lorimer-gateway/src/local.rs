@@ -44,8 +44,8 @@ pub(crate) fn accept(request: &Request, target: &Target) -> Result<(), CallError
 
 impl Local {
     pub fn new(config: &Config, name: &str) -> Self {
-        let folder = config.root.join(name);
-        let source = if folder.is_dir() { folder.to_string_lossy().into_owned() } else { name.to_owned() };
+        let source =
+            config.model_folder(name).map_or(name.to_owned(), |it| it.to_string_lossy().into_owned());
         Self { source, model: OnceCell::new() }
     }
 

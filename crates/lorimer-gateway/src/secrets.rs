@@ -6,7 +6,7 @@ use serde_json::Value;
 const SHORTEST_KEY: usize = 8;
 const MARK: &str = "[key removed]";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {

@@ -9,6 +9,7 @@ use lorimer_core::chat::{Reply, Request, Usage};
 use lorimer_core::config::EMBEDDING;
 use lorimer_core::spend::{Role, Spend};
 use lorimer_core::trace::{Call, Event, Tracer};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::call::{Answer, Errand};
@@ -17,7 +18,7 @@ use crate::waiting::{Wait, Waiting};
 use crate::wire::{Embedding, Inbound};
 use crate::{CallError, Gateway, lock};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
     pub role: Role,
     /// Sessions with the same record share replies to identical requests: a task and a trial, say.

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use lorimer_core::InputError;
 use lorimer_gateway::Stop;
 use lorimer_runtime::RunError;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum LabError {
     /// The user must mend something first.
     #[error(transparent)]
@@ -19,7 +20,7 @@ pub enum LabError {
 }
 
 /// A stop after which repeating the command goes on where it left off.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Halt {
     #[error("interrupted\nRepeat the command to go on. Nothing finished will be paid for again.")]
     Interrupted,
@@ -54,6 +55,8 @@ pub enum Halt {
     AwaitingApproval(String),
     #[error("{problem}\n{remedy}")]
     Trainer { problem: String, remedy: String },
+    #[error("{problem}\n{remedy}")]
+    Cluster { problem: String, remedy: String },
 }
 
 impl Halt {

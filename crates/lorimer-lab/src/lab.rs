@@ -15,10 +15,11 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::archive::{Archive, Run, RunLedger};
+use crate::archive::{Archive, Books, Run, RunLedger};
 use crate::learning::Memories;
 use crate::report::Report;
 use crate::schedule::Allowance;
+use crate::work::{Crew, Hire};
 use crate::{Halt, LabError, Progress, Project, Silent, lock};
 
 /// How a command is run. Changing any of these but `replay` still resumes the same run.
@@ -26,6 +27,10 @@ use crate::{Halt, LabError, Progress, Project, Silent, lock};
 pub struct Options {
     /// Rollouts in flight at once.
     pub jobs: usize,
+    /// The user chose `jobs`, so it does not grow with a cluster.
+    pub jobs_are_fixed: bool,
+    /// `None` in a build that cannot use a cluster.
+    pub hire: Option<Hire>,
     /// Start a new run, even if the same command has been given before.
     pub new: bool,
     /// Serve a request from another harness's record when it is the same.
@@ -39,7 +44,16 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let (progress, interrupt) = (Arc::new(Silent), CancellationToken::new());
-        Self { jobs: 16, new: false, replay: true, no_sandbox: false, progress, interrupt }
+        Self {
+            jobs: 16,
+            jobs_are_fixed: false,
+            hire: None,
+            new: false,
+            replay: true,
+            no_sandbox: false,
+            progress,
+            interrupt,
+        }
     }
 }
 
@@ -49,6 +63,8 @@ pub struct Lab {
     pub(crate) run: Run,
     pub(crate) gateway: Gateway,
     pub(crate) runtime: Runtime,
+    /// Where rollouts run, if not here.
+    pub(crate) crew: Option<Arc<dyn Crew>>,
     pub(crate) options: Options,
     pub(crate) allowance: Allowance,
     pub(crate) memories: Memories,
@@ -116,7 +132,10 @@ impl Lab {
             interrupt: options.interrupt.clone(),
         });
         let (gateway, runtime) = project.connect(ledger, spent.spend.usd, options.no_sandbox)?;
-        let lab = Self {
+        let hire = project.config.cluster.as_ref().map(|_| options.hire.ok_or_else(no_cluster)).transpose();
+        let books = Books { archive: archive.clone(), run: run.id };
+        let mut lab = Self {
+            crew: None,
             allowance: Allowance::new(project.config.budget.rollouts, spent.rollouts),
             memories: Memories::default(),
             world: world(&gateway, &runtime),
@@ -130,6 +149,9 @@ impl Lab {
             runtime,
             options,
         };
+        if let Some(hire) = hire? {
+            lab.crew = Some(hire(&lab.project, books, lab.gateway.clone(), &lab.options)?);
+        }
         lab.project.warnings.iter().for_each(|warning| lab.warn(warning));
         if spent.rollouts > 0 {
             lab.progress().note(&format!("Resuming {}. Pass --new to start afresh.", lab.run.name()));
@@ -161,7 +183,8 @@ impl Lab {
     }
 
     pub(crate) fn pass_on_warnings(&self) {
-        self.gateway.take_warnings().into_iter().for_each(|warning| self.warn(warning));
+        let elsewhere = self.crew.iter().flat_map(|crew| crew.take_warnings());
+        self.gateway.take_warnings().into_iter().chain(elsewhere).for_each(|warning| self.warn(warning));
     }
 
     /// A harness from the archive.
@@ -195,6 +218,10 @@ impl Lab {
 
     /// Checks that each task can be given what it asks for, and makes its images, before anything is spent.
     pub async fn ready(&self, tasks: &[&Visible]) -> Result<(), LabError> {
+        if self.crew.is_some() {
+            // Each worker does so for the tasks that it takes.
+            return Ok(());
+        }
         self.runtime.allow_overlays(tasks.iter().copied());
         let verifiers: HashMap<_, _> = self
             .project
@@ -225,6 +252,7 @@ impl Lab {
         ended: Option<String>,
         halt: Option<Halt>,
     ) -> Result<Report<T>, LabError> {
+        self.crew.iter().for_each(|crew| crew.wind_up());
         self.pass_on_warnings();
         // An interrupt shows itself first as a call that was refused.
         let halt = halt.map(|halt| self.check_interrupt().err().unwrap_or(halt));
@@ -267,8 +295,17 @@ impl Lab {
 impl Drop for Lab {
     /// A run that was refused before it began is not worth listing.
     fn drop(&mut self) {
+        self.crew.iter().for_each(|crew| crew.wind_up());
         let _ = self.archive.forget_if_empty(self.run.id);
     }
+}
+
+/// What a build without the `temporal` feature says to anything that needs it.
+pub fn no_cluster() -> InputError {
+    InputError::new(
+        "this Lorimer was built without the `temporal` feature, which [cluster] and `lorimer worker` need",
+        "In a checkout, run `cargo install --locked --path crates/lorimer --features temporal`. Or remove [cluster].",
+    )
 }
 
 /// A hash of all that a score depends on but the harness. Making it also makes every check that needs no model.

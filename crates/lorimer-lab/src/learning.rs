@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use lorimer_core::Digest;
 use lorimer_core::spend::Role;
 use lorimer_core::task::{Example, Split, Task, canonical_input};
-use lorimer_core::trace::Tracer;
 use lorimer_gateway::Scope;
 use lorimer_runtime::Prepared;
 use tokio::sync::OnceCell;
@@ -92,11 +91,9 @@ impl Lab {
         }
         let rollouts = harness.predictions_to_learn(lesson.examples.len()) as u64;
         let claim = self.allowance.claim(rollouts)?;
-        let session =
-            self.gateway.session(Scope { role: Role::Main, record: key, owner: key }, Tracer::default());
-        let state = self.runtime.learn(harness, &lesson.examples, &session).await?;
-        self.check_interrupt()?;
-        let memory = Memory { state, trace: session.tracer().take() };
+        let memory = self
+            .teach(harness, &lesson.examples, Scope { role: Role::Main, record: key, owner: key })
+            .await?;
         self.archive.put_memory(self.run.id, key, &memory, rollouts)?;
         claim.keep();
         Ok(Arc::new(memory))

@@ -25,10 +25,11 @@ mod solve;
 pub mod training;
 pub mod trajectories;
 pub mod view;
+pub mod work;
 
 pub use error::{Halt, LabError};
 pub use evaluate::{Evaluation, Sheet, halt_of};
-pub use lab::{Lab, Options};
+pub use lab::{Lab, Options, no_cluster};
 pub use lorimer_runtime::Prepared;
 pub use progress::{Progress, Silent};
 pub use project::{Project, Selection};

@@ -7,6 +7,8 @@ pub trait Progress: Send + Sync {
     fn expect(&self, _rollouts: u64) {}
     /// A rollout has ended, and the run has now spent this much.
     fn advance(&self, _rollouts: u64, _usd: f64) {}
+    /// How many workers of a cluster are serving the run.
+    fn workers(&self, _count: usize) {}
     /// Something worth keeping on the screen.
     fn note(&self, _text: &str) {}
     fn warn(&self, _text: &str) {}

@@ -170,15 +170,14 @@ impl Project {
 
     /// What a rollout of these tasks would cost, were it one short call. `None` if the price is unknown. It needs no key.
     pub fn guess_usd_each(&self, tasks: &[&Task]) -> Result<Option<f64>, InputError> {
-        const CHARS_IN_TOKEN: f64 = 4.0;
         const REPLY_TOKENS: f64 = 200.0;
-        let (ledger, cap) = (Arc::new(MemoryLedger::default()), Cap { usd: None, spent: 0.0 });
-        let price =
-            Gateway::with_keys(&self.config, ledger, cap, |_| Some("unused".to_owned()))?.price(Role::Main);
+        let price = Gateway::keyless(&self.config)?.price(Role::Main);
         let prompt = self.harness.text(harness::SYSTEM_FILE).unwrap_or_default().len() as f64;
         let input = stats::mean(tasks.iter().map(|task| task.visible.input.len() as f64));
         let usd = |(price, input): (Price, f64)| {
-            ((prompt + input) / CHARS_IN_TOKEN * price.input + REPLY_TOKENS * price.output) / 1e6
+            ((prompt + input) / lorimer_core::text::CHARS_IN_TOKEN * price.input
+                + REPLY_TOKENS * price.output)
+                / 1e6
         };
         Ok(price.zip(input).map(usd))
     }

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use lorimer_core::harness::{Files, Harness};
+use lorimer_core::harness::Harness;
 use lorimer_core::race::FIRST_FRESH_TRIAL;
 use lorimer_core::rollout::{Execution, Exit, Grade};
 use lorimer_core::spend::{Role, Spend};
 use lorimer_core::task::{Split, Task};
-use lorimer_core::trace::Tracer;
 use lorimer_core::{Digest, text};
 use lorimer_gateway::Scope;
-use lorimer_runtime::{Finished, Job, Prepared, RunError, Workspace};
+use lorimer_runtime::{Prepared, Workspace};
 
 use crate::archive::{Entry, Outcome, Stored};
 use crate::training::TRIALS_FOR_EACH_VERSION;
+use crate::work::{self, Assignment, Graded, Grading, Performed};
 use crate::{Halt, Lab, LabError};
 
 const OUTPUT_KEPT: usize = 200;
@@ -79,37 +79,27 @@ impl Lab {
             self.allowance.claim(u64::from(!earlier.as_ref().is_some_and(|earlier| earlier.charged)))?;
         entry.executed = true;
         let memory = memory.as_deref().map(|memory| &memory.state);
-        let mut attempt = Box::pin(self.execute(order, key, memory)).await;
-        if matches!(attempt, Err(RunError::Outage(_))) && !self.options.interrupt.is_cancelled() {
-            attempt = Box::pin(self.execute(order, key, memory)).await;
-        }
         let mut stop = None::<LabError>;
-        let outage = match attempt {
-            // The interrupt may have reached the agent too, which is no fault of its own.
-            Ok((finished, _))
-                if finished.execution.exit == Exit::Error && self.options.interrupt.is_cancelled() =>
-            {
-                return Err(Halt::Interrupted.into());
-            }
-            Ok((Finished { execution, workspace, files }, saved)) => {
-                let graded = Box::pin(self.grade(task, &execution, &workspace)).await;
-                workspace.close().await;
+        let outage = match Box::pin(self.execute(order, key, memory)).await {
+            Ok(mut performed) => {
+                let graded = performed.graded.take().unwrap_or_else(|| Ok(Err("it was not graded".into())));
                 // What stops the run as it grades must not lose the execution, which has been paid for.
                 let graded = graded.unwrap_or_else(|error| Err(stop.insert(error).to_string()));
-                entry.outcome = outcome_of(&execution, graded);
+                entry.outcome = outcome_of(&performed.execution, graded);
                 entry.outcome.ungraded &= stop.is_none();
-                let files = (!files.is_empty()).then(|| Harness::new(files));
-                if entry.outcome.score < Some(1.0) && workspace.disk_is_full() {
-                    return Err(Halt::Storage(format!("{} is full", std::env::temp_dir().display())).into());
+                if entry.outcome.score < Some(1.0) {
+                    performed.check_disk()?;
                 }
+                let Performed { execution, files, saved, .. } = performed;
+                let files = (!files.is_empty()).then(|| Harness::new(files));
                 (entry.made, entry.saved) = (Some((execution, files)), saved);
                 None
             }
-            Err(RunError::Outage(cause)) => {
+            Err(LabError::Halt(Halt::Outage(cause))) => {
                 entry.outcome.feedback = cause.clone();
                 Some(cause)
             }
-            Err(stop) => return Err(stop.into()),
+            Err(stop) => return Err(stop),
         };
         let outcome = self.archive.enter(self.run.id, entry, earlier.as_ref())?;
         claim.keep();
@@ -178,48 +168,33 @@ impl Lab {
         order: &Order<'_>,
         key: Digest,
         memory: Option<&Result<String, String>>,
-    ) -> Result<(Finished, Spend), RunError> {
+    ) -> Result<Performed, LabError> {
         let Order { task, trial, .. } = *order;
         if let Some(Err(cause)) = memory {
-            let cause = Some(format!("it crashed while learning from the examples: {cause}"));
-            let execution = Execution { exit: Exit::Error, cause, ..Execution::default() };
-            return Ok((
-                Finished { execution, workspace: Workspace::new(), files: Files::new() },
-                Spend::default(),
-            ));
+            let crashed = Performed::crashed(format!("it crashed while learning from the examples: {cause}"));
+            let graded = Some(self.grade(task, &crashed.execution, &Workspace::new()).await);
+            return Ok(Performed { graded, ..crashed });
         }
         // Harnesses share a record only on the same task and trial, and a fresh trial shares with none.
         let shared = self.options.replay && trial % TRIALS_FOR_EACH_VERSION < FIRST_FRESH_TRIAL;
         let record = if shared { Digest::of([&task.visible.id.0[..], &trial.to_le_bytes()]) } else { key };
-        let (scope, weights) =
-            (Scope { role: Role::Main, record, owner: key }, self.weights_at(trial).ok().flatten());
-        let session = self.gateway.session_with(scope, Tracer::default(), weights);
-        let job = Job {
+        let assignment = || Assignment {
+            harness: &order.harness,
+            task,
+            preface: "",
+            pool: self.project.pool(&task.set),
             memory: memory.and_then(|state| state.as_deref().ok()),
-            episode: self.runtime.episode(task).await?,
-            ..Job::new(&task.visible, self.project.pool(&task.set))
+            scope: Scope { role: Role::Main, record, owner: key },
+            weights: self.weights_at(trial).ok().flatten(),
+            offline: false,
+            grading: Grading::Now,
+            large_files: None,
         };
-        let finished = self.runtime.execute(&order.harness, job, &session).await?;
-        Ok((finished, session.tally().saved))
+        self.perform(assignment).await
     }
 
-    /// The inner error is the grader's own failure, after a second try.
-    async fn grade(
-        &self,
-        task: &Task,
-        execution: &Execution,
-        workspace: &Workspace,
-    ) -> Result<Result<Grade, String>, LabError> {
-        let mut graded = self.runtime.grade(task, execution, workspace).await;
-        if matches!(graded, Err(RunError::Outage(_))) {
-            self.check_interrupt()?;
-            graded = self.runtime.grade(task, execution, workspace).await;
-        }
-        match graded {
-            Ok(grade) => Ok(Ok(grade)),
-            Err(RunError::Outage(cause)) => Ok(Err(cause)),
-            Err(stop) => Err(stop.into()),
-        }
+    async fn grade(&self, task: &Task, execution: &Execution, workspace: &Workspace) -> Graded {
+        Box::pin(work::grade(&self.runtime, task, execution, workspace, &self.options.interrupt)).await
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 
 use crate::archive::Outcome;
 use crate::rollout::Order;
@@ -12,6 +13,9 @@ use crate::{Halt, Lab, LabError, lock};
 
 /// How long work in flight may take to finish after an interrupt.
 const GRACE: Duration = Duration::from_secs(15);
+/// How soon a worker that joins a cluster is given work.
+const GROWTH: Duration = Duration::from_secs(1);
+const MOST_IN_FLIGHT: usize = 10_000;
 /// This many rollouts in a row lost to outages mean that the rest would be lost too.
 const OUTAGES_IN_A_ROW: u32 = 12;
 
@@ -102,9 +106,12 @@ impl Lab {
             let may_spend = !stopping.load(Ordering::Relaxed) && !self.options.interrupt.is_cancelled();
             (index, self.rollout(&orders[index], may_spend).await)
         };
-        let mut running = futures::stream::iter(0..orders.len()).map(run).buffer_unordered(self.jobs());
+        let (mut waiting, mut running) = (0..orders.len(), FuturesUnordered::new());
         let gather = async {
-            while let Some((index, result)) = running.next().await {
+            loop {
+                running.extend(waiting.by_ref().take(self.places().saturating_sub(running.len())).map(&run));
+                let Ok(next) = tokio::time::timeout(GROWTH, running.next()).await else { continue };
+                let Some((index, result)) = next else { break };
                 match result {
                     Ok(outcome) => batch.outcomes[index] = outcome,
                     Err(error) if !stopping.swap(true, Ordering::Relaxed) => batch.stop = Err(error),
@@ -122,7 +129,13 @@ impl Lab {
         batch
     }
 
-    /// Rollouts, or calls, in flight at once.
+    /// Rollouts in flight at once. A cluster gets a quarter more than it can run, so that no worker waits for its next.
+    pub fn places(&self) -> usize {
+        let crew = self.crew.as_ref().filter(|_| !self.options.jobs_are_fixed);
+        self.jobs().max(crew.map_or(0, |crew| (crew.places() * 5 / 4).min(MOST_IN_FLIGHT)))
+    }
+
+    /// Calls in flight at once.
     pub fn jobs(&self) -> usize {
         self.options.jobs.max(1)
     }

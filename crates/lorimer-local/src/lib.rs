@@ -118,6 +118,11 @@ pub fn check(name_or_folder: &str) -> Result<(), LocalError> {
     Chat::read(&mut source, &config).map(drop)
 }
 
+/// The models in the Hugging Face cache whose architecture is known.
+pub fn cached() -> Vec<String> {
+    Source::cached().filter_map(|(name, mut source)| Config::read(&mut source).ok().map(|_| name)).collect()
+}
+
 /// Reads the small files first, so that an unsupported model is refused before its weights download.
 fn open(name: &str) -> Result<(Arc<Chat>, Network), LocalError> {
     let mut source = Source::find(name)?;

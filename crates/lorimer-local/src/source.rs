@@ -20,6 +20,15 @@ impl Source {
         Ok(Self { name: name.to_owned(), repository })
     }
 
+    /// The hub's models that the cache holds. These download nothing.
+    pub fn cached() -> impl Iterator<Item = (String, Self)> {
+        let settings = Settings::from_env().offline();
+        settings.cached().into_iter().filter_map(move |name| {
+            let repository = Some(Repository::open(&name, settings.clone()).ok()?);
+            Some((name.clone(), Self { name, repository }))
+        })
+    }
+
     /// The path of a file, or `None` if the model has no such file.
     pub fn optional(&mut self, file: &str) -> Result<Option<PathBuf>, LocalError> {
         if self.repository.as_ref().is_some_and(|repository| repository.lacks(file)) {

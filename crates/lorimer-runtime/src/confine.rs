@@ -67,6 +67,10 @@ impl Confine {
         Self { reach, ..self.clone() }
     }
 
+    pub(crate) fn through(&self, gateway: Gateway) -> Self {
+        Self { gateway, ..self.clone() }
+    }
+
     pub(crate) fn on_stage(&self, stage: Stage) -> Self {
         Self { stage: Some(Arc::new(stage)), ..self.clone() }
     }

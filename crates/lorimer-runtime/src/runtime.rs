@@ -26,13 +26,14 @@ use crate::variants::{self, Variants};
 use crate::workspace::produced::Kept;
 use crate::{Confine, Episode, Pool, Reach, RunError, Tried, Workspace, setup};
 
+#[derive(Clone)]
 pub struct Runtime {
-    config: Config,
+    config: Arc<Config>,
     confine: Confine,
-    grader: Grader,
-    environment: Option<Trusted>,
+    grader: Arc<Grader>,
+    environment: Option<Arc<Trusted>>,
     own: Harness,
-    own_tools: OnceLock<Result<Arc<OwnTools>, InputError>>,
+    own_tools: Arc<OnceLock<Result<Arc<OwnTools>, InputError>>>,
 }
 
 /// A harness that has passed the static checks, ready for any number of rollouts.
@@ -105,6 +106,14 @@ impl Prepared {
         }
     }
 
+    /// The agent CLI that runs it, if one does.
+    pub fn cli(&self) -> Option<&clis::Program> {
+        match &self.engine {
+            Engine::Cli(cli) => Some(cli.program()),
+            _ => None,
+        }
+    }
+
     /// Whether [`Runtime::learn`] must come before its rollouts.
     pub fn learns(&self) -> bool {
         self.spec.memory.is_some() && matches!(self.engine, Engine::Command(_))
@@ -152,13 +161,18 @@ impl Runtime {
             .map(|settings| Trusted::new(config, &confine, "environment", &settings.command, &settings.read))
             .transpose()?;
         Ok(Self {
-            config: config.clone(),
+            config: Arc::new(config.clone()),
             confine,
-            grader,
-            environment,
+            grader: Arc::new(grader),
+            environment: environment.map(Arc::new),
             own: own.clone(),
-            own_tools: OnceLock::new(),
+            own_tools: Arc::default(),
         })
+    }
+
+    /// The same, with every call on another account.
+    pub fn through(&self, gateway: Gateway) -> Self {
+        Self { confine: self.confine.through(gateway), ..self.clone() }
     }
 
     pub fn confine(&self) -> &Confine {
@@ -209,6 +223,12 @@ impl Runtime {
         self.confine.try_task(task, solve).await
     }
 
+    pub fn can_restore(&self, task: &Visible, produced: &Produced) -> bool {
+        let is_contained =
+            task.site.as_ref().is_some_and(|site| self.confine.is_contained(&site.environment));
+        !is_contained && produced.left_out.is_empty()
+    }
+
     /// The workspace as a finished rollout left it, unless what was kept cannot bring that back.
     pub async fn restore(
         &self,
@@ -216,9 +236,7 @@ impl Runtime {
         produced: &Produced,
         files: &Files,
     ) -> Result<Option<Workspace>, RunError> {
-        let is_contained =
-            task.site.as_ref().is_some_and(|site| self.confine.is_contained(&site.environment));
-        if is_contained || !produced.left_out.is_empty() {
+        if !self.can_restore(task, produced) {
             return Ok(None);
         }
         let workspace = Workspace::starting_from(task.files.as_ref()).await?;

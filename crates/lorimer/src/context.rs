@@ -13,6 +13,7 @@ use lorimer_lab::report::Report;
 use lorimer_lab::{LabError, Options, Project};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use crate::terminal::Terminal;
 
@@ -43,15 +44,21 @@ pub struct Globals {
 /// Flags of the commands that spend.
 #[derive(Args)]
 pub struct Spending {
-    /// Rollouts in flight at once
-    #[arg(long, short, default_value_t = 16, value_name = "N", value_parser = between(1, 10_000))]
-    pub jobs: usize,
+    /// Rollouts in flight at once [default: 16, or as many as a cluster's workers take]
+    #[arg(long, short, value_name = "N", value_parser = between(1, 10_000))]
+    jobs: Option<usize>,
     /// Start a new run, with a fresh budget, in place of resuming the last one like it
     #[arg(long)]
     pub new: bool,
     /// Pay for every call, even one that another harness has already made on the same task and trial
     #[arg(long)]
     no_replay: bool,
+}
+
+impl Spending {
+    pub fn jobs(&self) -> usize {
+        self.jobs.unwrap_or(Options::default().jobs)
+    }
 }
 
 /// Which harness to use.
@@ -89,7 +96,7 @@ impl Context {
         Self { globals, terminal: Arc::new(Terminal::new()) }
     }
 
-    fn config_path(&self) -> Result<PathBuf, InputError> {
+    pub fn config_path(&self) -> Result<PathBuf, InputError> {
         match &self.globals.config {
             Some(folder) if folder.is_dir() => return Ok(folder.join(config::FILE_NAME)),
             Some(file) => return Ok(file.clone()),
@@ -163,35 +170,51 @@ impl Context {
 
     /// From here on, the first Ctrl-C stops cleanly and the second at once.
     pub fn options(&self, spending: &Spending) -> Options {
-        let options = Options {
-            jobs: spending.jobs,
+        self.warn_of_no_sandbox();
+        Options {
+            jobs: spending.jobs(),
+            jobs_are_fixed: spending.jobs.is_some(),
+            #[cfg(feature = "temporal")]
+            hire: Some(lorimer_cluster::hire),
+            #[cfg(not(feature = "temporal"))]
+            hire: None,
             new: spending.new,
             replay: !spending.no_replay,
             no_sandbox: self.globals.no_sandbox,
             progress: self.terminal.clone(),
-            ..Options::default()
-        };
+            interrupt: self.on_signal(
+                "Stopping: calls in flight have 15 seconds to finish. Ctrl-C again quits at once.",
+                "Stopped. Repeat the command to go on.",
+            ),
+        }
+    }
+
+    pub fn warn_of_no_sandbox(&self) {
         if self.globals.no_sandbox {
             self.terminal.tell(
                 "warning: --no-sandbox: model-written code can read your files, the answers and your keys",
             );
         }
-        let (interrupt, terminal) = (options.interrupt.clone(), self.terminal.clone());
+    }
+
+    /// Cancelled by Ctrl-C or SIGTERM. A Ctrl-C after that ends the process.
+    pub fn on_signal(&self, stopping: &'static str, stopped: &'static str) -> CancellationToken {
+        let token = CancellationToken::new();
+        let (interrupt, terminal) = (token.clone(), self.terminal.clone());
         if let (Ok(mut ctrl_c), Ok(mut terminate)) =
             (signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
         {
             tokio::spawn(async move {
                 tokio::select! { _ = ctrl_c.recv() => {}, _ = terminate.recv() => {} }
-                terminal
-                    .tell("Stopping: calls in flight have 15 seconds to finish. Ctrl-C again quits at once.");
+                terminal.tell(stopping);
                 interrupt.cancel();
                 ctrl_c.recv().await;
                 terminal.finish();
-                terminal.tell("Stopped. Repeat the command to go on.");
+                terminal.tell(stopped);
                 std::process::exit(Status::Stopped as i32);
             });
         }
-        options
+        token
     }
 
     pub fn wants_json(&self) -> bool {

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::commands::{
     adapt, apply, check, demo, diff, eval, evolve, export, fit, frontier, import, init, library, optimize,
-    playbook, prune, refine, run, runs, search, serve, show, train, transfer, view,
+    playbook, prune, refine, run, runs, search, serve, show, train, transfer, view, worker,
 };
 use crate::context::{Context, Globals, Status};
 
@@ -83,6 +83,8 @@ enum Command {
     Import(import::Args),
     /// Offer a harness as an OpenAI-compatible endpoint
     Serve(serve::Args),
+    /// Run rollouts for the commands of any project that has the same [cluster]
+    Worker(worker::Args),
     /// Install an Agent Skill that teaches your coding agent to set up and drive Lorimer
     Teach(fit::Teach),
     /// Print the JSON Schema of lorimer.toml or harness.toml
@@ -144,6 +146,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<Status, LabErro
         Command::Apply(args) => apply::run(args, context),
         Command::Export(args) => export::run(args, context).await,
         Command::Serve(args) => serve::run(args, context).await,
+        Command::Worker(args) => worker::run(args, context).await,
     }
 }
 

@@ -25,6 +25,7 @@ struct State {
     done: u64,
     expected: u64,
     spent: (u64, f64),
+    workers: Option<usize>,
     logged: Instant,
     drawn: Instant,
 }
@@ -41,6 +42,7 @@ impl Terminal {
             done: 0,
             expected: 0,
             spent: (0, 0.0),
+            workers: None,
             logged: now,
             drawn: now,
         };
@@ -99,9 +101,10 @@ impl State {
             format!(", about {} left", HumanDuration(left))
         });
         format!(
-            "{}: {}, {} spent{}",
+            "{}: {}{}, {} spent{}",
             self.stage,
             count(rollouts, "rollout"),
+            self.workers.map(|workers| format!(" on {}", count(workers, "worker"))).unwrap_or_default(),
             dollars(usd),
             left.unwrap_or_default()
         )
@@ -127,6 +130,10 @@ impl Progress for Terminal {
         if state.done == 1 || state.drawn.elapsed() >= Duration::from_millis(100) {
             self.draw(&mut state);
         }
+    }
+
+    fn workers(&self, count: usize) {
+        self.state().workers = Some(count);
     }
 
     fn note(&self, text: &str) {

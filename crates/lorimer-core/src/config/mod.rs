@@ -1,5 +1,6 @@
 //! `lorimer.toml`: the one file that no editor can change.
 
+mod cluster;
 mod grader;
 mod imports;
 mod mcp;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::cluster::ClusterSettings;
 pub use self::grader::*;
 pub use self::mcp::McpSettings;
 pub use self::models::*;
@@ -65,6 +67,13 @@ pub struct Config {
     #[serde(default)]
     pub services: BTreeMap<String, ServiceSettings>,
     pub subscription: Option<SubscriptionSettings>,
+    pub cluster: Option<ClusterSettings>,
+    /// On a worker: its own places that no agent may read.
+    #[serde(skip)]
+    pub also_private: Vec<PathBuf>,
+    /// On a worker: its copy of each local model's folder, by the name after `local/`.
+    #[serde(skip)]
+    pub moved: BTreeMap<String, PathBuf>,
     /// The absolute folder that paths are relative to.
     #[serde(skip)]
     pub root: PathBuf,
@@ -89,6 +98,12 @@ impl Config {
 
     pub fn parse(file: TomlFile, root: PathBuf) -> Result<Self, InputError> {
         let mut config = Self { root, file: file.clone(), ..file.parse()? };
+        config.cluster = config.cluster.take().map(|cluster| cluster.beside(&config.root));
+        config
+            .cluster
+            .iter()
+            .try_for_each(ClusterSettings::validate)
+            .map_err(|error| config.locate(error))?;
         models::validate(&config)?;
         sections::validate(&config)?;
         grader::validate(&config)?;
@@ -152,6 +167,11 @@ impl Config {
         self.root.join(&self.harness).components().collect()
     }
 
+    /// The folder that `local/NAME` stands for, unless that is a name on the hub.
+    pub fn model_folder(&self, name: &str) -> Option<PathBuf> {
+        self.moved.get(name).cloned().or_else(|| Some(self.root.join(name)).filter(|it| it.is_dir()))
+    }
+
     pub fn state_folder(&self) -> PathBuf {
         self.root.join(STATE_FOLDER)
     }
@@ -173,6 +193,8 @@ impl Config {
         let mut paths = vec![self.state_folder(), self.root.join(FILE_NAME), self.root.join(".env")];
         paths.extend(self.file.path.file_name().map(|name| self.root.join(name)));
         paths.extend(self.learned.iter().map(|path| self.root.join(path)));
+        paths.extend(self.cluster.iter().flat_map(ClusterSettings::private_paths));
+        paths.extend(self.also_private.iter().cloned());
         paths.extend(self.tasks.iter().flat_map(|tasks| tasks.files(&self.root)));
         paths.extend(self.files_named(&self.grader.command));
         let hidden = |read: &[PathBuf]| {

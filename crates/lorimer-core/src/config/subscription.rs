@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Config, EditorKind, Provider};
 use crate::InputError;
 
 /// For each model that is reached this way, the file in which its CLI keeps the sign-in. Lorimer never opens it.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SubscriptionSettings {
     pub main: Option<PathBuf>,

@@ -126,7 +126,7 @@ impl Gateway {
 
     /// A hash of the hosts and services that are open, if any is.
     pub fn outside_id(&self) -> Option<Digest> {
-        let Outside { hosts, services, .. } = &self.0.outside;
+        let Outside { hosts, services, .. } = &*self.0.outside;
         let hosts: BTreeSet<_> = hosts.iter().map(|host| Digest::of([host])).collect();
         (hosts.len() + services.len() > 0)
             .then(|| Digest::of(hosts.into_iter().chain(services.values().map(|service| service.id))))

@@ -31,10 +31,7 @@ impl Ledger for RunLedger {
         if self.interrupt.is_cancelled() {
             return Err(LedgerError("interrupted".to_owned()));
         }
-        let db = self.archive.connection();
-        let sql = "INSERT INTO reservations (run, role, usd) VALUES (?, ?, ?)";
-        execute(&db, sql, params![self.run, role.name(), usd]).map_err(failed)?;
-        Ok(db.last_insert_rowid() as u64)
+        reserve(&self.archive.connection(), self.run, role, usd).map_err(failed)
     }
 
     fn settle(&self, ticket: u64, outcome: Settlement) -> Result<(), LedgerError> {
@@ -45,9 +42,7 @@ impl Ledger for RunLedger {
             let mut release = db.prepare_cached("DELETE FROM reservations WHERE id = ? RETURNING role")?;
             let role: String = release.query_row([ticket], |row| row.get(0))?;
             let Settlement::Answered { key, recorded } = outcome else { return Ok(()) };
-            let values = params![key.0, recorded.owner.0, recorded.body, Json(recorded.spend)];
-            execute(db, "INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?)", values)?;
-            charge(db, self.run, &role, recorded.spend, 0)
+            record(db, self.run, &role, key, &recorded)
         };
         self.archive.write(settle).map_err(failed)
     }
@@ -55,6 +50,27 @@ impl Ledger for RunLedger {
 
 fn failed(error: rusqlite::Error) -> LedgerError {
     LedgerError(error.to_string())
+}
+
+pub(super) fn reserve(db: &Connection, run: RunId, role: Role, usd: f64) -> rusqlite::Result<u64> {
+    execute(
+        db,
+        "INSERT INTO reservations (run, role, usd) VALUES (?, ?, ?)",
+        params![run, role.name(), usd],
+    )?;
+    Ok(db.last_insert_rowid() as u64)
+}
+
+pub(super) fn record(
+    db: &Connection,
+    run: RunId,
+    role: &str,
+    key: Digest,
+    call: &Recorded,
+) -> rusqlite::Result<()> {
+    let values = params![key.0, call.owner.0, call.body, Json(call.spend)];
+    execute(db, "INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?)", values)?;
+    charge(db, run, role, call.spend, 0)
 }
 
 pub(super) fn charge(

@@ -1,6 +1,7 @@
 //! The record of everything paid for, in SQLite under `.lorimer/`.
 
 mod adaptations;
+mod errands;
 pub mod evolutions;
 pub mod imports;
 mod ledger;
@@ -24,16 +25,17 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, TransactionBeh
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::errands::{Books, OpenErrand, Statement};
 pub(crate) use self::ledger::RunLedger;
-pub(crate) use self::rollouts::{Entry, Memory, Stored};
-pub use self::rollouts::{Outcome, Record};
+pub(crate) use self::rollouts::{Entry, Stored};
+pub use self::rollouts::{Memory, Outcome, Record};
 pub use self::runs::{Run, RunId};
 pub(crate) use self::trees::remove_path;
 pub use self::viewing::{Mark, Patched};
 use crate::{LabError, lock};
 
 /// Each script takes an archive from the format before it to its own, so the format is their count.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     concat!(
         include_str!("schema.sql"),
         include_str!("evolutions.sql"),
@@ -41,6 +43,7 @@ const MIGRATIONS: [&str; 2] = [
         include_str!("refinements.sql")
     ),
     include_str!("adaptations.sql"),
+    include_str!("errands.sql"),
 ];
 const FILE_NAME: &str = "archive.sqlite";
 

@@ -87,7 +87,7 @@ pub(crate) struct Entry<'a> {
 
 /// What a harness learned from the examples, or why it crashed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Memory {
+pub struct Memory {
     pub state: Result<String, String>,
     pub trace: Vec<Event>,
 }

@@ -14,7 +14,7 @@ use crate::LabError;
 use crate::contest::{Candidate, Iteration, Standing};
 use crate::evolution::Round;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct RunId(pub(super) i64);
 
 impl ToSql for RunId {
@@ -118,7 +118,7 @@ impl Archive {
     pub(crate) fn forget_if_empty(&self, run: RunId) -> Result<(), LabError> {
         let sql = "DELETE FROM runs WHERE id = ?1 AND state IS NULL AND report IS NULL AND ?1 NOT IN
             (SELECT run FROM spend UNION SELECT run FROM reservations UNION SELECT run FROM test_uses
-             UNION SELECT run FROM adaptations UNION SELECT run FROM training_steps)";
+             UNION SELECT run FROM adaptations UNION SELECT run FROM training_steps UNION SELECT run FROM errands)";
         self.write(|db| execute(db, sql, [run]))?;
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use lorimer_core::Digest;
 use lorimer_core::harness::{Files, Harness};
 use lorimer_core::task::{Example, Task, Visible, canonical_input};
-use lorimer_runtime::{Pool, Workspace};
+use lorimer_runtime::Pool;
 
 use super::library::Entry;
 use super::{Ending, Part, REFINE, Refinement, Roles, Status, Stream, components, handover};
@@ -30,7 +30,7 @@ pub struct Desk<'a> {
     /// Deliverables as text, by execution, since reading a document takes time.
     pub(super) pages: RefCell<HashMap<Digest, String>>,
     /// By execution: those that a grader may want to look into.
-    pub(super) workspaces: RefCell<HashMap<Digest, Workspace>>,
+    pub(super) left: RefCell<HashMap<Digest, super::grade::Left>>,
 }
 
 impl<'a> Desk<'a> {
@@ -83,20 +83,8 @@ impl<'a> Desk<'a> {
         if arm == REFINE {
             handover::take_in_alterations(stream, recipe, &mut record)?;
         }
-        let (record, (sources, library, pages, workspaces)) = (record.into(), Default::default());
-        Ok(Some(Self {
-            stream,
-            hand,
-            task,
-            domain,
-            recipe,
-            record,
-            main,
-            sources,
-            library,
-            pages,
-            workspaces,
-        }))
+        let (record, (sources, library, pages, left)) = (record.into(), Default::default());
+        Ok(Some(Self { stream, hand, task, domain, recipe, record, main, sources, library, pages, left }))
     }
 
     pub fn task(&self) -> &Visible {
@@ -229,11 +217,11 @@ impl<'a> Desk<'a> {
 
     /// Hands the task's files over, and only now grades it.
     pub(super) async fn close(self) -> Result<(), LabError> {
-        let (record, workspaces) = (self.record.into_inner(), self.workspaces.into_inner());
+        let (record, left) = (self.record.into_inner(), self.left.into_inner());
         if record.arm == REFINE {
             handover::write(self.stream, &record)?;
         }
-        self.stream.grade(self.task, &record, workspaces).await
+        self.stream.grade(self.task, &record, left).await
     }
 }
 

@@ -1,18 +1,18 @@
 //! One execution, with no network and no grade.
 
-use lorimer_core::harness::{Files, Harness};
+use lorimer_core::harness::Harness;
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::spend::Role;
 use lorimer_core::task::Visible;
-use lorimer_core::trace::Tracer;
 use lorimer_core::{Digest, text};
 use lorimer_gateway::Scope;
-use lorimer_runtime::{Finished, Job, Pool, Prepared, RunError, Workspace};
+use lorimer_runtime::{Pool, Prepared};
 
-use super::{Attempt, Cost, Desk, Part, REFINE, Refinement, Status, handover, pages};
-use crate::archive::Memory;
+use super::grade::Left;
+use super::{Attempt, Cost, Desk, Part, REFINE, Refinement, Status, pages};
+use crate::LabError;
 use crate::archive::refinements::Step;
-use crate::{Halt, LabError};
+use crate::work::{Assignment, Grading, Performed};
 
 const OUTPUT_KEPT: usize = 200;
 const FILES_NAMED: usize = 20;
@@ -53,22 +53,15 @@ impl Desk<'_> {
         let step = async {
             let rollouts = u64::from(earlier.is_none());
             let claim = lab.allowance.claim(rollouts)?;
-            let visible =
-                Visible { input: format!("{preface}{}", self.task.visible.input), ..self.task().clone() };
-            let mut ran = lab.unless_interrupted(self.run(&visible, key, harness)).await?;
-            if matches!(ran, Err(LabError::Halt(Halt::Outage(_)))) {
-                lab.check_interrupt()?;
-                ran = lab.unless_interrupted(self.run(&visible, key, harness)).await?;
-            }
-            let Finished { execution, workspace, files } = ran?;
-            if execution.exit == Exit::Error {
-                // The interrupt may have reached the agent too, which is no fault of its own.
+            let is_graded = stream.graded && part != Part::Probe && lab.project.config.grader.reads_files();
+            let grading = if is_graded { Grading::Later } else { Grading::Never };
+            let ran = lab.unless_interrupted(self.run(preface, key, harness, grading)).await?;
+            if ran.as_ref().map_or(true, |it| it.execution.exit == Exit::Error) {
                 lab.check_interrupt()?;
             }
-            if workspace.disk_is_full() {
-                return Err(Halt::Storage(format!("{} is full", std::env::temp_dir().display())).into());
-            }
-            handover::keep_large_files(&lab.archive, key, &execution.produced, &workspace)?;
+            let ran = ran?;
+            ran.check_disk()?;
+            let Performed { execution, files, workspace, graded, .. } = ran;
             let files = Harness::new(files);
             let attempt = attempt_of(key, label, part, harness, &execution, &files);
             self.add(Step { key, execution, tree: Some(&files), rollouts }, |record| {
@@ -76,22 +69,24 @@ impl Desk<'_> {
             })?;
             claim.keep();
             lab.progress().advance(lab.allowance.used(), lab.gateway.spent());
-            if stream.graded && part != Part::Probe && lab.project.config.grader.reads_files() {
-                self.workspaces.borrow_mut().insert(key, workspace);
-            } else {
-                workspace.close().await;
-            }
+            let left = graded.map(Left::Grade).or(workspace.map(Left::Workspace));
+            self.left.borrow_mut().extend(left.map(|left| (key, left)));
             Ok(attempt)
         };
         stream.step(step).await
     }
 
-    async fn run(&self, visible: &Visible, key: Digest, harness: Digest) -> Result<Finished, LabError> {
+    async fn run(
+        &self,
+        preface: &str,
+        key: Digest,
+        harness: Digest,
+        grading: Grading,
+    ) -> Result<Performed, LabError> {
         let (lab, no_pool) = (&self.stream.lab, Pool::default());
-        let crashed = |cause: String| {
-            let execution = Execution { exit: Exit::Error, cause: Some(cause), ..Execution::default() };
-            Ok(Finished { execution, workspace: Workspace::new(), files: Files::new() })
-        };
+        let visible =
+            &Visible { input: format!("{preface}{}", self.task.visible.input), ..self.task().clone() };
+        let crashed = |cause| Ok(Performed::crashed(cause));
         let prepared = match lab.prepare(&self.harness(harness)?)? {
             Ok(prepared) => prepared.route(visible).clone(),
             Err(error) => return crashed(format!("the harness does not load: {error}")),
@@ -101,11 +96,19 @@ impl Desk<'_> {
             Ok(memory) => memory,
             Err(cause) => return crashed(format!("it crashed while learning from the examples: {cause}")),
         };
-        let session =
-            lab.gateway.session(Scope { role: Role::Main, record: key, owner: key }, Tracer::default());
-        let episode = lab.runtime.episode(self.task).await?;
-        let job = Job { memory: memory.as_deref(), episode, offline: true, ..Job::new(visible, pool) };
-        Ok(lab.runtime.execute(&prepared, job, &session).await?)
+        let assignment = || Assignment {
+            harness: &prepared,
+            task: self.task,
+            preface,
+            pool,
+            memory: memory.as_deref(),
+            scope: Scope { role: Role::Main, record: key, owner: key },
+            weights: None,
+            offline: true,
+            grading,
+            large_files: Some(lab.archive.large_files(key)),
+        };
+        lab.perform(assignment).await
     }
 
     /// The state of a memory harness, or why it crashed.
@@ -136,11 +139,8 @@ impl Desk<'_> {
         });
         let rollouts = prepared.predictions_to_learn(examples.len()) as u64;
         let claim = lab.allowance.claim(rollouts)?;
-        let session =
-            lab.gateway.session(Scope { role: Role::Main, record: key, owner: key }, Tracer::default());
-        let learned: Result<_, RunError> = lab.runtime.learn(prepared, &examples, &session).await;
-        lab.check_interrupt()?;
-        let memory = Memory { state: learned?, trace: session.tracer().take() };
+        let memory =
+            lab.teach(prepared, &examples, Scope { role: Role::Main, record: key, owner: key }).await?;
         lab.archive.put_memory(lab.run.id, key, &memory, rollouts)?;
         claim.keep();
         Ok(Some(memory.state))

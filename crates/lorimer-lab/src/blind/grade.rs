@@ -4,10 +4,18 @@ use std::collections::HashMap;
 
 use lorimer_core::task::Task;
 use lorimer_core::{Digest, text};
-use lorimer_runtime::{RunError, Workspace};
+use lorimer_runtime::Workspace;
 
 use super::{Attempt, Refinement, Stream, all};
 use crate::LabError;
+use crate::work::{self, Graded};
+
+/// What an execution leaves for its grading.
+pub(super) enum Left {
+    Workspace(Workspace),
+    /// From a worker, whose workspace is gone. Nothing reads it before the choice is made.
+    Grade(Graded),
+}
 
 impl Stream {
     /// Grades the chosen deliverable and the references. A grader's failure leaves one ungraded, and never 0.
@@ -15,7 +23,7 @@ impl Stream {
         &self,
         task: &Task,
         record: &Refinement,
-        mut workspaces: HashMap<Digest, Workspace>,
+        mut left: HashMap<Digest, Left>,
     ) -> Result<(), LabError> {
         let chosen = record.chosen().map(|chosen| chosen.key);
         let references = || record.references().filter(|_| record.arm == super::REFINE);
@@ -26,29 +34,28 @@ impl Stream {
         let mut ungraded = Vec::new();
         for attempt in wanted.filter(|_| self.graded) {
             if self.score(task, attempt)?.is_none() {
-                ungraded.push(self.step(self.grade_one(task, attempt, workspaces.remove(&attempt.key))));
+                ungraded.push(self.step(self.grade_one(task, attempt, left.remove(&attempt.key))));
             }
         }
-        for workspace in workspaces.into_values() {
-            workspace.close().await;
+        for unused in left.into_values() {
+            if let Left::Workspace(workspace) = unused {
+                workspace.close().await;
+            }
         }
         all(ungraded).await.map(drop)
     }
 
-    async fn grade_one(
-        &self,
-        task: &Task,
-        attempt: &Attempt,
-        kept: Option<Workspace>,
-    ) -> Result<(), LabError> {
+    async fn grade_one(&self, task: &Task, attempt: &Attempt, left: Option<Left>) -> Result<(), LabError> {
         let (lab, execution) = (&self.lab, self.lab.archive.step(attempt.key)?);
-        let workspace = match kept {
+        let workspace = match left {
+            Some(Left::Grade(graded)) => return self.keep_grade(task, attempt, graded),
+            Some(Left::Workspace(workspace)) => Some(workspace),
             None if lab.project.config.grader.reads_files() => {
                 lab.runtime
                     .restore(&task.visible, &execution.produced, &lab.archive.made(attempt.key)?)
                     .await?
             }
-            kept => Some(kept.unwrap_or_default()),
+            None => Some(Workspace::new()),
         };
         let Some(workspace) = workspace else {
             self.warn_of(
@@ -57,23 +64,23 @@ impl Stream {
             );
             return Ok(());
         };
-        let grade = || lab.unless_interrupted(lab.runtime.grade(task, &execution, &workspace));
-        let mut graded = grade().await?;
-        if matches!(graded, Err(RunError::Outage(_))) {
-            lab.check_interrupt()?;
-            graded = grade().await?;
-        }
+        let grading = work::grade(&lab.runtime, task, &execution, &workspace, &lab.options.interrupt);
+        let graded = lab.unless_interrupted(grading).await?;
         workspace.close().await;
-        match graded {
+        self.keep_grade(task, attempt, graded)
+    }
+
+    fn keep_grade(&self, task: &Task, attempt: &Attempt, graded: Graded) -> Result<(), LabError> {
+        let lab = &self.lab;
+        match graded? {
             Ok(grade) => lab.archive.put_step_grade(attempt.key, self.grader_of(task), &grade),
-            Err(RunError::Outage(cause)) => {
+            Err(cause) => {
                 lab.warn(format!(
                     "the grader failed, and what it could not grade is left out: {}",
                     text::one_line(&cause, 300)
                 ));
                 Ok(())
             }
-            Err(stop) => Err(stop.into()),
         }
     }
 

@@ -4,11 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use lorimer_core::harness::{self, File, Filter};
-use lorimer_core::rollout::Produced;
 use lorimer_core::{Digest, InputError};
-use lorimer_runtime::Workspace;
 
-use super::stage::is_real;
 use super::{Attempt, Ending, Refinement, Status, Stream, Tasks, pages};
 use crate::LabError;
 use crate::archive::{Archive, remove_path};
@@ -18,8 +15,6 @@ pub(super) const EXECUTIONS: &str = "executions";
 const HARNESS: &str = "harness";
 const SUMMARY: &str = "summary.json";
 const ANSWER: &str = "ANSWER.md";
-/// For each execution.
-const MOST_LARGE_BYTES: u64 = 1 << 30;
 
 pub(super) fn check_empty(folder: &Path) -> Result<(), InputError> {
     if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
@@ -49,29 +44,6 @@ pub(super) fn place_of(stream: &Stream, task: Digest) -> PathBuf {
     }
 }
 
-/// Files too large for the archive are kept beside it, so that a huge deliverable still reaches the user.
-pub(super) fn keep_large_files(
-    archive: &Archive,
-    key: Digest,
-    produced: &Produced,
-    workspace: &Workspace,
-) -> Result<(), LabError> {
-    let mut room = MOST_LARGE_BYTES;
-    for (name, _) in produced.left_out.iter().filter_map(|entry| entry.rsplit_once(" (")) {
-        let (root, kept) = (workspace.path()?, archive.large_files(key).join(name));
-        let source = root.join(name);
-        // One that cannot be kept is named in the record, and that is all that can be done for it.
-        let opened =
-            (is_real(root, &source) && source.is_file()).then(|| fs::File::open(&source).ok()).flatten();
-        if let Some(left) = opened.and_then(|file| room.checked_sub(file.metadata().ok()?.len())) {
-            room = left;
-            kept.parent().map_or(Ok(()), fs::create_dir_all)?;
-            fs::copy(source, kept)?;
-        }
-    }
-    Ok(())
-}
-
 /// Writes what an execution handed in: its files, and its answer as `ANSWER.md`.
 pub fn write_deliverable(archive: &Archive, attempt: &Attempt, folder: &Path) -> Result<(), LabError> {
     let (mut files, output) = (archive.made(attempt.key)?, archive.step(attempt.key)?.output);
@@ -87,7 +59,7 @@ pub fn write_deliverable(archive: &Archive, attempt: &Attempt, folder: &Path) ->
     fs::create_dir_all(folder)?;
     files.iter().try_for_each(|(path, file)| file.write_to(&folder.join(path)))?;
     if large.exists() {
-        Workspace::at(large).keep_at(folder)?;
+        lorimer_runtime::Workspace::at(large).keep_at(folder)?;
     }
     Ok(())
 }

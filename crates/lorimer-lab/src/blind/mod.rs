@@ -41,6 +41,7 @@ pub use self::evidence::{Evidence, Tried};
 pub use self::pages::trajectory;
 pub use self::plan::{DEFAULT_DOMAIN, Plan, Roles, Tasks, can_consult, load};
 pub use self::records::*;
+pub(crate) use self::stage::is_real;
 use crate::editor::{self, Hand};
 use crate::{Halt, Lab, LabError, Options};
 
@@ -90,8 +91,8 @@ impl Stream {
         let editor = editor::identity(&project.config);
         let manner = json!([method, editor, imported, plan.seed, plan.leave_one_out, plan.names_only]);
         let settings = json!({"method": method, "manner": Digest::of([manner.to_string()]), "plan": plan});
-        let turns = Semaphore::new(options.jobs.max(1));
         let lab = Lab::open(project, "refine", &settings, options)?;
+        let turns = Semaphore::new(lab.places());
         Hand::new(&lab)?;
         let shared = [lab.world, lab.gateway.identity(Role::Editor), lab.project.in_use().id()];
         let roles = Roles::of(&lab.project)?;
@@ -194,7 +195,7 @@ impl Stream {
         let short_of_dollars = lab.dollars_left().zip(estimate.usd).is_some_and(|(left, usd)| left < usd);
         let by_hand = self.roles.editor == lorimer_core::config::EditorKind::Manual;
         let at_once = (estimate.executions as usize / self.tasks.len().max(1)).div_ceil(2).max(1);
-        if short_of_rollouts || short_of_dollars || by_hand { 1 } else { (lab.options.jobs / at_once).max(1) }
+        if short_of_rollouts || short_of_dollars || by_hand { 1 } else { (lab.places() / at_once).max(1) }
     }
 
     fn base(&self) -> &Harness {

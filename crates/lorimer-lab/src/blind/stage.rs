@@ -335,7 +335,7 @@ fn lay_out(room: &Path, folder: &Path, brief: &str, context: Files) -> std::io::
 }
 
 /// Whether `path` is inside `root`, with no link on the way.
-pub(super) fn is_real(root: &Path, path: &Path) -> bool {
+pub(crate) fn is_real(root: &Path, path: &Path) -> bool {
     let inner = path.strip_prefix(root).ok().zip(root.canonicalize().ok());
     let expected: Option<PathBuf> = inner.map(|(inner, root)| root.join(inner));
     expected.is_some() && path.canonicalize().ok() == expected

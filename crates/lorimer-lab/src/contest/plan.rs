@@ -125,14 +125,15 @@ impl Contest<'_> {
         Ok(())
     }
 
-    /// Says what the run should cost and what its test can show, for a search on `tasks` tasks.
-    pub(super) fn announce(&self, tasks: usize) {
+    /// Says what the run should cost and what its test can show, for a search on `tasks` tasks. A method that has
+    /// already shown a plan gives its `forecast` of rollouts, so that there is only one.
+    pub(super) fn announce(&self, tasks: usize, forecast: Option<u64>) {
         let (lab, progress) = (self.lab, self.lab.progress());
         let complete = tasks as u64 * u64::from(self.rules.trials);
         let each = if self.rules.race { complete.min(8).max(complete / 2) } else { complete };
         let planned = self.planned.map(|count| complete + count.saturating_mul(each) + 2 * self.test_arm());
-        let rollouts =
-            planned.into_iter().chain(lab.project.config.budget.rollouts).min().unwrap_or_default();
+        let capped = || planned.into_iter().chain(lab.project.config.budget.rollouts).min();
+        let rollouts = forecast.or_else(capped).unwrap_or_default();
         progress.expect(rollouts.saturating_sub(lab.allowance.used()));
         let cost = match lab.project.guess_usd_each(&self.selected).ok().flatten() {
             None => "at an unknown price".to_owned(),

@@ -23,7 +23,7 @@ const CEILING: f64 = 0.95;
 impl Contest<'_> {
     /// Says what the run will cost, sets the final test's share aside, and measures the baseline. On a resumed
     /// run it also runs again what outages took from ranked candidates.
-    pub async fn begin(&mut self) -> Result<(), LabError> {
+    pub async fn begin(&mut self, forecast: Option<u64>) -> Result<(), LabError> {
         let baseline = self.lab.prepare_own(&self.lab.project.harness).await?;
         let visible: Vec<_> = self.selected.iter().chain(&self.test).map(|task| &task.visible).collect();
         self.lab.ready(&visible).await?;
@@ -31,7 +31,7 @@ impl Contest<'_> {
         let fresh = self.tasks.is_empty();
         let size = if fresh { self.affordable(self.lab.allowance.left()) } else { self.tasks.len() };
         self.check_budget(size)?;
-        self.announce(size);
+        self.announce(size, forecast);
         self.lab.project.config.write_warnings().into_iter().for_each(|warning| self.lab.warn(warning));
         self.lab.progress().stage("Evaluating the baseline");
         if fresh {

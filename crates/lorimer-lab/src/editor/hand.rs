@@ -62,8 +62,8 @@ pub struct Worked {
     pub transcript: Vec<Event>,
 }
 
-/// Checks that the editor can start.
-pub fn check(project: &Project, confine: &Confine) -> Result<Worker, InputError> {
+/// Checks that the editor can change a harness of this kind. It needs no key and no sandbox.
+pub fn check_fit(project: &Project) -> Result<(), InputError> {
     let config = &project.config;
     if config.editor.kind == EditorKind::Catalog {
         if let Some(cli) = Cli::of_harness(&project.harness) {
@@ -77,6 +77,13 @@ pub fn check(project: &Project, confine: &Confine) -> Result<Worker, InputError>
         }
         super::catalog::check(project)?;
     }
+    Ok(())
+}
+
+/// Checks that the editor can start.
+pub fn check(project: &Project, confine: &Confine) -> Result<Worker, InputError> {
+    let config = &project.config;
+    check_fit(project)?;
     if !matches!(config.editor.kind, EditorKind::Catalog | EditorKind::Manual) {
         confine.sandbox()?;
     }

@@ -50,8 +50,8 @@ impl Trainable {
                 return Err(config.error(&format!("models.{table}.model"), problem, remedy));
             }
         };
-        let folder = config.root.join(name);
-        let weights = if folder.is_dir() { folder.to_string_lossy().into_owned() } else { name.to_owned() };
+        let weights =
+            config.model_folder(name).map_or(name.to_owned(), |it| it.to_string_lossy().into_owned());
         Ok(Self { weights, settings })
     }
 

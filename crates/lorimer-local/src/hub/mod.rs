@@ -30,6 +30,19 @@ impl Settings {
         Self::from_variables(|name| std::env::var(name).ok(), std::env::home_dir())
     }
 
+    pub fn offline(self) -> Self {
+        Self { offline: true, ..self }
+    }
+
+    /// Every model of which the cache holds anything.
+    pub fn cached(&self) -> Vec<String> {
+        let entries = self.cache.iter().flat_map(fs::read_dir).flatten().flatten();
+        let name = |entry: fs::DirEntry| {
+            Some(entry.file_name().to_str()?.strip_prefix("models--")?.replacen("--", "/", 1))
+        };
+        entries.filter_map(name).collect()
+    }
+
     fn from_variables(variable: impl Fn(&str) -> Option<String>, home: Option<PathBuf>) -> Self {
         let text = |name| variable(name).filter(|value| !value.is_empty());
         let path = |name| {

@@ -68,7 +68,7 @@ impl Adapt {
             true => None,
             false => Some((place, self.one(&lab, &patcher, &others, tasks[place]).await)),
         };
-        let mut running = futures::stream::iter(0..tasks.len()).map(one).buffer_unordered(lab.jobs());
+        let mut running = futures::stream::iter(0..tasks.len()).map(one).buffer_unordered(lab.places());
         while let Some(ended) = running.next().await {
             match ended {
                 Some((place, Ok(it))) => done.push((place, it)),

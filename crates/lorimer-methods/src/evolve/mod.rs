@@ -110,7 +110,7 @@ impl Evolve {
             if let Some(co_evolve) = co_evolve {
                 co_evolve.ready(&lab).await?;
             }
-            contest.begin().await?;
+            contest.begin(None).await?;
             self.evolve(&lab, &mut contest, &mut editor).await
         };
         let evolved = evolved.await;

@@ -131,7 +131,7 @@ impl Optimize {
 
 impl Journey<'_, '_> {
     async fn travel(&mut self) -> Result<Ending, LabError> {
-        self.contest.begin().await?;
+        self.contest.begin(Some(self.plan.estimate(&self.lab.project)?.rollouts)).await?;
         if self.course.stages.is_empty() {
             if let Some(start) = &self.plan.start {
                 self.contest.install(start.clone(), "to be pruned", true).await?;

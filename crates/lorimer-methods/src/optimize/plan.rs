@@ -43,6 +43,9 @@ pub(super) fn too_few(needed: u64, left: u64) -> String {
 impl Optimize {
     pub fn estimate(&self, project: &Project) -> Result<Estimate, InputError> {
         let (config, trials) = (&project.config, u64::from(self.rules.trials));
+        if self.stages.contains(&Work::Explore) {
+            editor::check_fit(project)?;
+        }
         let tasks = project.select(Split::Search, &self.rules.search)?;
         let test = 2 * trials * project.select(Split::Test, &self.rules.test)?.len() as u64;
         let usd_each = project.guess_usd_each(&tasks)?;

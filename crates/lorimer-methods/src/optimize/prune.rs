@@ -7,7 +7,7 @@ use lorimer_core::harness::{Changes, Harness};
 use lorimer_core::race::{Effects, Omission};
 use lorimer_core::stats::{self, Estimate};
 use lorimer_core::task::{Split, Task};
-use lorimer_core::text::count;
+use lorimer_core::text::{CHARS_IN_TOKEN, count};
 use lorimer_lab::evolution::{Cues, Set};
 use lorimer_lab::optimization::{Goal, Worth};
 use lorimer_lab::{Halt, Lab, LabError, Order, halt_of};
@@ -24,7 +24,6 @@ const WAVES: u32 = 6;
 const LEAST_FOR_EACH: u64 = 12;
 const FLOOR: f64 = 0.05;
 const DEARER: f64 = 1.25;
-const CHARS_IN_TOKEN: f64 = 4.0;
 
 /// One harness's changes, and what has been learned of them.
 struct Pruner<'a> {

@@ -61,7 +61,7 @@ impl Search {
         let lab = Lab::open(project, "search", &settings, options)?;
         let mut editor = Editor::new(&lab)?;
         let mut contest = Contest::new(&lab, self.rules.clone(), self.planned(&lab.project.config))?;
-        let searched = match contest.begin().await {
+        let searched = match contest.begin(None).await {
             Ok(()) => self.explore(&lab, &mut contest, &mut editor).await,
             Err(error) => Err(error),
         };

@@ -165,7 +165,8 @@ impl Episodes<'_> {
         let mut rate = tuning.learning_rate.max(if tuning.full { 2e-5 } else { 5e-4 });
         for done in 1..=MOST_WARM_STEPS {
             self.lab.check_interrupt()?;
-            let shown: Vec<_> = turns.by_ref().take(WARM_TASKS).flat_map(|task| self.every_pick(task)).collect();
+            let shown: Vec<_> =
+                turns.by_ref().take(WARM_TASKS).flat_map(|task| self.every_pick(task)).collect();
             let chances = self.trainer.imitate(&shown, rate).await?;
             let usable = chances.iter().sum::<f64>() / WARM_TASKS as f64;
             // A pick that is never sampled can never be rewarded.

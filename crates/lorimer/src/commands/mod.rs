@@ -28,3 +28,4 @@ pub mod train;
 pub mod transfer;
 pub mod using;
 pub mod view;
+pub mod worker;

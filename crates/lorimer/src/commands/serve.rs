@@ -65,7 +65,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     let url = format!("http://{}/v1", listener.local_addr().map_err(cannot_listen)?);
 
     let (solver, jobs) =
-        (args.using.solver("serve", Some(json!("serve")), context).await?, args.using.spending.jobs);
+        (args.using.solver("serve", Some(json!("serve")), context).await?, args.using.spending.jobs());
     let (places, jobs) = (Semaphore::new(jobs + MOST_WAITING), Semaphore::new(jobs));
     let service = Arc::new(Service { solver, token, places, jobs });
     let router = Router::new()

@@ -5,6 +5,8 @@ mod applying;
 mod budget;
 mod chaos;
 mod clis;
+#[cfg(feature = "temporal")]
+mod cluster;
 mod editors;
 mod evaluating;
 mod evolving;

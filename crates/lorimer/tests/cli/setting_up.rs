@@ -148,7 +148,7 @@ fn the_command_reference_is_current() {
     let commands = "demo,init,check,run,eval,optimize,search,evolve,refine,library,playbook,adapt,\
                     train patcher,train agent,train setup,prune,transfer,runs,show,diff,frontier,view,apply,\
                     export html,export markdown,export csv,export bundle,export atif,\
-                    export dataset,export skill,import,serve,teach,schema,completions";
+                    export dataset,export skill,import,serve,worker,teach,schema,completions";
     for command in commands.split(',') {
         let text = help(command);
         let own = text.split("\nOptions for every command:").next().unwrap();
@@ -159,4 +159,15 @@ fn the_command_reference_is_current() {
         std::fs::write(path, &page).unwrap();
     }
     assert!(std::fs::read_to_string(path).unwrap_or_default() == page, "run this test with UPDATE_DOCS=1");
+}
+
+#[cfg(not(feature = "temporal"))]
+#[test]
+fn a_build_without_the_feature_says_how_to_get_it() {
+    let rig = Rig::new(2, 2, model);
+    rig.set("[cluster]\ntemporal = '127.0.0.1:1'\nstore = 'file:///mnt/lorimer'");
+    for line in ["worker", "eval", "check --offline"] {
+        rig.run(line).exits(2).tells("--features temporal");
+    }
+    assert_eq!(rig.server.received(), 0);
 }

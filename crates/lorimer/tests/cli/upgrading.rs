@@ -34,3 +34,17 @@ fn an_archive_of_format_1_opens_whole_and_nothing_in_it_is_paid_for_again() {
     let playbook = rig.ok("playbook --from search-1 --candidate 0");
     assert_eq!(pick(&playbook["playbook"]["entries"][0], "evidence.helpful evidence.harmful"), json!([4, 0]));
 }
+
+#[test]
+fn an_archive_of_format_2_opens_whole_and_nothing_in_it_is_paid_for_again() {
+    let rig = restored("format-2");
+    let runs =
+        rig.ok("runs")["runs"].as_array().unwrap().iter().map(|it| it["run"].clone()).collect::<Vec<_>>();
+    assert_eq!(runs, ["adapt-3", "playbook-2", "search-1"]);
+    assert_eq!(
+        pick(&rig.ok("adapt --candidate 0 --from search-1"), "run score patched"),
+        json!(["adapt-3", 1.0, 4])
+    );
+    let again = rig.ok("search --iterations 1 --candidates 1 --no-race");
+    assert_eq!(pick(&again, "run best.score spend.calls"), json!(["search-1", 1.0, 16]));
+}

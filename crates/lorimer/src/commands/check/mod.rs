@@ -1,4 +1,5 @@
 mod clis;
+mod cluster;
 mod folders;
 mod outside;
 mod trained;
@@ -99,6 +100,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
 
     clis::check(&mut checks, &project, &runtime, &prepared, args.offline).await;
     outside::check(&mut checks, &project, &runtime, &prepared, args.offline).await;
+    if let Some(settings) = &config.cluster {
+        cluster::check(&mut checks, settings).await;
+    }
     trained::check(&mut checks, context)?;
 
     let failed = checks.findings.iter().any(|finding| finding.status == Level::Failed);

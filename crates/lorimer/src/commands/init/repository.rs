@@ -22,7 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use toml_edit::{Array, DocumentMut, TableLike, table, value};
 
 use super::adopt::Adoption;
-use super::settings::{Settings, keyless};
+use super::settings::Settings;
 use super::{Args, already_exists};
 use crate::context::{Context, Status, between};
 use crate::render::dollars;
@@ -100,7 +100,14 @@ pub async fn run(
     }
     let reword = flags.reword.then_some(gateway).transpose()?;
     let no_sandbox = context.globals.no_sandbox;
-    let start = |_| Runtime::new(&config, keyless(&config)?, &Harness::new(Files::new()), no_sandbox);
+    let start = |_| {
+        Runtime::new(
+            &config,
+            lorimer_gateway::Gateway::keyless(&config)?,
+            &Harness::new(Files::new()),
+            no_sandbox,
+        )
+    };
     let runtime = tooling.as_ref().map(start).transpose()?;
     match &adoption {
         Some(adoption) => warnings.extend(adoption.settle(&config)?),

@@ -3,14 +3,13 @@
 use std::fmt::Write;
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
 use lorimer_core::InputError;
 use lorimer_core::config::Config;
 use lorimer_core::harness::File;
 use lorimer_core::spend::Role;
 use lorimer_core::toml_file::TomlFile;
-use lorimer_gateway::{Cap, Gateway, MemoryLedger};
+use lorimer_gateway::Gateway;
 use toml::Value;
 use toml_edit::DocumentMut;
 
@@ -75,7 +74,7 @@ impl Settings {
 
     /// The editor and the budget for an agent CLI, once the model is written.
     pub fn search_with_cli(&mut self, cli: Cli, path: &Path, root: &Path) -> Result<(), InputError> {
-        let is_priced = keyless(&self.load(path, root)?)?.price(Role::Main).is_some();
+        let is_priced = Gateway::keyless(&self.load(path, root)?)?.price(Role::Main).is_some();
         self.table("editor", vec![("kind", Some(cli.name().into()))]);
         self.table("budget", Vec::new());
         let (mark, note) =
@@ -107,12 +106,6 @@ impl Settings {
         }
         fs::write(path, &self.text).map_err(|error| InputError::unwritable(path, &error))
     }
-}
-
-/// A gateway for work that calls no model, and so must not need a key.
-pub fn keyless(config: &Config) -> Result<Gateway, InputError> {
-    let cap = Cap { usd: None, spent: 0.0 };
-    Gateway::with_keys(config, Arc::new(MemoryLedger::default()), cap, |_| Some("unused".to_owned()))
 }
 
 pub fn put(path: &Path, text: &str) -> Result<(), InputError> {

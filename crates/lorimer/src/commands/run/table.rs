@@ -81,7 +81,7 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
     let inputs: Vec<Option<Asked>> =
         inputs.iter().zip(&table.rows).map(|(input, row)| Some((input.clone()?, group_of(row)))).collect();
     let questions = inputs.iter().take(args.limit.unwrap_or(usize::MAX)).flatten().collect();
-    let (answers, halt) = answer_all(&solver, &questions, args.using.spending.jobs).await?;
+    let (answers, halt) = answer_all(&solver, &questions, args.using.spending.jobs()).await?;
 
     let column = (0..)
         .map(|n| if n == 0 { "output".to_owned() } else { format!("output_{n}") })

@@ -13,7 +13,7 @@ use crate::clis::{self, Cli};
 use crate::rig::{Ran, Rig, pick, signal, tool, wait_for};
 
 const IMAGE: &str = "localhost/lorimer-test:1";
-const ON_IMAGE: &str = "[environment]\ndocker_image = 'localhost/lorimer-test:1'\nworkdir = '/app'\n";
+pub const ON_IMAGE: &str = "[environment]\ndocker_image = 'localhost/lorimer-test:1'\nworkdir = '/app'\n";
 /// The images that Harbor's scaffold names. The test image stands in for each, since tests reach no registry.
 const STAND_INS: [&str; 3] =
     ["localhost/ubuntu:24.04", "localhost/python:3.12-slim", "ghcr.io/astral-sh/uv:0.9.7"];
@@ -23,7 +23,7 @@ const SETTINGS: &str = "[containers]\nnetns = 'none'\ndefault_ulimits = ['nofile
 
 /// podman, with a store of the tests' own. One test has it at a time, since each counts its containers.
 pub struct Podman {
-    env: &'static [(&'static str, PathBuf)],
+    pub env: &'static [(&'static str, PathBuf)],
     _turn: MutexGuard<'static, ()>,
 }
 

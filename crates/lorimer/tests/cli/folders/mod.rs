@@ -11,10 +11,10 @@ use serde_json::json;
 use crate::rig::Rig;
 
 /// Passes if the agent has left `done` in the working directory.
-const TEST: &str = "if [ -f done ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt\n";
+pub const TEST: &str = "if [ -f done ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt\n";
 
 /// A model that runs the task's text as a shell command, and then answers with what that printed.
-fn obedient(seen: &Seen) -> Act {
+pub fn obedient(seen: &Seen) -> Act {
     match seen.tool_results().pop() {
         Some(result) => Act::text(result),
         None => Act::tool("shell", json!({"command": seen.last_user()})),
@@ -22,7 +22,7 @@ fn obedient(seen: &Seen) -> Act {
 }
 
 /// A project whose search tasks are the folders under `tasks/`.
-fn project(script: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Rig {
+pub fn project(script: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Rig {
     let rig = Rig::empty(script);
     let model = rig.server.model_toml("main", Protocol::Chat);
     rig.put("harness/harness.toml", "tools = ['shell', 'read', 'write', 'edit', 'grep']\n");
@@ -34,7 +34,7 @@ fn project(script: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Rig {
 }
 
 impl Rig {
-    fn task(&self, name: &str, instruction: &str, manifest: &str, test: &str) -> &Self {
+    pub fn task(&self, name: &str, instruction: &str, manifest: &str, test: &str) -> &Self {
         self.put(&format!("tasks/{name}/instruction.md"), instruction)
             .put(&format!("tasks/{name}/task.toml"), manifest)
             .put(&format!("tasks/{name}/tests/test.sh"), test)

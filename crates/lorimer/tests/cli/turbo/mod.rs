@@ -86,7 +86,7 @@ fn run_python(arguments: &[&str]) -> String {
 }
 
 /// The folder of an untrained model of some thousands of weights: `llama`, or `hybrid`, of Qwen3.5's architecture.
-fn tiny(name: &str) -> String {
+pub fn tiny(name: &str) -> String {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     let folder = FOLDER.get_or_init(|| {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("tiny-models");

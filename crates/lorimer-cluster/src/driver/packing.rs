@@ -1,0 +1,141 @@
+//! Puts what an errand needs into the store, each thing once.
+
+use std::sync::Arc;
+
+use lorimer_core::config::{ModelSettings, Provider};
+use lorimer_core::task::{Example, Task};
+use lorimer_core::{Digest, InputError};
+use lorimer_gateway::{Scope, StandIn};
+use lorimer_lab::LabError;
+use lorimer_lab::work::Assignment;
+use lorimer_runtime::Prepared;
+
+use super::Driver;
+use super::errand::Order;
+use crate::folders::{self, Sent};
+use crate::memo::Memo;
+use crate::parcel::{Parcel, Rollout, Weights, WholeTask, pack};
+use crate::roster::{Notice, Place};
+use crate::shipment::{Shipment, send_weights};
+use crate::store::{Store, json};
+use crate::{VERSION, on_a_thread};
+
+#[derive(Default)]
+pub struct Packed {
+    /// Each blob's hash, by a cheaper name for it.
+    blobs: Memo<Digest, 1_000_000>,
+    pieces: Sent,
+}
+
+impl Driver {
+    pub(super) async fn order_rollout(self: &Arc<Self>, it: &Assignment<'_>) -> Result<Order, LabError> {
+        let store = &self.cluster().await?.store;
+        let rollout = Rollout {
+            task: self.task(store, it.task).await?,
+            preface: self.text(store, Some(it.preface).filter(|text| !text.is_empty())).await?,
+            memory: self.text(store, it.memory).await?,
+            weights: self.weights(store, it.weights.as_ref()).await?,
+            offline: it.offline,
+            grading: it.grading,
+            keeps_large_files: it.large_files.is_some(),
+        };
+        let pool = self.once("pool", it.pool.id(), async {
+            store.put(json(&(it.pool.examples(), it.pool.labels()))?).await
+        });
+        let place = match &it.task.visible.site {
+            None => Place::Anywhere,
+            Some(site) if site.environment.image.is_some() || self.config.sandbox.image.is_some() => {
+                Place::Container
+            }
+            Some(_) => Place::Bubblewrap,
+        };
+        let mut order = self.order(store, it.harness, pool.await?, it.scope).await?;
+        (order.notice.place, order.parcel.rollout) = (place, Some(rollout));
+        Ok(order)
+    }
+
+    pub(super) async fn order_lesson(
+        self: &Arc<Self>,
+        harness: &Prepared,
+        examples: &[Example],
+        scope: Scope,
+    ) -> Result<Order, LabError> {
+        let store = &self.cluster().await?.store;
+        let pool = store.put(json(&(examples, [""; 0]))?).await?;
+        self.order(store, harness, pool, scope).await
+    }
+
+    async fn order(
+        self: &Arc<Self>,
+        store: &Store,
+        prepared: &Prepared,
+        pool: Digest,
+        scope: Scope,
+    ) -> Result<Order, LabError> {
+        let (this, own_store, harness) = (self.clone(), store.clone(), &prepared.harness);
+        let ship =
+            async move || Shipment::send(&own_store, &this.packed.pieces, &this.config, &this.own).await;
+        let notice = Notice {
+            version: VERSION.to_owned(),
+            shipment: self.once("shipment", Digest::default(), on_a_thread(ship)).await?,
+            place: Place::Anywhere,
+            cli: prepared.cli().map(|program| (program.cli.name().to_owned(), program.id)),
+        };
+        let harness = self
+            .once("harness", harness.id(), async { store.put(pack(&(), harness.files())?).await })
+            .await?;
+        let (archive, bank) = (self.archive, self.bank.clone());
+        Ok(Order {
+            parcel: Parcel { name: String::new(), archive, bank, harness, pool, scope, rollout: None },
+            notice,
+        })
+    }
+
+    async fn once(
+        &self,
+        kind: &str,
+        id: Digest,
+        send: impl Future<Output = Result<Digest, LabError>>,
+    ) -> Result<Digest, LabError> {
+        self.packed.blobs.get(Digest::of([kind.as_bytes(), &id.0]), send).await
+    }
+
+    async fn text(&self, store: &Store, text: Option<&str>) -> Result<Option<Digest>, LabError> {
+        let Some(text) = text else { return Ok(None) };
+        self.once("text", Digest::of([text]), async { store.put(json(&text)?).await }).await.map(Some)
+    }
+
+    async fn task(&self, store: &Store, task: &Task) -> Result<Digest, LabError> {
+        let mut whole = WholeTask::of(task);
+        let id = Digest::of([json(&whole)?]);
+        let send = async {
+            let trees: Vec<_> = whole.trees_mut().into_iter().map(|tree| tree.clone()).collect();
+            for tree in trees {
+                let send = async {
+                    let unreadable =
+                        |error| InputError::unreadable(tree.folder().unwrap_or(&self.config.root), &error);
+                    folders::send(store, &self.packed.pieces, tree.list().map_err(unreadable)?).await
+                };
+                whole.lists.insert(tree.id, self.once("tree", tree.id, send).await?);
+            }
+            store.put(json(&whole)?).await
+        };
+        self.once("task", id, send).await
+    }
+
+    async fn weights(&self, store: &Store, weights: Option<&StandIn>) -> Result<Option<Digest>, LabError> {
+        let Some(weights) = weights else { return Ok(None) };
+        let send = async {
+            let settings = ModelSettings { model: weights.model().to_owned(), ..ModelSettings::default() };
+            let folder = match settings.provider() {
+                Some((Provider::Local, name)) => {
+                    send_weights(store, &self.packed.pieces, &self.config, name).await?
+                }
+                _ => None,
+            };
+            let weights: Weights = (settings.model, folder);
+            store.put(json(&weights)?).await
+        };
+        self.once("weights", weights.identity(), send).await.map(Some)
+    }
+}

@@ -1,0 +1,94 @@
+//! Runs Lorimer's rollouts on many machines.
+//!
+//! The *driver* is the command that the user typed. It sends each rollout as an *errand*: a Temporal workflow of one
+//! activity, whose input is a few hashes. All that they name lies in the object store. So does the errand's *journal*,
+//! which alone says what it spent and how it ended, however often Temporal delivers it.
+
+mod driver;
+mod folders;
+mod journal;
+mod memo;
+mod parcel;
+mod roster;
+mod shipment;
+mod store;
+mod temporal;
+mod worker;
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use lorimer_core::config::ClusterSettings;
+use lorimer_lab::{Halt, LabError};
+use tokio::runtime::{Builder, Runtime};
+
+pub use crate::driver::hire;
+pub use crate::roster::Card;
+pub use crate::worker::{Offer, work};
+
+/// A driver and its workers must agree on this. Raise the second part when a release is unchanged but what they exchange is not.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+
+/// Tries the server and the store, and lists the workers.
+pub async fn inspect(settings: &ClusterSettings) -> Result<Vec<Card>, LabError> {
+    let settings = settings.clone();
+    apart(async move {
+        let store = store::Store::open(&settings).await?;
+        temporal::Link::open(&settings, "check").await?;
+        roster::Board::default().workers(&store).await
+    })
+    .await
+}
+
+/// All traffic runs here, so that it goes on while the command's own thread waits for it.
+fn runtime() -> Result<&'static Runtime, LabError> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+        // This fails only when a provider is installed already.
+        #[expect(deprecated, reason = "ring builds with a C compiler alone, and the rest of Lorimer uses it")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = Builder::new_multi_thread();
+        // Each rollout of a worker has a thread, and a program may not outlive the thread that started it.
+        builder.max_blocking_threads(16_384).thread_keep_alive(Duration::from_secs(1 << 30));
+        builder.thread_stack_size(8 << 20).enable_all().build()
+    });
+    RUNTIME.as_ref().map_err(fault)
+}
+
+async fn apart<T: Send + 'static>(
+    work: impl Future<Output = Result<T, LabError>> + Send + 'static,
+) -> Result<T, LabError> {
+    runtime()?.spawn(work).await.map_err(fault)?
+}
+
+/// As [`apart`], for work that blocks or cannot move between threads.
+async fn on_a_thread<T: Send + 'static>(
+    work: impl AsyncFnOnce() -> Result<T, LabError> + Send + 'static,
+) -> Result<T, LabError> {
+    let runtime = runtime()?;
+    runtime.spawn_blocking(|| runtime.block_on(work())).await.map_err(fault)?
+}
+
+fn fault(error: impl std::fmt::Display) -> LabError {
+    LabError::Fault(format!("the cluster's code failed: {error}"))
+}
+
+/// A stop that is no fault of any rollout's.
+fn trouble(problem: String, remedy: &str) -> LabError {
+    Halt::Cluster { problem, remedy: format!("{remedy} Then repeat the command to go on.") }.into()
+}
+
+/// The deepest cause, which says more than what wraps it.
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let deepest = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    lorimer_core::text::one_line(&deepest.to_string(), 500)
+}
+
+fn random() -> u64 {
+    // The generator's own seed comes from the clock, which two machines can share.
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
+}
+
+/// No lock here guards a change that a panic could leave half made.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

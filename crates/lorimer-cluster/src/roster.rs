@@ -1,0 +1,145 @@
+//! Who is there. A driver posts a notice for each of its queues, and a worker a card that says which it serves.
+//!
+//! Both are rewritten every few seconds, and their age is read from the store's clock, so the machines' need not agree.
+//! Any version must be able to read a card, and a notice's `version`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lorimer_core::Digest;
+use lorimer_core::text::count;
+use lorimer_lab::LabError;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::VERSION;
+use crate::store::{Store, json};
+
+pub const ROUND: Duration = Duration::from_secs(1);
+const GONE_SECONDS: i64 = 15;
+const FORGOTTEN_SECONDS: i64 = 3600;
+const NOTICES: &str = "notices";
+const WORKERS: &str = "workers";
+
+/// What a worker needs for one queue's errands.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Notice {
+    pub version: String,
+    pub shipment: Digest,
+    pub place: Place,
+    /// An agent CLI's name, and its build.
+    pub cli: Option<(String, Digest)>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    Anywhere,
+    Bubblewrap,
+    Container,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Card {
+    pub name: String,
+    pub(crate) version: String,
+    /// None while it drains.
+    pub(crate) jobs: usize,
+    pub(crate) abilities: Vec<String>,
+    pub(crate) serving: BTreeSet<String>,
+    /// By queue, with the reason.
+    pub(crate) refused: BTreeMap<String, String>,
+}
+
+impl Card {
+    pub fn is_compatible(&self) -> bool {
+        self.version == VERSION
+    }
+
+    pub fn describe(&self) -> String {
+        match self.is_compatible() {
+            true => format!(
+                "{} takes {} at once, with {}",
+                self.name,
+                count(self.jobs, "rollout"),
+                self.abilities.join(", ")
+            ),
+            false => format!("{}: {}", self.name, other_version(&self.version, VERSION)),
+        }
+    }
+
+    /// Named by its content, so that a reader fetches only what has changed.
+    fn path(&self) -> Result<String, LabError> {
+        Ok(format!("{WORKERS}/{}", Digest::of([json(self)?])))
+    }
+
+    pub(crate) async fn take_down(&self, store: &Store) -> Result<(), LabError> {
+        store.remove(self.path()?).await
+    }
+}
+
+pub fn other_version(worker: &str, driver: &str) -> String {
+    format!("it runs Lorimer {worker}, and the command runs {driver}. Install the same on both")
+}
+
+impl Notice {
+    pub async fn post(&self, store: &Store, queue: &str) -> Result<(), LabError> {
+        store.write(format!("{NOTICES}/{queue}"), json(self)?).await
+    }
+
+    pub async fn take_down(store: &Store, queue: &str) -> Result<(), LabError> {
+        store.remove(format!("{NOTICES}/{queue}")).await
+    }
+}
+
+/// What was last read, by name.
+#[derive(Default)]
+pub struct Board(BTreeMap<String, Value>);
+
+impl Board {
+    pub async fn workers(&mut self, store: &Store) -> Result<Vec<Card>, LabError> {
+        self.refresh(store, WORKERS, "clock".into(), Vec::new()).await?;
+        let cards = self.0.values().filter_map(|card| Card::deserialize(card).ok());
+        // A card that has just changed may be there twice.
+        Ok(cards.map(|card| (card.name.clone(), card)).collect::<BTreeMap<_, _>>().into_values().collect())
+    }
+
+    /// Posts a worker's card, and returns the notices by queue.
+    pub async fn notices(
+        &mut self,
+        store: &Store,
+        card: &Card,
+    ) -> Result<&BTreeMap<String, Value>, LabError> {
+        self.refresh(store, NOTICES, card.path()?, json(card)?).await?;
+        Ok(&self.0)
+    }
+
+    /// Writing `own` tells the time.
+    async fn refresh(
+        &mut self,
+        store: &Store,
+        folder: &str,
+        own: String,
+        bytes: Vec<u8>,
+    ) -> Result<(), LabError> {
+        store.write(own.clone(), bytes).await?;
+        let now = store.written(own.clone()).await?.ok_or_else(|| store.damaged(&own))?;
+        let mut fresh = BTreeSet::new();
+        for object in store.list(folder).await? {
+            match now - object.written {
+                ..=GONE_SECONDS => drop(fresh.insert(object.name)),
+                FORGOTTEN_SECONDS.. => store.remove(format!("{folder}/{}", object.name)).await?,
+                _ => {}
+            }
+        }
+        self.0.retain(|name, _| fresh.remove(name));
+        let read = |name: String| async move {
+            Ok::<_, LabError>(store.read(format!("{folder}/{name}")).await?.map(|value: Value| (name, value)))
+        };
+        let new: Vec<_> = stream::iter(fresh).map(read).buffer_unordered(32).try_collect().await?;
+        self.0.extend(new.into_iter().flatten());
+        Ok(())
+    }
+}

@@ -1,0 +1,213 @@
+//! One execution and its grade: the unit that runs here, or on a worker.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use lorimer_core::harness::Files;
+use lorimer_core::rollout::{Execution, Exit, Grade, Produced};
+use lorimer_core::spend::Spend;
+use lorimer_core::task::{Example, Task, Visible};
+use lorimer_core::trace::Tracer;
+use lorimer_gateway::{Gateway, Scope, StandIn};
+use lorimer_runtime::{Finished, Job, Pool, Prepared, RunError, Runtime, Workspace};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::archive::{Books, Memory};
+use crate::blind::is_real;
+use crate::{Halt, Lab, LabError, Options, Project};
+
+/// For each execution.
+const MOST_LARGE_BYTES: u64 = 1 << 30;
+
+pub struct Assignment<'a> {
+    pub harness: &'a Prepared,
+    pub task: &'a Task,
+    /// Put before the task's input. The grader does not see it.
+    pub preface: &'a str,
+    pub pool: &'a Pool,
+    pub memory: Option<&'a str>,
+    pub scope: Scope,
+    pub weights: Option<StandIn>,
+    pub offline: bool,
+    pub grading: Grading,
+    /// Where to keep the files that are too large for the archive, if anywhere.
+    pub large_files: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Grading {
+    Now,
+    /// Perhaps later, from its workspace. A worker grades at once what could not be restored elsewhere.
+    Later,
+    Never,
+}
+
+/// The inner error is the grader's own failure, after a second try. The outer one stops the run.
+pub type Graded = Result<Result<Grade, String>, LabError>;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Performed {
+    pub execution: Execution,
+    /// The part of its spend that was replayed.
+    pub saved: Spend,
+    pub graded: Option<Graded>,
+    /// Which disk was full at the end, if its own was.
+    pub full_disk: Option<String>,
+    #[serde(skip)]
+    pub files: Files,
+    /// Still open, for [`Grading::Later`] on this machine.
+    #[serde(skip)]
+    pub workspace: Option<Workspace>,
+}
+
+/// Workers on other machines. An outage is [`Halt::Outage`], as it is here.
+pub trait Crew: Send + Sync {
+    fn perform<'a>(&'a self, assignment: Assignment<'a>) -> BoxFuture<'a, Result<Performed, LabError>>;
+    fn teach<'a>(
+        &'a self,
+        harness: &'a Prepared,
+        examples: &'a [Example],
+        scope: Scope,
+    ) -> BoxFuture<'a, Result<Memory, LabError>>;
+    /// How many rollouts the workers can run at once.
+    fn places(&self) -> usize;
+    fn take_warnings(&self) -> Vec<String>;
+    /// Calls off what is still running, and returns once all that was spent is on the bill.
+    fn wind_up(&self);
+}
+
+/// Makes the crew of a project that has `[cluster]`.
+pub type Hire = fn(&Project, Books, Gateway, &Options) -> Result<Arc<dyn Crew>, LabError>;
+
+impl Performed {
+    /// A harness that failed before it began.
+    pub(crate) fn crashed(cause: String) -> Self {
+        let execution = Execution { exit: Exit::Error, cause: Some(cause), ..Execution::default() };
+        Self { execution, ..Self::default() }
+    }
+
+    pub(crate) fn check_disk(&self) -> Result<(), Halt> {
+        self.full_disk.as_ref().map_or(Ok(()), |disk| Err(Halt::Storage(format!("{disk} is full"))))
+    }
+}
+
+impl Lab {
+    /// Runs it wherever the project's rollouts run, with a second try after an outage.
+    pub(crate) async fn perform<'a>(
+        &'a self,
+        assignment: impl Fn() -> Assignment<'a>,
+    ) -> Result<Performed, LabError> {
+        let once = || async {
+            match &self.crew {
+                Some(crew) => crew.perform(assignment()).await,
+                // Boxed, so that the thousand rollouts that may be waiting do not each hold room for two.
+                None => Box::pin(perform(&self.runtime, assignment(), &self.options.interrupt)).await,
+            }
+        };
+        match once().await {
+            Err(LabError::Halt(Halt::Outage(_))) if !self.options.interrupt.is_cancelled() => once().await,
+            first => first,
+        }
+    }
+
+    pub(crate) async fn teach(
+        &self,
+        harness: &Prepared,
+        examples: &[Example],
+        scope: Scope,
+    ) -> Result<Memory, LabError> {
+        let taught = match &self.crew {
+            Some(crew) => crew.teach(harness, examples, scope).await,
+            None => teach(&self.runtime, harness, examples, scope).await,
+        };
+        // The interrupt may have reached the program too, which is no fault of its own.
+        self.check_interrupt()?;
+        taught
+    }
+}
+
+/// Runs it on this machine.
+pub async fn perform(
+    runtime: &Runtime,
+    assignment: Assignment<'_>,
+    interrupt: &CancellationToken,
+) -> Result<Performed, LabError> {
+    let Assignment { harness, task, preface, pool, memory, scope, weights, offline, grading, large_files } =
+        assignment;
+    let prefaced = (!preface.is_empty())
+        .then(|| Visible { input: format!("{preface}{}", task.visible.input), ..task.visible.clone() });
+    let session = runtime.confine().gateway().session_with(scope, Tracer::default(), weights);
+    let episode = runtime.episode(task).await?;
+    let job = Job { memory, episode, offline, ..Job::new(prefaced.as_ref().unwrap_or(&task.visible), pool) };
+    let Finished { execution, workspace, files } = runtime.execute(harness, job, &session).await?;
+    // The interrupt may have reached the agent too, which is no fault of its own.
+    if execution.exit == Exit::Error && interrupt.is_cancelled() {
+        return Err(Halt::Interrupted.into());
+    }
+    let graded = match grading {
+        Grading::Now => Some(Box::pin(grade(runtime, task, &execution, &workspace, interrupt)).await),
+        Grading::Later | Grading::Never => None,
+    };
+    let full_disk = workspace.disk_is_full().then(|| std::env::temp_dir().display().to_string());
+    if let Some(folder) = large_files.filter(|_| full_disk.is_none()) {
+        keep_large_files(&folder, &execution.produced, &workspace)?;
+    }
+    if grading != Grading::Later {
+        workspace.close().await;
+    }
+    let workspace = (grading == Grading::Later).then_some(workspace);
+    Ok(Performed { execution, saved: session.tally().saved, graded, full_disk, files, workspace })
+}
+
+pub async fn teach(
+    runtime: &Runtime,
+    harness: &Prepared,
+    examples: &[Example],
+    scope: Scope,
+) -> Result<Memory, LabError> {
+    let session = runtime.confine().gateway().session(scope, Tracer::default());
+    let state = runtime.learn(harness, examples, &session).await?;
+    Ok(Memory { state, trace: session.tracer().take() })
+}
+
+pub async fn grade(
+    runtime: &Runtime,
+    task: &Task,
+    execution: &Execution,
+    workspace: &Workspace,
+    interrupt: &CancellationToken,
+) -> Graded {
+    let mut graded = runtime.grade(task, execution, workspace).await;
+    if matches!(graded, Err(RunError::Outage(_))) {
+        if interrupt.is_cancelled() {
+            return Err(Halt::Interrupted.into());
+        }
+        graded = runtime.grade(task, execution, workspace).await;
+    }
+    match graded {
+        Ok(grade) => Ok(Ok(grade)),
+        Err(RunError::Outage(cause)) => Ok(Err(cause)),
+        Err(stop) => Err(stop.into()),
+    }
+}
+
+/// So that a huge deliverable still reaches the user.
+fn keep_large_files(folder: &Path, produced: &Produced, workspace: &Workspace) -> Result<(), LabError> {
+    let mut room = MOST_LARGE_BYTES;
+    for (name, _) in produced.left_out.iter().filter_map(|entry| entry.rsplit_once(" (")) {
+        let (root, kept) = (workspace.path()?, folder.join(name));
+        let source = root.join(name);
+        // One that cannot be kept is named in the record, and that is all that can be done for it.
+        let opened =
+            (is_real(root, &source) && source.is_file()).then(|| fs::File::open(&source).ok()).flatten();
+        if let Some(left) = opened.and_then(|file| room.checked_sub(file.metadata().ok()?.len())) {
+            room = left;
+            kept.parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::copy(source, kept)?;
+        }
+    }
+    Ok(())
+}
