@@ -83,7 +83,7 @@ def main() -> None:
                 flush=True,
             )
         if report["no_model_score"] is not None:
-            print(f"| No model: the nearest example's label | | {report['no_model_score']:.1%} | | | |")
+            print(f"| No model: the nearest examples' label | | {report['no_model_score']:.1%} | | | |")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ use crate::report::{Comparison, EvalFindings, Measured, Report, Scores};
 use crate::rollout::Order;
 use crate::{Halt, Lab, LabError, Selection};
 
+/// A vote takes about a millisecond, which is not worth spending on a footnote for more tasks than this.
+const MOST_VOTES: usize = 2_000;
 const TROUBLES_KEPT: usize = 20;
 
 /// What `eval` measures.
@@ -106,20 +108,26 @@ impl Lab {
         self.archive.use_test(self.run.id, entrant, &ids)
     }
 
-    /// For label tasks, the score of giving the nearest example's label. A harness that does no better owes its
-    /// gain to retrieval, not to the model.
+    /// For label tasks, the score of giving the nearest example's label, or the one that its neighbours vote for if
+    /// that is higher. A harness that does no better owes its gain to retrieval, not to the model.
     pub(crate) fn no_model_score(&self, sheet: &Sheet) -> Option<f64> {
-        let score = |(task, _): (&Task, f64)| {
-            let pool = Some(self.project.pool(&task.set)).filter(|pool| !pool.labels().is_empty())?;
-            let nearest = pool.nearest(&task.visible.input, 1);
-            let right = nearest
-                .first()
-                .is_some_and(|it| canonical_input(&it.target) == canonical_input(&task.hidden.target));
-            Some(f64::from(right))
+        let mean = |vote: bool| {
+            let score = |(task, _): (&Task, f64)| {
+                let pool = Some(self.project.pool(&task.set)).filter(|pool| !pool.labels().is_empty())?;
+                let input = &task.visible.input;
+                let found = if vote { pool.likeliest(input, 1) } else { pool.nearest(input, 1) };
+                let right = found
+                    .first()
+                    .is_some_and(|it| canonical_input(&it.target) == canonical_input(&task.hidden.target));
+                Some(f64::from(right))
+            };
+            let scores: Option<Vec<(&str, f64)>> =
+                sheet.by_task().map(|it| Some((&*it.0.set, score(it)?))).collect();
+            stats::Observation::mean(&stats::by_set(scores?))
         };
-        let scores: Option<Vec<(&str, f64)>> =
-            sheet.by_task().map(|it| Some((&*it.0.set, score(it)?))).collect();
-        stats::Observation::mean(&stats::by_set(scores?))
+        let nearest = mean(false)?;
+        let can_vote = sheet.by_task().count() <= MOST_VOTES;
+        Some(can_vote.then(|| mean(true)).flatten().map_or(nearest, |voted| voted.max(nearest)))
     }
 }
 

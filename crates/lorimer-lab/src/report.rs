@@ -95,7 +95,7 @@ pub struct Measured {
 pub struct EvalFindings {
     #[serde(flatten)]
     pub measured: Measured,
-    /// For label tasks: the score of giving the nearest example's label, with no model.
+    /// For label tasks: the score of giving the nearest examples' label, with no model.
     pub no_model_score: Option<f64>,
     pub test_uses: Option<usize>,
     /// The harness that it was compared with, and how that went.

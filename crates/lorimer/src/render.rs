@@ -65,7 +65,7 @@ pub fn eval(report: &Report<EvalFindings>) -> String {
         "Rollouts: {passed} passed, {failed} failed, {errored} errored (an outage or a failing grader; not scored)"
     );
     if let Some(score) = no_model_score {
-        let _ = writeln!(text, "With no model, the nearest example's label scores {}.", percent(*score));
+        let _ = writeln!(text, "With no model, the nearest examples' label scores {}.", percent(*score));
     }
     if let Some(uses) = test_uses {
         text += &test_uses_line(*uses);
@@ -180,7 +180,7 @@ pub fn sides(baseline: &Measured, (number, best): (usize, &Measured), no_model_s
     if let Some(score) = no_model_score {
         let blank = String::new;
         rows.push([
-            "no model: nearest example's label".into(),
+            "no model: nearest examples' label".into(),
             percent(score),
             blank(),
             blank(),

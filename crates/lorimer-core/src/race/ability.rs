@@ -5,7 +5,7 @@
 //! rollouts teach the tasks' eases, a challenger is compared with far more than the leader's one trial.
 //! It only steers spending: verdicts never use it.
 
-use crate::stats::normal_cdf;
+use crate::stats::{normal_cdf, solve};
 
 /// The spread, in log-odds, expected of tasks' eases, and of a harness with no known parent.
 const EASE_SPREAD: f64 = 1.5;
@@ -123,24 +123,4 @@ impl Abilities {
 
 pub(super) fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
-}
-
-/// Solves `matrix * x = vector`. The matrix is small and positive definite, so it needs no pivoting.
-pub(super) fn solve(mut matrix: Vec<Vec<f64>>, mut vector: Vec<f64>) -> Vec<f64> {
-    for pivot in 0..vector.len() {
-        let (above, below) = matrix.split_at_mut(pivot + 1);
-        for (offset, row) in below.iter_mut().enumerate() {
-            let factor = row[pivot] / above[pivot][pivot];
-            row[pivot..]
-                .iter_mut()
-                .zip(&above[pivot][pivot..])
-                .for_each(|(value, top)| *value -= factor * top);
-            vector[pivot + 1 + offset] -= factor * vector[pivot];
-        }
-    }
-    for row in (0..vector.len()).rev() {
-        let known: f64 = matrix[row][row + 1..].iter().zip(&vector[row + 1..]).map(|(a, x)| a * x).sum();
-        vector[row] = (vector[row] - known) / matrix[row][row];
-    }
-    vector
 }

@@ -3,7 +3,8 @@
 //! The expected score is `sigmoid(level + the task's ease - the effects of what was left out)`. Every rollout bears on
 //! every change, so the cost hardly grows with their number. It only decides what to keep: verdicts never use it.
 
-use super::ability::{sigmoid, solve};
+use super::ability::sigmoid;
+use crate::stats::solve;
 
 /// The spreads, in log-odds, that are expected before any rollout.
 const LEVEL_SPREAD: f64 = 3.0;

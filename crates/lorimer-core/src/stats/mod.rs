@@ -3,6 +3,7 @@
 mod frontier;
 mod interval;
 mod labels;
+mod linear;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::frontier::{Point, frontier};
 pub use self::interval::{Estimate, Observation};
 pub use self::labels::{Confusion, LabelRecall, LabelReport};
+pub use self::linear::solve;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -182,6 +182,10 @@ impl Situation<'_> {
     fn trials(&self, entry: &Entry) -> Vec<ProcessorEntry> {
         let plain = ProcessorEntry::builtin(entry.name);
         match (entry.name, self.second_model().filter(|_| entry.needs.second_model)) {
+            ("nearest_examples", _) if self.labels().next().is_some() => {
+                let voted = [5, 3, 10, 1].map(|count| plain.clone().with("count", count).with("vote", true));
+                voted.into_iter().chain([plain.with("count", 5)]).collect()
+            }
             ("nearest_examples", _) => [5, 3, 10, 1].map(|count| plain.clone().with("count", count)).into(),
             ("extract_answer", _) => {
                 let kinds: &[&str] = match self.project.config.grader.kind {

@@ -16,11 +16,14 @@ pub(super) struct NearestExamples {
     /// How many to show.
     #[schemars(range(min = 1, max = 200))]
     count: usize,
+    /// Lets the 50 nearest vote on the answer, and shows each answer's examples in proportion to its votes, with
+    /// the likeliest last. It suits labels.
+    vote: bool,
 }
 
 impl Default for NearestExamples {
     fn default() -> Self {
-        Self { count: 5 }
+        Self { count: 5, vote: false }
     }
 }
 
@@ -38,12 +41,14 @@ impl Processor for NearestExamples {
         if context.step() > 1 {
             return Ok(Outcome::Pass);
         }
-        let examples = context.nearest(context.shared.task, self.count).into_iter().rev();
+        let (pool, task) = (context.shared.pool, context.shared.task);
+        let examples =
+            if self.vote { pool.likeliest(task, self.count) } else { pool.nearest(task, self.count) };
         let template = context.slots().template.clone().unwrap_or_else(|| "{task}".to_owned());
         let pair = |it: &Example| {
             [Turn::User(template.replace("{task}", &it.input)), Turn::Assistant(it.target.clone())]
         };
-        let turns: Vec<Turn> = examples.flat_map(pair).collect();
+        let turns: Vec<Turn> = examples.into_iter().rev().flat_map(pair).collect();
         if turns.is_empty() {
             return Ok(Outcome::Pass);
         }

@@ -119,7 +119,7 @@ impl Finding {
 
     fn no_model(&mut self, no_model: Option<f64>, scores: &Scores) {
         let Some(floor) = no_model else { return };
-        let text = format!("With no model at all, the nearest example's label scores {}.", percent(floor));
+        let text = format!("With no model at all, the nearest examples' label scores {}.", percent(floor));
         if scores.score > Some(floor) {
             self.note(Tone::Good, text);
         } else {
