@@ -67,11 +67,12 @@ def fingerprint(*paths: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
 
-def lorimer_binary(given: Path | None, scratch: Path) -> Path:
+def lorimer_binary(given: Path | None, scratch: Path, features: str = "") -> Path:
     """A private copy, so that a rebuild cannot change a benchmark that is under way."""
     if given is None:
         target = ROOT / "target"
         build = ["cargo", "build", "--release", "--locked", "--target-dir", str(target)]
+        build += ["--features", f"lorimer/{features}"] if features else []
         subprocess.run(build, cwd=ROOT, check=True)
         given = target / "release" / "lorimer"
     if not given.is_file():
