@@ -124,6 +124,20 @@ impl Journal {
         self.store.create(self.record_path(key), json(recorded)?).await.map(drop)
     }
 
+    fn claim_path(&self, key: Digest) -> String {
+        place(&format!("claims/{}", self.archive), key)
+    }
+
+    /// Whether this errand is the one to send a request. A later delivery inherits the claims of the first.
+    pub async fn claim(&self, key: Digest) -> Result<bool, LabError> {
+        Ok(self.store.create(self.claim_path(key), json(&self.name)?).await?
+            || self.store.read::<String>(self.claim_path(key)).await?.as_ref() == Some(&self.name))
+    }
+
+    pub async fn disclaim(&self, key: Digest) -> Result<(), LabError> {
+        self.store.remove(self.claim_path(key)).await
+    }
+
     /// What `lines`, of which the first has the number `start`, come to. The last line of all is never billed.
     pub async fn statement(&self, start: u64, lines: &[Line]) -> Result<Statement, LabError> {
         let is_over = lines.last().is_some_and(Line::is_last);

@@ -28,6 +28,9 @@ pub struct Notice {
     pub version: String,
     pub shipment: Digest,
     pub place: Place,
+    pub runs_code: bool,
+    /// The user has allowed code to run outside a sandbox.
+    pub no_sandbox: bool,
     /// An agent CLI's name, and its build.
     pub cli: Option<(String, Digest)>,
 }
@@ -48,6 +51,7 @@ pub struct Card {
     /// None while it drains.
     pub(crate) jobs: usize,
     pub(crate) abilities: Vec<String>,
+    pub(crate) namespace_id: String,
     pub(crate) serving: BTreeSet<String>,
     /// By queue, with the reason.
     pub(crate) refused: BTreeMap<String, String>,
@@ -68,6 +72,13 @@ impl Card {
             ),
             false => format!("{}: {}", self.name, other_version(&self.version, VERSION)),
         }
+    }
+
+    /// For one that shares our store and not our queues.
+    pub(crate) fn disown(&mut self) {
+        let reason = "it uses another Temporal server or namespace than the command";
+        self.refused
+            .extend(std::mem::take(&mut self.serving).into_iter().map(|queue| (queue, reason.to_owned())));
     }
 
     /// Named by its content, so that a reader fetches only what has changed.

@@ -12,6 +12,7 @@ use lorimer_core::tree::{Entry, Tree};
 use lorimer_core::{Digest, InputError};
 use lorimer_lab::LabError;
 use lorimer_runtime::Spec;
+use lorimer_runtime::setup::REGISTRY_FILES;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -27,6 +28,8 @@ pub struct Shipment {
     /// Written afresh, so it has no comments, and only the models that a rollout can call.
     settings: String,
     files: Digest,
+    /// What the driver hides from agents. A worker may share its disk, or be sent some of them for the grader.
+    private: Vec<PathBuf>,
     own: Digest,
     /// Each local model, with its folder unless it comes from the hub.
     pub local_models: BTreeMap<String, Option<Digest>>,
@@ -49,6 +52,7 @@ impl Shipment {
             root: config.root.clone(),
             settings: settings(config).map_err(fault)?,
             files: folders::send(store, sent, files(config, own)?).await?,
+            private: config.private_paths(),
             own: store.put(pack(&(), own.files())?).await?,
             local_models,
         };
@@ -69,6 +73,8 @@ impl Shipment {
         fs::create_dir_all(&root)?;
         own.write_to(&root.join(file.parse::<Place>()?.harness))?;
         let mut config = Config::parse(file, root)?;
+        config.also_private =
+            self.private.iter().flat_map(|path| [path.clone(), base.join(from_top(path))]).collect();
         for (number, (name, list)) in self.local_models.iter().enumerate() {
             if let Some(list) = list {
                 let place = folder.join(format!("model-{number}"));
@@ -219,7 +225,29 @@ fn files(config: &Config, own: &Harness) -> Result<Vec<Entry>, InputError> {
         !entry.metadata.is_dir() && (name == ".env" || name.starts_with(".env."))
     };
     entries.retain(|entry| !holds_keys(entry) && seen.insert(entry.name.clone()));
-    Ok(entries)
+    match entries.iter().find(|entry| holds_credentials(&entry.source)) {
+        Some(entry) => Err(InputError::new(
+            format!(
+                "{} seems to hold a password or a token, and [cluster] would copy it into the store",
+                entry.source.display()
+            ),
+            "Put the secret in a variable on each worker, and name that in `env` under [setup].",
+        )),
+        None => Ok(entries),
+    }
+}
+
+/// Whether it is a package manager's settings, with a secret that is written out and not left to a variable.
+fn holds_credentials(path: &Path) -> bool {
+    let is_secret = |line: &str| {
+        let has_user = line
+            .split_once("://")
+            .is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')));
+        let is_named = ["_auth", "authtoken", "authident", "password"].iter().any(|it| line.contains(it));
+        (has_user || is_named) && !line.contains("${")
+    };
+    REGISTRY_FILES.iter().any(|name| path.ends_with(name))
+        && fs::read_to_string(path).is_ok_and(|text| text.to_lowercase().lines().any(is_secret))
 }
 
 fn plain_file(name: PathBuf, source: &Path) -> Option<Entry> {

@@ -23,6 +23,8 @@ use crate::{apart, fault, root_cause, trouble};
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
     url: Arc<str>,
+    /// A share that has gone away may never answer. A bucket's client has limits of its own.
+    patience: Duration,
 }
 
 /// An object's last name, and when it was written, in seconds by the store's own clock.
@@ -36,7 +38,8 @@ impl Store {
     pub async fn open(settings: &ClusterSettings) -> Result<Self, LabError> {
         let url: Arc<str> = settings.store.as_str().into();
         let objects = connect(settings).map_err(|error| unusable(&url, &root_cause(&*error)))?;
-        let store = Self { objects, url };
+        let seconds = if settings.folder().is_some() { settings.wait_seconds.max(10) } else { u64::MAX };
+        let store = Self { objects, url, patience: Duration::from_secs(seconds) };
         store.create("probe".into(), Vec::new()).await?;
         if store.create("probe".into(), Vec::new()).await? {
             let problem =
@@ -52,7 +55,14 @@ impl Store {
         request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
     ) -> Result<T, LabError> {
         let (request, url) = (request(self.objects.clone(), path.into()), self.url.clone());
-        apart(async move { request.await.map_err(|error| unusable(&url, &root_cause(&error))) }).await
+        let patience = self.patience;
+        apart(async move {
+            let answer = tokio::time::timeout(patience, request).await;
+            answer
+                .map_err(|_| unusable(&url, "it does not answer"))?
+                .map_err(|error| unusable(&url, &root_cause(&error)))
+        })
+        .await
     }
 
     pub async fn write(&self, path: String, bytes: Vec<u8>) -> Result<(), LabError> {

@@ -1,7 +1,7 @@
 //! All that is asked of Temporal: to hand a small message to someone who is alive, until one of them answers.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -30,7 +30,7 @@ use temporalio_sdk::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{VERSION, fault, random, root_cause, trouble};
+use crate::{VERSION, fault, lock, random, root_cause, trouble};
 
 /// A rollout that has ended this many workers, or outlived as many outages, is given up as missing.
 const MOST_DELIVERIES: u32 = 6;
@@ -95,6 +95,8 @@ impl Lorimer {
 pub struct Link {
     client: Client,
     settings: Arc<ClusterSettings>,
+    /// Each that the namespace has had, the latest last. They tell servers apart whatever their addresses.
+    namespace_ids: Arc<Mutex<Vec<String>>>,
 }
 
 impl Link {
@@ -119,7 +121,7 @@ impl Link {
             };
         let client =
             Client::new(connection, ClientOptions::new(&settings.namespace).build()).map_err(fault)?;
-        let link = Self { client, settings: Arc::new(settings.clone()) };
+        let link = Self { client, settings: Arc::new(settings.clone()), namespace_ids: Arc::default() };
         link.ping().await?;
         Ok(link)
     }
@@ -129,10 +131,21 @@ impl Link {
             DescribeNamespaceRequest { namespace: self.settings.namespace.clone(), ..Default::default() };
         let mut client = self.client.clone();
         let asking = WorkflowService::describe_namespace(&mut client, Request::new(request));
-        match tokio::time::timeout(CONNECTING, asking).await {
-            Ok(answer) => answer.map(drop).map_err(|status| explain(&self.settings, &status)),
-            Err(_) => Err(out_of_reach(&self.settings, "it does not answer")),
-        }
+        let answer = tokio::time::timeout(CONNECTING, asking).await;
+        let answer = answer.map_err(|_| out_of_reach(&self.settings, "it does not answer"))?;
+        let described = answer.map_err(|status| explain(&self.settings, &status))?.into_inner();
+        let mut ids = lock(&self.namespace_ids);
+        ids.push(described.namespace_info.unwrap_or_default().id);
+        ids.dedup();
+        Ok(())
+    }
+
+    pub fn namespace_id(&self) -> String {
+        lock(&self.namespace_ids).last().cloned().unwrap_or_default()
+    }
+
+    pub fn knows(&self, namespace_id: &String) -> bool {
+        lock(&self.namespace_ids).contains(namespace_id)
     }
 
     /// Sends a message, or joins the one that has this name. It waits out any outage of the server, so the caller must

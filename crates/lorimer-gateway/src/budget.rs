@@ -50,6 +50,8 @@ struct State {
     aside: f64,
     held: f64,
     in_flight: usize,
+    /// The most that one call of a worker's has cost.
+    dearest: Option<f64>,
 }
 
 impl Budget {
@@ -123,12 +125,24 @@ impl Budget {
 
     pub async fn hold_with_slack(&self, need: Need) -> Result<f64, Stop> {
         let cap = self.cap.unwrap_or(f64::INFINITY);
-        let usd = self.wait_for_room(cap, || need).await?;
+        // What a server adds to a call cannot cost more than a whole call did, so one worker's reply proves it for all.
+        let informed = || match *lock(&self.state) {
+            State { dearest: Some(usd), in_flight: 1.., .. } if !need.proven => {
+                Need { usd: need.usd + usd, proven: true }
+            }
+            _ => need,
+        };
+        let usd = self.wait_for_room(cap, informed).await?;
         let mut state = lock(&self.state);
         let share = SLACK.1 * (cap - state.spent - state.aside - state.held) / state.in_flight.max(1) as f64;
         let slack = if need.proven { share.clamp(0.0, (SLACK.0 - 1.0) * usd) } else { 0.0 };
         state.held += slack;
         Ok(usd + slack)
+    }
+
+    pub fn note_cost(&self, usd: f64) {
+        let mut state = lock(&self.state);
+        state.dearest = Some(state.dearest.map_or(usd, |dearest| dearest.max(usd)));
     }
 
     pub fn hold_again(&self, usd: f64) {

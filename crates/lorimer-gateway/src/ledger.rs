@@ -15,6 +15,14 @@ pub trait Ledger: Send + Sync {
     fn reserve(&self, role: Role, usd: f64) -> Result<u64, LedgerError>;
     /// Two rollouts that run at once may both answer one key. Both are billed, and either may be kept.
     fn settle(&self, ticket: u64, outcome: Settlement) -> Result<(), LedgerError>;
+    /// For a ledger that several processes share: false if another is sending the request that has this key.
+    fn claim(&self, _key: Digest) -> Result<bool, LedgerError> {
+        Ok(true)
+    }
+    /// Lets another send what was claimed and got no answer.
+    fn disclaim(&self, _key: Digest) -> Result<(), LedgerError> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -49,6 +49,11 @@ impl Gateway {
         Ok(Hold { gateway: self.clone(), usd, charged: usd })
     }
 
+    /// Tells it what one call cost on a worker. From then on, workers that have had no reply yet need not take turns.
+    pub fn note_cost(&self, usd: f64) {
+        self.0.budget.note_cost(usd);
+    }
+
     /// Takes over a hold of an earlier start's, which has counted as spent until now.
     pub fn hold_again(&self, usd: f64) -> Hold {
         self.0.budget.hold_again(usd);

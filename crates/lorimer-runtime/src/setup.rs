@@ -17,6 +17,7 @@ use lorimer_core::{Digest, InputError};
 use lorimer_sandbox::{Policy, Toolchain};
 use serde::{Deserialize, Serialize};
 
+pub use self::install::REGISTRY_FILES;
 use crate::confine::prepend;
 use crate::{Confine, RunError};
 

@@ -118,6 +118,12 @@ impl Driver {
     async fn follow(self: &Arc<Self>, errand: &Errand, is_adopted: bool) -> Result<Ending, LabError> {
         let (cluster, name) = (self.cluster().await?, errand.order.parcel.name.clone());
         let journal = Journal::new(&cluster.store, self.archive, &name);
+        // Nobody will ask for what was sent under other settings.
+        let is_outdated = is_adopted
+            && self.shipment(&cluster.store).await.is_ok_and(|now| now != errand.order.notice.shipment);
+        if is_outdated {
+            errand.stop.cancel();
+        }
         let is_over = is_adopted && journal.read(0, u64::MAX).await?.last().is_some_and(Line::is_last);
         let cut_short = if is_over { None } else { self.wait_for(&cluster, errand).await? };
 
@@ -125,7 +131,7 @@ impl Driver {
         let mut account = errand.account.lock().await;
         let lines = journal.take_over(account.billed, Line::Closed).await?;
         self.settle(&journal, &name, &mut account, &lines).await?;
-        if !matches!(lines.last(), Some(Line::Done { sound: true, .. })) {
+        if is_outdated || !matches!(lines.last(), Some(Line::Done { sound: true, .. })) {
             self.books.forget(&name)?;
         }
         match lines.last() {
@@ -137,6 +143,10 @@ impl Driver {
     /// Returns what cut it short, if anything did.
     async fn wait_for(&self, cluster: &Cluster, errand: &Errand) -> Result<Option<LabError>, LabError> {
         let Order { parcel, notice } = &errand.order;
+        if errand.stop.is_cancelled() {
+            cluster.link.cancel(&parcel.name).await;
+            return Ok(Some(Halt::Interrupted.into()));
+        }
         self.post(&cluster.store, &errand.queue, notice).await?;
         let mut sending = Box::pin(cluster.link.send(&errand.queue, &parcel.name, json!(parcel)));
         tokio::select! {
@@ -171,6 +181,8 @@ impl Driver {
         let statement = journal.statement(account.billed, lines).await?;
         self.books.settle(name, &statement)?;
         account.billed = statement.end;
+        let costs = statement.answered.iter().map(|(.., recorded)| recorded.spend.usd);
+        costs.filter(|usd| *usd > 0.0).for_each(|usd| self.gateway.note_cost(usd));
         account.lease.take().unwrap_or_else(|| self.gateway.hold_again(0.0)).settle(statement.usd());
         Ok(())
     }
@@ -198,7 +210,10 @@ impl Driver {
         let lease =
             match errand.stop.run_until_cancelled(timeout(PATIENCE, self.gateway.hold(ask.need))).await {
                 Some(Ok(Ok(lease))) => lease,
-                Some(_) => return Ok(Err(Stop::Budget)),
+                Some(Ok(Err(stop))) => return Ok(Err(stop)),
+                Some(Err(_)) => {
+                    return Ok(Err(Stop::Ledger("other rollouts hold all that is left of the cap".into())));
+                }
                 None => return called_off,
             };
         self.books.lend(&ask.errand, lease.usd())?;

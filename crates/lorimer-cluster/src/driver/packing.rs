@@ -1,30 +1,36 @@
 //! Puts what an errand needs into the store, each thing once.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use lorimer_core::config::{ModelSettings, Provider};
 use lorimer_core::task::{Example, Task};
 use lorimer_core::{Digest, InputError};
 use lorimer_gateway::{Scope, StandIn};
 use lorimer_lab::LabError;
 use lorimer_lab::work::Assignment;
-use lorimer_runtime::Prepared;
+use lorimer_runtime::{Prepared, Runner};
 
 use super::Driver;
 use super::errand::Order;
 use crate::folders::{self, Sent};
+use crate::journal::Journal;
 use crate::memo::Memo;
 use crate::parcel::{Parcel, Rollout, Weights, WholeTask, pack};
 use crate::roster::{Notice, Place};
 use crate::shipment::{Shipment, send_weights};
 use crate::store::{Store, json};
-use crate::{VERSION, on_a_thread};
+use crate::{VERSION, lock, on_a_thread};
+
+const NO_SETUP: &str = "each worker runs your program with its own packages, and one that it lacks scores as a wrong \
+                        answer. To have the same on all, install them with [setup].";
 
 #[derive(Default)]
 pub struct Packed {
     /// Each blob's hash, by a cheaper name for it.
     blobs: Memo<Digest, 1_000_000>,
     pieces: Sent,
+    packages_warning: OnceLock<()>,
 }
 
 impl Driver {
@@ -72,12 +78,15 @@ impl Driver {
         pool: Digest,
         scope: Scope,
     ) -> Result<Order, LabError> {
-        let (this, own_store, harness) = (self.clone(), store.clone(), &prepared.harness);
-        let ship =
-            async move || Shipment::send(&own_store, &this.packed.pieces, &this.config, &this.own).await;
+        let harness = &prepared.harness;
+        if prepared.spec.runner == Runner::Command && self.config.setup.is_none() {
+            self.packed.packages_warning.get_or_init(|| lock(&self.warnings).push(NO_SETUP.to_owned()));
+        }
         let notice = Notice {
             version: VERSION.to_owned(),
-            shipment: self.once("shipment", Digest::default(), on_a_thread(ship)).await?,
+            shipment: self.shipment(store).await?,
+            runs_code: prepared.runs_code(),
+            no_sandbox: self.options.no_sandbox,
             place: Place::Anywhere,
             cli: prepared.cli().map(|program| (program.cli.name().to_owned(), program.id)),
         };
@@ -89,6 +98,21 @@ impl Driver {
             parcel: Parcel { name: String::new(), archive, bank, harness, pool, scope, rollout: None },
             notice,
         })
+    }
+
+    pub(super) async fn shipment(self: &Arc<Self>, store: &Store) -> Result<Digest, LabError> {
+        let (this, store) = (self.clone(), store.clone());
+        let ship = async move || {
+            // Workers cannot read the archive, and a write that a service has had must not be sent again.
+            let journal = Journal::new(&store, this.archive, "");
+            for owner in this.gateway.recordings() {
+                let share = async |(key, recorded)| journal.record(key, &recorded).await;
+                let recorded = stream::iter(this.books.recorded_by(owner)?);
+                recorded.map(share).buffer_unordered(32).try_collect::<()>().await?;
+            }
+            Shipment::send(&store, &this.packed.pieces, &this.config, &this.own).await
+        };
+        self.once("shipment", Digest::default(), on_a_thread(ship)).await
     }
 
     async fn once(

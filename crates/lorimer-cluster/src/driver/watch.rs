@@ -29,18 +29,25 @@ pub struct Queue {
     is_reported: bool,
 }
 
+impl Cluster {
+    async fn workers(&self, board: &mut Board) -> Result<Vec<Card>, LabError> {
+        let mut cards = board.workers(&self.store).await?;
+        cards.iter_mut().filter(|card| !self.link.knows(&card.namespace_id)).for_each(Card::disown);
+        Ok(cards)
+    }
+}
+
 impl Driver {
     pub(super) async fn open(self: &Arc<Self>) -> Result<Cluster, LabError> {
         let link = Link::open(&self.settings, "driver").await?;
         let cluster = Cluster { link, store: Store::open(&self.settings).await? };
         let (mut board, mut known) = (Board::default(), BTreeSet::new());
-        self.review(&board.workers(&cluster.store).await?, &mut known);
+        self.review(&cluster.workers(&mut board).await?, &mut known);
 
         let (this, own) = (self.clone(), cluster.clone());
         tokio::spawn(async move {
-            let watching = async {
-                tokio::join!(this.watch_workers(&own.store, board, known), this.watch_server(&own.link))
-            };
+            let watching =
+                async { tokio::join!(this.watch_workers(&own, board, known), this.watch_server(&own.link)) };
             this.ended.run_until_cancelled(watching).await;
         });
         if let Some(queue) = self.bank.clone() {
@@ -91,7 +98,7 @@ impl Driver {
         }
     }
 
-    async fn watch_workers(&self, store: &Store, mut board: Board, mut known: BTreeSet<String>) {
+    async fn watch_workers(&self, cluster: &Cluster, mut board: Board, mut known: BTreeSet<String>) {
         let mut reached = Instant::now();
         loop {
             tokio::time::sleep(ROUND).await;
@@ -99,9 +106,9 @@ impl Driver {
                 let notices: Vec<_> =
                     lock(&self.queues).iter().map(|(name, it)| (name.clone(), it.notice.clone())).collect();
                 for (queue, notice) in notices {
-                    notice.post(store, &queue).await?;
+                    notice.post(&cluster.store, &queue).await?;
                 }
-                self.review(&board.workers(store).await?, &mut known);
+                self.review(&cluster.workers(&mut board).await?, &mut known);
                 Ok(())
             };
             self.note_contact(round.await, &mut reached);

@@ -17,6 +17,7 @@ const CLIS: [Cli; 3] = [Cli::Codex, Cli::Claude, Cli::Opencode];
 
 pub struct Abilities {
     sandbox: &'static str,
+    no_sandbox: bool,
     engines: Vec<&'static str>,
     clis: Vec<&'static str>,
     local_models: BTreeSet<String>,
@@ -40,6 +41,7 @@ impl Abilities {
             sandbox: sandbox.map_or("none", |sandbox| sandbox.name()),
             clis: CLIS.map(Cli::name).into_iter().filter(is_installed).collect(),
             local_models: named.chain(lorimer_gateway::cached_models()).collect(),
+            no_sandbox: offer.no_sandbox,
             engines,
         }
     }
@@ -68,6 +70,13 @@ impl Abilities {
 
     pub fn check(&self, notice: &Notice, replica: &Replica) -> Result<(), InputError> {
         let confine = replica.runtime.confine();
+        if notice.runs_code {
+            confine.sandbox()?;
+            if self.no_sandbox && !notice.no_sandbox {
+                let remedy = "Start it without --no-sandbox, or give the command that flag too.";
+                return Err(InputError::new("it would run the harness's code with no sandbox", remedy));
+            }
+        }
         let engines: &[&str] = match confine.config().sandbox.containers {
             Some(ContainerEngine::Podman) => &["podman"],
             Some(ContainerEngine::Docker) => &["docker"],

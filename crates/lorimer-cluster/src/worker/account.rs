@@ -112,6 +112,14 @@ impl Ledger for Account {
         };
         self.write(&line).map(drop).map_err(failed)
     }
+
+    fn claim(&self, key: Digest) -> Result<bool, LedgerError> {
+        self.wait(self.journal.claim(key))
+    }
+
+    fn disclaim(&self, key: Digest) -> Result<(), LedgerError> {
+        self.wait(self.journal.disclaim(key))
+    }
 }
 
 impl Purse for Account {

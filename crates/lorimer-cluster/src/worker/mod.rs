@@ -82,7 +82,10 @@ pub async fn work(offer: Offer, drain: CancellationToken) -> Result<u64, LabErro
             changed,
             finished,
         });
-        worker.run(drain).await;
+        tokio::select! {
+            () = worker.run(drain) => {}
+            () = worker.follow_server() => {}
+        }
         Ok(worker.finished.load(Relaxed))
     })
     .await
@@ -126,8 +129,13 @@ impl Worker {
                         }
                     }
                 }
-                Err(error) if !is_cut_off => self.complain(error),
-                Err(_) => {}
+                // Every delivery would fail at once, and use up what other workers could do.
+                Err(error) => {
+                    posts.iter().for_each(|post| post.stop.cancel());
+                    if !is_cut_off {
+                        self.complain(error);
+                    }
+                }
             }
             is_cut_off = notices.is_err();
             tokio::select! {
@@ -138,12 +146,21 @@ impl Worker {
         }
     }
 
+    /// A development server is another one after a restart, and the card must say so.
+    async fn follow_server(&self) {
+        loop {
+            tokio::time::sleep(10 * ROUND).await;
+            let _ = self.link.ping().await;
+        }
+    }
+
     fn card(&self, posts: &[Post], is_draining: bool) -> Card {
         let mut card = Card {
             name: self.offer.name.clone(),
             version: VERSION.to_owned(),
             jobs: if is_draining { 0 } else { self.offer.jobs },
             abilities: self.abilities.describe(),
+            namespace_id: self.link.namespace_id(),
             ..Card::default()
         };
         for post in posts {
@@ -173,7 +190,9 @@ impl Worker {
                 // The post ends, and is taken up again.
                 Err(error) => {
                     this.complain(&error);
+                    decide(Err(text::one_line(&error.to_string(), 600)));
                     tokio::time::sleep(5 * ROUND).await;
+                    *lock(&own_verdict) = None;
                 }
                 Ok(()) => {}
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lorimer_core::harness::Harness;
 use lorimer_core::task::Task;
 use lorimer_core::tree::Tree;
-use lorimer_core::{Digest, InputError};
+use lorimer_core::{Digest, InputError, config};
 use lorimer_gateway::{Cap, Gateway, MemoryLedger, StandIn};
 use lorimer_lab::LabError;
 use lorimer_runtime::{Pool, Prepared, Runtime, Workspace};
@@ -39,8 +39,10 @@ impl Replica {
         let mut from_the_hub = shipment.local_models.iter().filter(|(_, folder)| folder.is_none());
         from_the_hub.try_for_each(|(name, _)| worker.abilities.check_model(name))?;
         let (mut config, own) = shipment.unpack(&store, project.path()).await?;
-        config.also_private =
-            worker.offer.settings.private_paths().chain([tasks.path().to_owned()]).collect();
+        let own_files =
+            [".env", config::FILE_NAME].into_iter().filter_map(|name| std::fs::canonicalize(name).ok());
+        config.also_private.extend(worker.offer.settings.private_paths().chain(own_files));
+        config.also_private.push(tasks.path().to_owned());
         // Each errand calls on an account of its own, so nothing is written to this ledger.
         let gateway = Gateway::new(&config, Arc::new(MemoryLedger::default()), Cap::default())?;
         let runtime = Runtime::new(&config, gateway, &own, worker.offer.no_sandbox)?;

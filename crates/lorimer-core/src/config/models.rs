@@ -80,6 +80,13 @@ impl ModelSettings {
     }
 }
 
+impl Config {
+    /// The model that plays `role`: its own, or else the harness's.
+    pub fn model(&self, role: Role) -> Option<&ModelSettings> {
+        [role, Role::Main].iter().find_map(|role| self.models.get(role.name()))
+    }
+}
+
 pub(super) fn validate(config: &Config) -> Result<(), InputError> {
     for (name, settings) in &config.models {
         let used = Role::ALL.iter().any(|role| role.name() == name)

@@ -124,6 +124,11 @@ impl Gateway {
         self.0.outside.holds_writes.store(true, Relaxed);
     }
 
+    /// The owners under which the ledger keeps services' replies.
+    pub fn recordings(&self) -> Vec<Digest> {
+        self.0.outside.services.values().map(|service| service.recording).collect()
+    }
+
     /// A hash of the hosts and services that are open, if any is.
     pub fn outside_id(&self) -> Option<Digest> {
         let Outside { hosts, services, .. } = &*self.0.outside;

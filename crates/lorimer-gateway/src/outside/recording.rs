@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use axum::http::header::ACCEPT;
 use axum::http::{HeaderValue, StatusCode};
@@ -13,6 +14,9 @@ use serde::{Deserialize, Serialize};
 use super::upstream::{Answered, Asked, Service};
 use super::{Fate, Visitor};
 use crate::{LedgerError, Recorded, Settlement, lock};
+
+/// A worker that has not recorded a reply by then is taken to be gone.
+const LONGEST_CLAIM: Duration = Duration::from_secs(120);
 
 /// A reply as the ledger keeps it, for good: add optional fields, and rename nothing.
 #[derive(Serialize, Deserialize)]
@@ -76,7 +80,15 @@ pub(super) async fn recall_or_send(
     let ledger = visitor.session.gateway().0.budget.ledger();
     let unrecorded =
         |error: LedgerError| format!("a call to the service `{}` was not recorded: {error}", service.name);
-    let answer = match ledger.lookup(key).map_err(unrecorded)?.and_then(|it| decode(&it.body)) {
+    let began = Instant::now();
+    let kept = loop {
+        let kept = ledger.lookup(key).map_err(unrecorded)?;
+        if kept.is_some() || ledger.claim(key).map_err(unrecorded)? || began.elapsed() > LONGEST_CLAIM {
+            break kept;
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    };
+    let answer = match kept.and_then(|it| decode(&it.body)) {
         Some(answered) => (answered, Fate::Replayed),
         None => {
             let ticket = ledger.reserve(Role::Main, 0.0).map_err(unrecorded)?;
@@ -87,6 +99,9 @@ pub(super) async fn recall_or_send(
                 Settlement::Answered { key, recorded }
             });
             ledger.settle(ticket, settlement).map_err(unrecorded)?;
+            if sent.is_err() {
+                ledger.disclaim(key).map_err(unrecorded)?;
+            }
             (sent?, Fate::Sent)
         }
     };

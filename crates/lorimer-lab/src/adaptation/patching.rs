@@ -100,8 +100,8 @@ impl Lab {
         Ok(loaded.map_err(|cause| format!("it does not load: {cause}")))
     }
 
-    pub fn keep_adaptations(&self, adaptations: &[Adaptation]) -> Result<(), LabError> {
-        self.archive.put_adaptations(self.run.id, adaptations)
+    pub fn keep_adaptation(&self, adaptation: &Adaptation) -> Result<(), LabError> {
+        self.archive.put_adaptation(self.run.id, adaptation)
     }
 
     /// What each of these runs cost. A playbook may name one of another project's.

@@ -15,13 +15,9 @@ impl Archive {
         Ok(self.all("SELECT json FROM adaptations WHERE run = ? ORDER BY rowid", [run], |row| json(row, 0))?)
     }
 
-    pub(crate) fn put_adaptations(&self, run: RunId, adaptations: &[Adaptation]) -> Result<(), LabError> {
+    pub(crate) fn put_adaptation(&self, run: RunId, adaptation: &Adaptation) -> Result<(), LabError> {
         let sql = "INSERT INTO adaptations VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET json = ?3";
-        Ok(self.write(|db| {
-            adaptations
-                .iter()
-                .try_for_each(|it| execute(db, sql, params![run, it.task.0, Json(it)]).map(drop))
-        })?)
+        Ok(self.write(|db| execute(db, sql, params![run, adaptation.task.0, Json(adaptation)]).map(drop))?)
     }
 
     pub fn training_steps(&self, run: RunId) -> Result<Vec<TrainingStep>, LabError> {

@@ -58,6 +58,13 @@ impl Books {
         })?)
     }
 
+    /// The replies that are kept under `owner`, each with its key.
+    pub fn recorded_by(&self, owner: Digest) -> Result<Vec<(Digest, Recorded)>, LabError> {
+        Ok(self.archive.all("SELECT key, body, spend FROM calls WHERE owner = ?", [owner.0], |row| {
+            Ok((digest(row, 0)?, Recorded { owner, body: row.get(1)?, spend: json(row, 2)? }))
+        })?)
+    }
+
     pub fn open(&self, name: &str, errand: &impl Serialize) -> Result<(), LabError> {
         let sql = "INSERT INTO errands (name, run, json) VALUES (?, ?, ?)";
         execute(&self.archive.connection(), sql, params![name, self.run, Json(errand)])?;

@@ -137,11 +137,6 @@ pub fn guide(project: &Project) -> String {
     format!("{}\n{}", super::BUILTIN_GUIDE, catalog.collect::<String>())
 }
 
-/// The model that edits: its own, or else the harness's.
-fn model(config: &Config) -> Option<&ModelSettings> {
-    [Role::Editor, Role::Main].iter().find_map(|role| config.models.get(role.name()))
-}
-
 /// The limit on the agent editor's replies. Each call reserves that much, so a small cap lowers the default.
 pub(crate) fn reply_tokens(config: &Config, confine: &Confine) -> u64 {
     let quarter_of_cap = config
@@ -151,11 +146,14 @@ pub(crate) fn reply_tokens(config: &Config, confine: &Confine) -> u64 {
         .map(|(cap, price)| 0.25e6 * cap / price.output);
     let affordable =
         quarter_of_cap.map_or(u64::MAX, |tokens| tokens as u64).clamp(FEWEST_REPLY_TOKENS, REPLY_TOKENS);
-    model(config).and_then(|model| model.max_tokens).unwrap_or(affordable)
+    config.model(Role::Editor).and_then(|model| model.max_tokens).unwrap_or(affordable)
 }
 
 fn is_local(config: &Config) -> bool {
-    model(config).and_then(ModelSettings::provider).is_some_and(|(provider, _)| provider == Provider::Local)
+    config
+        .model(Role::Editor)
+        .and_then(ModelSettings::provider)
+        .is_some_and(|(provider, _)| provider == Provider::Local)
 }
 
 impl<'a> Hand<'a> {

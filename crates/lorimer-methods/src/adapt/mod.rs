@@ -137,7 +137,7 @@ impl Adapt {
             usd: mean(|it| it.usd),
             ..decision.adaptation
         };
-        lab.keep_adaptations(std::slice::from_ref(&adaptation))?;
+        lab.keep_adaptation(&adaptation)?;
         outcomes.push(own);
         Ok(Done { task, adaptation, outcomes })
     }
@@ -169,7 +169,7 @@ impl Adapt {
             fell_back: those(Choice::FellBack),
             fall_backs: tally(all().filter_map(|it| it.reason.as_ref().map(kind))),
             picks: tally(all().flat_map(|it| it.picked.clone())),
-            patcher: patcher::model(&lab.project.config).map(|it| it.model.clone()).unwrap_or_default(),
+            patcher: lab.project.config.model(Role::Patcher).map(|it| it.model.clone()).unwrap_or_default(),
             trained: self.trained.clone(),
             arms: ["default", "best", "adapted"][3 - sheets.len()..].iter().zip(sheets).map(arm).collect(),
             offline: lab.bills(behind.chain(&from).chain(&self.trained))?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::lock::Mutex;
 use lorimer_core::chat::{Message, Request};
-use lorimer_core::config::{Config, ModelSettings, Provider};
+use lorimer_core::config::{ModelSettings, Provider};
 use lorimer_core::harness::Harness;
 use lorimer_core::patch::{ABSTAIN, Applied, Block, Patch, Rule};
 use lorimer_core::spend::{Role, Spend};
@@ -37,11 +37,6 @@ pub struct Patcher<'a> {
 pub struct Decision {
     pub harness: Arc<Prepared>,
     pub adaptation: Adaptation,
-}
-
-/// The patcher's model, which is `main` if it has none.
-pub(crate) fn model(config: &Config) -> Option<&ModelSettings> {
-    [Role::Patcher, Role::Main].iter().find_map(|role| config.models.get(role.name()))
 }
 
 impl<'a> Patcher<'a> {
@@ -94,7 +89,7 @@ impl<'a> Patcher<'a> {
 
     /// The limit on the reply of a model whose weights are the user's.
     pub(crate) fn reply_tokens(&self) -> u64 {
-        let set = model(&self.lab.project.config).and_then(|it| it.max_tokens);
+        let set = self.lab.project.config.model(Role::Patcher).and_then(|it| it.max_tokens);
         if self.patching.pick_only {
             set.unwrap_or(PICK_TOKENS).min(PICK_TOKENS)
         } else {
@@ -108,7 +103,7 @@ impl<'a> Patcher<'a> {
         // Hosted models keep their own settings, since many refuse a temperature and spend tokens on thinking.
         let is_open =
             |it: &&ModelSettings| it.weights.is_some() || matches!(it.provider(), Some((Provider::Local, _)));
-        if let Some(settings) = model(&self.lab.project.config).filter(is_open) {
+        if let Some(settings) = self.lab.project.config.model(Role::Patcher).filter(is_open) {
             request.temperature = settings.temperature.or(Some(TEMPERATURE));
             request.max_tokens = Some(self.reply_tokens());
         }

@@ -36,8 +36,7 @@ impl Judge {
         let options =
             json!([VERSION, PROMPT, rubric, rubric_column, guidance, evidence, max_chars]).to_string();
         let id = Digest::of([options.as_bytes(), gateway.identity(Role::Judge).as_ref()]);
-        let model = [Role::Judge, Role::Main].iter().find_map(|role| config.models.get(role.name()));
-        let has_own_limit = model.is_some_and(|model| model.max_tokens.is_some());
+        let has_own_limit = config.model(Role::Judge).is_some_and(|model| model.max_tokens.is_some());
         Ok(Self { rubric: Rubric::new(config)?, settings, has_own_limit, id })
     }
 

@@ -32,7 +32,8 @@ const TOOLS: &str = "python uv poetry pdm pipenv node npm npx pnpm yarn corepack
 const SCRATCH: &str = ".scratch";
 const MANIFESTS: [&str; 4] = ["pyproject.toml", "uv.toml", ".python-version", "package.json"];
 /// These may hold a registry's credentials, and the agent has no use for them.
-const SETTINGS_FILES: [&str; 6] = [".npmrc", ".yarnrc.yml", ".netrc", "pip.conf", "uv.toml", "poetry.toml"];
+pub const REGISTRY_FILES: [&str; 6] =
+    [".npmrc", ".yarnrc.yml", ".netrc", "pip.conf", "uv.toml", "poetry.toml"];
 
 /// Returns what the result needs to read outside its folder. The inner error is the command's own failure.
 pub(super) async fn run(
@@ -74,7 +75,7 @@ pub(super) async fn run(
         }
     }
 
-    for file in setup.files.iter().filter(|file| SETTINGS_FILES.iter().any(|name| file.ends_with(name))) {
+    for file in setup.files.iter().filter(|file| REGISTRY_FILES.iter().any(|name| file.ends_with(name))) {
         remove(&setup.folder.join(file))?;
     }
     remove(&setup.folder.join(SCRATCH))?;

@@ -1,9 +1,8 @@
 //! Workers, drivers and servers that end in mid-run.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use lorimer_testkit::{Act, Seen};
+use lorimer_testkit::Seen;
 
 use super::*;
 
@@ -73,6 +72,22 @@ fn a_killed_driver_loses_nothing_and_takes_up_what_its_workers_did_meanwhile() {
         is_whole(&rig, &report, 12, 24);
         assert_eq!((report["spend"]["lost_calls"].as_u64(), worker.drain()), (Some(0), 12));
     }
+}
+
+#[test]
+fn what_was_sent_under_other_settings_is_called_off_and_forgotten() {
+    let Some(cluster) = Cluster::start() else { return };
+    let rig = dear(8, 30, |_| None);
+    cluster.serve(&rig);
+    let (_worker, driver) = (cluster.worker("--jobs 2 --no-containers"), Running(rig.start("eval")));
+    wait_for(&rig.server, 3);
+    drop(driver);
+    let report = rig.replace("lorimer.toml", "max_tokens", "concurrency = 7\nmax_tokens").ok("eval");
+    is_whole(&rig, &report, 8, 30);
+    let count =
+        "import sqlite3; print(*sqlite3.connect('.lorimer/archive.sqlite').execute('SELECT * FROM errands'))";
+    let left = Command::new("python3").args(["-c", count]).current_dir(rig.path("")).output().unwrap();
+    assert_eq!(Ran::from(left).exits(0).stdout, "\n");
 }
 
 #[test]

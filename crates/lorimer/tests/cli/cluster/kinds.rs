@@ -1,30 +1,29 @@
 //! Each kind of task, harness and method, on a worker that has no copy of the project.
 
-use lorimer_testkit::Act;
-
 use super::*;
 use crate::clis::{self, Cli};
 use crate::folders::containers::{ON_IMAGE, Podman};
 use crate::folders::{self, TEST, obedient};
+use crate::own_agent::world::{Site, TOKEN, ok, puppet};
 
 #[test]
 fn a_grader_and_its_files_reach_the_worker_and_no_agent_there_can_read_them() {
     let Some(cluster) = Cluster::start() else { return };
     let rig = Rig::new(1, 1, obedient);
     let (shared, temporary) = (cluster.folder.path().display(), cluster.path("tmp"));
-    // The user has opened the very folder that holds the store and the worker's copies.
-    let look =
-        format!("cat start.txt; grep -rahoE 'SECRET-[a-z]+|open-[a-z]+' {shared} 2>/dev/null | sort -u");
+    // The user has opened the very folder that holds the store and the worker's copies, and the project's own.
+    let project = rig.path("").display().to_string();
+    let look = format!(
+        "cat start.txt; grep -rahoE 'SECRET-[a-z]+|open-[a-z]+' {shared} {project} 2>/dev/null | sort -u"
+    );
     rig.put("search.jsonl", json!({"input": look, "target": "SECRET-target", "files": "start"}).to_string());
     rig.put("test.jsonl", json!({"input": "true", "target": "x", "files": "start"}).to_string());
     rig.put("start/start.txt", "begun\n").put("harness/harness.toml", "tools = ['shell']");
     rig.put("grade.py", "import json, sys, marks\nprint(json.dumps(marks.of(json.load(sys.stdin))))\n");
     rig.put("marks.py", "# SECRET-module\ndef of(it): return {'score': 1 / 3, 'feedback': it['target'] + ' ' + it['output']}\n");
-    rig.put("data/notes.txt", "open-notes")
-        .put("data/.env", format!("KEY={KEY}"))
-        .put("unnamed.txt", "open-unnamed");
+    rig.put("data/notes.txt", "open-notes").put("data/.env", format!("KEY={KEY}"));
     rig.replace("lorimer.toml", "[tasks]", "[tasks]\nfiles = 'files'");
-    rig.set(&format!("[grader]\nkind = 'command'\ncommand = ['python3', 'grade.py']\n[sandbox]\nread = ['data', '{shared}']"));
+    rig.set(&format!("[grader]\nkind = 'command'\ncommand = ['python3', 'grade.py']\n[sandbox]\nread = ['data', '{shared}', '{project}']"));
     cluster.serve(&rig);
     fs::create_dir(&temporary).unwrap();
     let _worker = cluster.worker_with("--no-containers", |it| _ = it.env("TMPDIR", &temporary));
@@ -33,7 +32,35 @@ fn a_grader_and_its_files_reach_the_worker_and_no_agent_there_can_read_them() {
     let feedback = rig.ok("show --results")["results"][0]["feedback"].as_str().unwrap().to_owned();
     assert_eq!(feedback.split_whitespace().collect::<Vec<_>>(), ["SECRET-target", "begun", "open-notes"]);
     let store = all_text(&cluster.path("store"));
-    assert!(store.contains("SECRET-module") && !store.contains(KEY) && !store.contains("open-unnamed"));
+    assert!(store.contains("SECRET-module") && !store.contains(KEY));
+}
+
+#[test]
+fn a_recorded_service_gets_each_write_once_whichever_machine_makes_it() {
+    let Some(cluster) = Cluster::start() else { return };
+    let site = Site::start(|got| {
+        std::thread::sleep(Duration::from_secs(1));
+        ok(got.body.clone())
+    });
+    let rig = puppet(&site.as_crm("replay"));
+    assert_eq!(rig.shows(&["call(CRM, 'POST', 'old')"]), ["200 old"]);
+    cluster.serve(rig.only_task("call(CRM, 'POST', 'old'); print(call(CRM, 'POST', 'new'))", "200 new"));
+    let _workers = [(); 2]
+        .map(|()| cluster.worker_with("--jobs 2 --no-containers", |it| _ = it.env("CRM_TOKEN", TOKEN)));
+    assert_eq!(rig.out("eval --json --trials 8").exits(0).tells("with [setup]").json()["passed"], 8);
+    assert_eq!(site.got().iter().map(|got| &*got.body).collect::<Vec<_>>(), ["old", "new"]);
+}
+
+#[test]
+fn neither_a_registrys_password_nor_a_file_that_no_setting_names_is_sent() {
+    let Some(cluster) = Cluster::start() else { return };
+    let rig = Rig::new(1, 1, model);
+    rig.put("data/.npmrc", "//registry.test/:_authToken=hunter2\n").set("[sandbox]\nread = ['data']");
+    cluster.serve(&rig);
+    rig.run("eval").exits(2).tells(".npmrc seems to hold a password");
+    let _worker = cluster.worker("--no-containers");
+    rig.put("data/.npmrc", "//registry.test/:_authToken=${TOKEN}\n").put("unnamed.txt", "hunter2").ok("eval");
+    assert!(!all_text(&cluster.path("store")).contains("hunter2"));
 }
 
 #[test]

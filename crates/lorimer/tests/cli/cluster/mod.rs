@@ -8,8 +8,10 @@ use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use lorimer_testkit::Act;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -218,4 +220,14 @@ fn one_cap_covers_all_workers_and_a_raised_one_goes_on() {
         json!([12, 24.0, 24, 12])
     );
     assert_eq!(rig.server.received(), 24);
+}
+
+#[test]
+fn under_a_tight_cap_calls_go_out_together_once_one_has_been_answered() {
+    let Some(cluster) = Cluster::start() else { return };
+    let answered = AtomicBool::new(false);
+    let rig = failing::dear(4, 20, move |_| answered.swap(true, SeqCst).then_some(Act::Stall));
+    cluster.serve(&rig);
+    let (_worker, _driver) = (cluster.worker("--no-containers"), Running(rig.start("eval")));
+    until("every rollout had a call open", || rig.server.received() == 5);
 }

@@ -205,3 +205,38 @@ fn bad_settings_are_refused_with_their_line_and_no_secret_is_repeated() {
         .set("[cluster]\ntemporal = '127.0.0.1:1'\nstore = 'file:///tmp/x'");
     rig.run("eval").exits(2).tells("would copy it into the store");
 }
+
+#[test]
+fn a_worker_on_another_server_or_with_no_sandbox_is_not_waited_for() {
+    let (Some(cluster), Some(mut other)) = (Cluster::start(), Cluster::start()) else { return };
+    other.store = cluster.store.clone();
+    let rig = Rig::new(2, 2, model);
+    cluster.serve(rig.put("harness/harness.toml", "tools = ['shell']"));
+    let _astray = other.worker("--name ash --no-containers");
+    let _open = cluster.worker("--name elm --no-containers --no-sandbox");
+    let ran = rig.set("wait_seconds = 8").run("eval").exits(3);
+    ran.tells("ash: it uses another Temporal server")
+        .tells("elm: it would run the harness's code with no sandbox");
+}
+
+#[test]
+fn a_store_that_goes_away_in_mid_run_stops_it_and_it_goes_on_afterwards() {
+    let Some(cluster) = Cluster::start() else { return };
+    let rig = failing::dear(12, 30, |_| None);
+    cluster.serve(&rig);
+    rig.set("wait_seconds = 8");
+    let (_worker, driver) = (cluster.worker("--jobs 2 --no-containers"), rig.start("eval"));
+    wait_for(&rig.server, 5);
+    let (store, away) = (cluster.path("store"), cluster.path("away"));
+    fs::rename(&store, &away).unwrap();
+    until("a file took the store's place", || {
+        let _ = fs::remove_dir_all(&store);
+        fs::write(&store, "").is_ok()
+    });
+    Ran::from(driver.wait_with_output().unwrap()).exits(3).tells("is mounted");
+    fs::remove_file(&store).unwrap();
+    fs::rename(&away, &store).unwrap();
+    let report = rig.replace("lorimer.toml", "wait_seconds = 8", "").ok("eval");
+    assert_eq!(pick(&report, "passed spend.rollouts"), json!([12, 12]));
+    assert!(report["spend"]["usd"].as_f64() >= Some(rig.server.received() as f64), "{report}");
+}

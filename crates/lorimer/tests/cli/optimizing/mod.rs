@@ -82,9 +82,17 @@ fn a_dry_run_needs_no_key_and_leaves_nothing_and_a_small_budget_skips_stages() {
     rig.say("optimize --dry-run").exits(0).prints("One cap of 330 rollouts");
     assert_eq!((rig.server.received(), rig.path(".lorimer").exists()), (0, false));
 
-    let report = rig.ok(BRIEFLY);
+    let report = rig.run(BRIEFLY).exits(0).tells("Expected cost: about 330 rollouts").json();
     assert!(report["spend"]["rollouts"].as_u64() <= Some(330) && rig.server.received() <= 330);
     assert_eq!((&report["verdict"], &states(&report)[2][..]), (&json!("better"), "consolidate skipped"));
+}
+
+#[test]
+fn a_dry_run_refuses_an_editor_that_cannot_change_the_harness() {
+    let rig = Rig::new(8, 8, model);
+    rig.set("[editor]\nkind = 'catalog'");
+    rig.put("harness/harness.toml", "runner = 'command'\ncommand = ['echo', 'yes']");
+    rig.run("optimize --dry-run").exits(2).tells("runs a command of its own");
 }
 
 #[test]

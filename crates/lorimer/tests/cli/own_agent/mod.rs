@@ -4,4 +4,4 @@ mod adapting;
 mod hosts;
 mod services;
 mod setup;
-mod world;
+pub mod world;
