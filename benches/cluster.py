@@ -72,7 +72,7 @@ class Cost:
 
 
 def evaluate(lorimer: Path, tasks: int, workers: int, jobs: int, delay: float = 0, cap: str = "") -> Cost:
-    """One `eval` on a fresh cluster, whose workers each take `jobs` at once. With no workers it runs locally."""
+    """One `eval` on a fresh cluster, whose workers each take `jobs` at once. With none it runs locally."""
 
     def reply(messages: Messages, size: int) -> dict[str, Any]:
         time.sleep(delay)
@@ -89,7 +89,11 @@ def evaluate(lorimer: Path, tasks: int, workers: int, jobs: int, delay: float = 
             servers.append(stack.enter_context(running(start, folder / "temporal", "Server:")))
             address, store = f"127.0.0.1:{port}", f"file://{folder}/store"
             settings += f'[cluster]\ntemporal = "{address}"\nstore = "{store}"\n'
-            work = [lorimer, *f"worker --no-containers --jobs {jobs} --temporal {address} --store".split(), store]
+            work = [
+                lorimer,
+                *f"worker --no-containers --jobs {jobs} --temporal {address} --store".split(),
+                store,
+            ]
             for number in range(workers):
                 crew.append(stack.enter_context(running(work, folder / str(number), "Waiting for work")))
         project = folder / "project"
@@ -105,7 +109,9 @@ def evaluate(lorimer: Path, tasks: int, workers: int, jobs: int, delay: float = 
         # One at a time shows a rollout's latency. Otherwise a cluster's size is left for Lorimer to find.
         flags = ["--jobs", "1"] if jobs == 1 else []
         before = clocks()
-        ran = subprocess.run([lorimer, "eval", "--json", *flags], cwd=project, env=ENVIRONMENT, capture_output=True)
+        ran = subprocess.run(
+            [lorimer, "eval", "--json", *flags], cwd=project, env=ENVIRONMENT, capture_output=True
+        )
         cost = Cost(*(after - start for after, start in zip(clocks(), before, strict=True)))
         if ran.returncode or json.loads(ran.stdout)["passed"] != tasks:
             raise BenchError(f"Not every task passed: {ran.stderr.decode()}")
@@ -121,13 +127,19 @@ def main() -> None:
         lorimer = lorimer_binary(given, Path(scratch), features="temporal")
         one, four = (evaluate(lorimer, SLOW_TASKS, count, SLOW_JOBS, SLOW_SECONDS).wall for count in (1, 4))
         print(f"One worker took {one:.1f} s, and four {four:.1f} s: {one / four:.2f} times the throughput.\n")
-        print("| | Added to a rollout, ms | Driver's CPU | Workers' | Temporal's | Rollouts a second | Driver's limit |")
+        print("| | Latency, ms | Driver's CPU | Workers' | Temporal's | Rollouts a second | Driver's limit |")
         print("|---|---|---|---|---|---|---|")
-        for name, workers, cap in (("No cluster", 0, ""), ("Cluster", 2, ""), ("Cluster, with a cap", 2, CAP)):
+        for name, workers, cap in (
+            ("No cluster", 0, ""),
+            ("Cluster", 2, ""),
+            ("Cluster, with a cap", 2, CAP),
+        ):
             first, lone = (evaluate(lorimer, count, workers, 1, cap=cap) for count in (1, 1 + LONE_TASKS))
             many = evaluate(lorimer, MANY_TASKS, workers, 32, cap=cap)
             latency = 1000 * (lone.wall - first.wall) / LONE_TASKS
-            each = " | ".join(f"{1000 * it / MANY_TASKS:.1f}" for it in (many.driver, many.workers, many.server))
+            each = " | ".join(
+                f"{1000 * it / MANY_TASKS:.1f}" for it in (many.driver, many.workers, many.server)
+            )
             rates = f"{MANY_TASKS / many.wall:.0f} | {MANY_TASKS / many.driver:.0f}"
             print(f"| {name} | {latency:.0f} | {each} | {rates} |", flush=True)
     if one / four < LEAST_SPEEDUP:

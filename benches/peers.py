@@ -1,4 +1,4 @@
-"""Runs Lorimer, GEPA and DSPy on public task sets: one model behind one server, the same splits, and equal calls."""
+"""Runs Lorimer, GEPA and DSPy on public task sets, with one model, the same splits and equal calls."""
 
 from __future__ import annotations
 
@@ -31,7 +31,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--calls", type=int, default=260, help="for each tool's search on each set")
     parser.add_argument("--dev", type=int, default=40, help="tasks that a tool chooses on")
     parser.add_argument("--test", type=int, default=100, help="held-out tasks")
-    parser.add_argument("--model", default=f"local/{SMALL_MODEL}", help="such as anthropic/NAME, with its key set")
+    parser.add_argument(
+        "--model", default=f"local/{SMALL_MODEL}", help="such as anthropic/NAME, with its key set"
+    )
     parser.add_argument("--base-url", help="of a server that is not the provider's own")
     parser.add_argument(
         "--editor",
@@ -46,7 +48,9 @@ def compare(arguments: argparse.Namespace, data: datasets.Dataset, lorimer: Path
     model = f"model = {json.dumps(arguments.model)}\n"
     if arguments.base_url:
         model += f"base_url = {json.dumps(arguments.base_url)}\n"
-    editor = f'kind = "{arguments.editor}"\n' + (f"[models.editor]\n{model}" if arguments.editor == "agent" else "")
+    editor = f'kind = "{arguments.editor}"\n' + (
+        f"[models.editor]\n{model}" if arguments.editor == "agent" else ""
+    )
 
     def capped(tokens: int) -> str:
         return model + (f"max_tokens = {tokens}\n" if arguments.model.startswith("local/") else "")

@@ -43,7 +43,9 @@ def load(name: str, data: Path, dev: int, test: int) -> Dataset:
     labels: list[str] = []
     reply_tokens = 24
     if name == "banking77":
-        known, unseen = (_rows(read_rows(data / name / it), "text", "category") for it in ("train.csv", "test.csv"))
+        known, unseen = (
+            _rows(read_rows(data / name / it), "text", "category") for it in ("train.csv", "test.csv")
+        )
         labels = sorted({row["target"] for row in known})
         prompt = "Reply with the one label that fits the customer's message:\n" + "\n".join(labels)
     elif name == "gsm8k":

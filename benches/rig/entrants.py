@@ -1,4 +1,4 @@
-"""Each tool's turn on one task set. It searches within `calls`, and returns how many held-out tasks it then passes."""
+"""Each tool's turn on one task set: it searches within `calls`, and returns the held-out tasks it passes."""
 
 from __future__ import annotations
 
@@ -74,7 +74,9 @@ class Turn:
 
     def prompted(self, prompt: str) -> int:
         system = {"role": "system", "content": prompt}
-        return self.passed(self.data.test, lambda it: self.meter.ask(TASK, [system, {"role": "user", "content": it}]))
+        return self.passed(
+            self.data.test, lambda it: self.meter.ask(TASK, [system, {"role": "user", "content": it}])
+        )
 
 
 def baseline(turn: Turn) -> int:
@@ -115,7 +117,9 @@ def gepa(turn: Turn) -> int:
         return EvaluationResult(score=float(right), feedback=marking.feedback(right, data["answer"]))
 
     def reflect(prompt: str | list[dict[str, Any]]) -> str:
-        return turn.meter.ask(EDIT, [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt)
+        return turn.meter.ask(
+            EDIT, [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        )
 
     server = {"api_base": turn.meter.url, "api_key": "none"}
     # It stops only between iterations, so it may go past the budget. That is allowed it.
@@ -195,7 +199,11 @@ def _embedder() -> Callable[[list[str]], Any]:
     @functools.cache
     def embed(text: str) -> Any:
         ids = numpy.array([tokenizer.encode(text.removeprefix("input: ")).ids])
-        feed = {"input_ids": ids, "attention_mask": numpy.ones_like(ids), "token_type_ids": numpy.zeros_like(ids)}
+        feed = {
+            "input_ids": ids,
+            "attention_mask": numpy.ones_like(ids),
+            "token_type_ids": numpy.zeros_like(ids),
+        }
         vector = session.run(None, feed)[0][0].mean(axis=0)
         return vector / numpy.linalg.norm(vector)
 

@@ -1,4 +1,4 @@
-"""One lenient mark for every tool, so that none wins on the form of its answers. As a script, it is a grader."""
+"""One lenient mark for every tool, so that none wins on form. Run as a script, it is a grader."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The one server that every tool calls. It counts what they use, and passes each request to `lorimer serve`."""
+"""The one server that every tool calls. It counts what they use, in front of `lorimer serve`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,9 @@ TASK, EDIT = "task", "edit"
 
 
 def _post(url: str, body: dict[str, Any]) -> tuple[int, bytes]:
-    request = Request(f"{url}/chat/completions", json.dumps(body).encode(), {"content-type": "application/json"})
+    request = Request(
+        f"{url}/chat/completions", json.dumps(body).encode(), {"content-type": "application/json"}
+    )
     try:
         with build_opener(ProxyHandler({})).open(request) as response:
             return 200, response.read()

@@ -18,7 +18,11 @@ use temporalio_client::{
     TlsOptions, UntypedWorkflow, Url, WorkflowCancelOptions, WorkflowGetResultOptions,
     WorkflowIdConflictPolicy, WorkflowStartOptions,
 };
-use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
+use temporalio_common::protos::temporal::api::common::v1::WorkflowExecution;
+use temporalio_common::protos::temporal::api::enums::v1::PendingActivityState;
+use temporalio_common::protos::temporal::api::workflowservice::v1::{
+    DescribeNamespaceRequest, DescribeWorkflowExecutionRequest,
+};
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_macros::{activities, workflow, workflow_methods};
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
@@ -190,6 +194,18 @@ impl Link {
         }
         tokio::time::sleep(PAUSE).await;
         Ok(())
+    }
+
+    /// Whether Temporal says that nobody is answering this message.
+    pub async fn is_idle(&self, name: &str) -> bool {
+        let request = DescribeWorkflowExecutionRequest {
+            namespace: self.settings.namespace.clone(),
+            execution: Some(WorkflowExecution { workflow_id: name.to_owned(), ..Default::default() }),
+        };
+        let mut client = self.client.clone();
+        let asking = WorkflowService::describe_workflow_execution(&mut client, Request::new(request));
+        let Ok(Ok(answer)) = tokio::time::timeout(CONNECTING, asking).await else { return false };
+        answer.get_ref().pending_activities.iter().all(|it| it.state() == PendingActivityState::Scheduled)
     }
 
     /// A failure is harmless, since whoever gets the message will find its journal closed.

@@ -1,6 +1,7 @@
 //! One errand, from when it is sent until all that it spent is on the bill.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use lorimer_core::Digest;
@@ -21,8 +22,8 @@ use crate::{VERSION, fault, lock, random, runtime, store};
 
 /// How long calls in flight may take to finish after an interrupt. It is within the time that the lab allows.
 const GRACE: Duration = Duration::from_secs(12);
-/// Money that a killed worker held comes back only when its errand finds a place, and those may all be waiting for it.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// How often, while rollouts wait for money, the driver looks for leases that nobody is using.
+const RECLAIMING: Duration = Duration::from_secs(3);
 
 /// The archive keeps it while the errand is open.
 #[derive(Clone, Serialize, Deserialize)]
@@ -207,16 +208,40 @@ impl Driver {
         if let Some(lease) = &account.lease {
             return Ok(Ok(lease.usd()));
         }
-        let lease =
-            match errand.stop.run_until_cancelled(timeout(PATIENCE, self.gateway.hold(ask.need))).await {
-                Some(Ok(Ok(lease))) => lease,
-                Some(Ok(Err(stop))) => return Ok(Err(stop)),
-                Some(Err(_)) => {
-                    return Ok(Err(Stop::Ledger("other rollouts hold all that is left of the cap".into())));
-                }
-                None => return called_off,
-            };
+        self.asking.fetch_add(1, Relaxed);
+        let held = errand.stop.run_until_cancelled(self.gateway.hold(ask.need)).await;
+        self.asking.fetch_sub(1, Relaxed);
+        let lease = match held {
+            Some(Ok(lease)) => lease,
+            Some(Err(stop)) => return Ok(Err(stop)),
+            None => return called_off,
+        };
         self.books.lend(&ask.errand, lease.usd())?;
         Ok(Ok(account.lease.insert(lease).usd()))
+    }
+
+    /// A dead worker's errand keeps its lease until it finds a place, and every place may be waiting for that money.
+    pub(super) async fn reclaim_leases(&self, cluster: &Cluster) {
+        loop {
+            tokio::time::sleep(RECLAIMING).await;
+            let errands: Vec<_> = lock(&self.errands).values().cloned().collect();
+            for errand in errands.into_iter().take_while(|_| self.asking.load(Relaxed) > 0) {
+                // An outage is for the watch to report.
+                let _ = self.reclaim(cluster, &errand).await;
+            }
+        }
+    }
+
+    async fn reclaim(&self, cluster: &Cluster, errand: &Errand) -> Result<(), LabError> {
+        let (name, Ok(mut account)) = (&errand.order.parcel.name, errand.account.try_lock()) else {
+            return Ok(());
+        };
+        if account.lease.is_some() && cluster.link.is_idle(name).await {
+            // As a new delivery would, so that one which only seems dead can spend no more.
+            let journal = Journal::new(&cluster.store, self.archive, name);
+            let lines = journal.take_over(account.billed, Line::Begun).await?;
+            self.settle(&journal, name, &mut account, &lines).await?;
+        }
+        Ok(())
     }
 }

@@ -59,6 +59,8 @@ struct Driver {
     failed: CancellationToken,
     ended: CancellationToken,
     places: AtomicUsize,
+    /// How many errands are waiting for money.
+    asking: AtomicUsize,
     first_look: Once,
     warnings: Mutex<Vec<String>>,
 }
@@ -106,6 +108,7 @@ pub fn hire(
         failed: CancellationToken::new(),
         ended: CancellationToken::new(),
         places: AtomicUsize::new(0),
+        asking: AtomicUsize::new(0),
         first_look: Once::new(),
         warnings: Mutex::default(),
         config,

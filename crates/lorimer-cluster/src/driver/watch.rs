@@ -46,8 +46,13 @@ impl Driver {
 
         let (this, own) = (self.clone(), cluster.clone());
         tokio::spawn(async move {
-            let watching =
-                async { tokio::join!(this.watch_workers(&own, board, known), this.watch_server(&own.link)) };
+            let watching = async {
+                tokio::join!(
+                    this.watch_workers(&own, board, known),
+                    this.watch_server(&own.link),
+                    this.reclaim_leases(&own)
+                )
+            };
             this.ended.run_until_cancelled(watching).await;
         });
         if let Some(queue) = self.bank.clone() {

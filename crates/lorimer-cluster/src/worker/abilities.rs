@@ -70,13 +70,6 @@ impl Abilities {
 
     pub fn check(&self, notice: &Notice, replica: &Replica) -> Result<(), InputError> {
         let confine = replica.runtime.confine();
-        if notice.runs_code {
-            confine.sandbox()?;
-            if self.no_sandbox && !notice.no_sandbox {
-                let remedy = "Start it without --no-sandbox, or give the command that flag too.";
-                return Err(InputError::new("it would run the harness's code with no sandbox", remedy));
-            }
-        }
         let engines: &[&str] = match confine.config().sandbox.containers {
             Some(ContainerEngine::Podman) => &["podman"],
             Some(ContainerEngine::Docker) => &["docker"],
@@ -96,8 +89,9 @@ impl Abilities {
             }
             _ => {}
         }
-        let Some((name, build)) = &notice.cli else { return Ok(()) };
-        for cli in CLIS.into_iter().filter(|cli| cli.name() == name) {
+        if let Some((name, build)) = &notice.cli
+            && let Some(cli) = CLIS.into_iter().find(|cli| cli.name() == name)
+        {
             // The archive files each rollout under the build that made it.
             if Program::find(cli, confine)?.id != *build {
                 let problem = format!("its {} is another build than the command's", cli.title());
@@ -105,6 +99,13 @@ impl Abilities {
                     problem,
                     "Install the same version, for the same platform, on both.",
                 ));
+            }
+        }
+        if notice.runs_code {
+            confine.sandbox()?;
+            if self.no_sandbox && !notice.no_sandbox {
+                let remedy = "Start it without --no-sandbox, or give the command that flag too.";
+                return Err(InputError::new("it would run the harness's code with no sandbox", remedy));
             }
         }
         Ok(())

@@ -55,6 +55,19 @@ fn a_killed_workers_rollout_goes_to_another_and_only_the_call_in_flight_is_lost(
 }
 
 #[test]
+fn a_dead_workers_lease_is_taken_back_when_every_place_is_waiting_for_it() {
+    let Some(cluster) = Cluster::start() else { return };
+    let stalled = AtomicBool::new(false);
+    let rig = dear(2, 5, move |_| (!stalled.swap(true, SeqCst)).then_some(Act::Stall));
+    cluster.serve(&rig);
+    let (doomed, driver) = (cluster.worker("--jobs 1 --no-containers"), rig.start("eval --jobs 2"));
+    wait_for(&rig.server, 1);
+    drop(doomed);
+    let _heir = cluster.worker("--jobs 1 --no-containers");
+    is_whole(&rig, &Ran::from(driver.wait_with_output().unwrap()).exits(0).json(), 2, 5);
+}
+
+#[test]
 fn a_killed_driver_loses_nothing_and_takes_up_what_its_workers_did_meanwhile() {
     let Some(cluster) = Cluster::start() else { return };
     // The second has no dollar cap, so its workers need nothing from the driver.
