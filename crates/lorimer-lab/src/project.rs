@@ -11,6 +11,7 @@ use lorimer_core::spend::Role;
 use lorimer_core::task::{Split, Task};
 use lorimer_core::{Digest, InputError, nearest, stats};
 use lorimer_gateway::{Cap, Gateway, Ledger, MemoryLedger};
+use lorimer_runtime::clis::Cli;
 use lorimer_runtime::spec::Spec;
 use lorimer_runtime::{Pool, Runtime};
 use serde::{Deserialize, Serialize};
@@ -171,11 +172,14 @@ impl Project {
     /// What a rollout of these tasks would cost, were it one short call. `None` if the price is unknown. It needs no key.
     pub fn guess_usd_each(&self, tasks: &[&Task]) -> Result<Option<f64>, InputError> {
         const REPLY_TOKENS: f64 = 200.0;
+        /// An agent CLI's own instructions and tools, which go with every call.
+        const CLI_TOKENS: f64 = 10_000.0;
         let price = Gateway::keyless(&self.config)?.price(Role::Main);
         let prompt = self.harness.text(harness::SYSTEM_FILE).unwrap_or_default().len() as f64;
+        let preamble = if Cli::of_harness(&self.harness).is_some() { CLI_TOKENS } else { 0.0 };
         let input = stats::mean(tasks.iter().map(|task| task.visible.input.len() as f64));
         let usd = |(price, input): (Price, f64)| {
-            ((prompt + input) / lorimer_core::text::CHARS_IN_TOKEN * price.input
+            ((preamble + (prompt + input) / lorimer_core::text::CHARS_IN_TOKEN) * price.input
                 + REPLY_TOKENS * price.output)
                 / 1e6
         };

@@ -50,7 +50,7 @@ pub struct Spending {
     /// Start a new run, with a fresh budget, in place of resuming the last one like it
     #[arg(long)]
     pub new: bool,
-    /// Pay for every call, even one that another harness has already made on the same task and trial
+    /// Pay for each call of a new rollout, even one that another harness has made. Finished rollouts are still reused
     #[arg(long)]
     no_replay: bool,
 }
@@ -148,8 +148,9 @@ impl Context {
 
     /// The named run, or else the newest: of any kind, or the newest search.
     pub fn run(&self, name: Option<&str>, searched: bool) -> Result<(Archive, Run), LabError> {
-        let nothing =
-            || InputError::new("nothing has been searched in this project yet", "Run `lorimer search`.");
+        let remedy =
+            "Run `lorimer optimize` or `lorimer search`. `lorimer show` has what a `refine` changed.";
+        let nothing = || InputError::new("nothing has been searched in this project yet", remedy);
         let archive = self.archive()?.ok_or_else(nothing)?;
         let run = match name {
             Some(name) => archive.run_named(name)?,

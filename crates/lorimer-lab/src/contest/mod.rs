@@ -28,6 +28,7 @@ use serde::{Deserialize, Serialize};
 pub use self::admit::{Draft, MOST_SECONDS, MOST_STEPS, Proposal};
 pub use self::finish::{Closed, Ending, Tested};
 pub use self::leaks::Screen;
+pub use self::plan::test_power;
 pub use self::records::{Candidate, Claim, Iteration, Standing, Status};
 pub use self::start::PICKING_TRIAL;
 use crate::archive::Outcome;

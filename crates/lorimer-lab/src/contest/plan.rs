@@ -4,6 +4,7 @@ use lorimer_core::config::GraderKind;
 use lorimer_core::race::{FRESH_TRIALS, Patience};
 use lorimer_core::spend::Role;
 use lorimer_core::stats::{self, Detectable};
+use lorimer_core::task::Task;
 use lorimer_core::text::count;
 
 use super::Contest;
@@ -150,25 +151,35 @@ impl Contest<'_> {
             count(tasks, "task"),
             self.test.len(),
         ));
-        let points = |gain: f64| (100.0 * gain).ceil();
-        match self.detectable() {
-            Detectable { at_best: None, .. } => lab.warn(format!(
-                "{} can detect no gain at all: the verdict needs 6 or more in each data set, and about 100 in all to be of use",
-                count(self.test.len(), "test task")
-            )),
-            Detectable { at_best: Some(least), usually } => progress.note(&format!(
-                "The smallest gain that this test can detect is {} points, if no task gets worse{}.",
-                points(least),
-                usually
-                    .map(|gain| format!("; with ordinary noise it is about {}", points(gain)))
-                    .unwrap_or_default()
-            )),
+        match test_power(&self.test) {
+            Ok(note) => progress.note(&note),
+            Err(warning) => lab.warn(warning),
         }
     }
 
     pub(super) fn detectable(&self) -> Detectable {
-        Detectable::with(
-            stats::by_set(self.test.iter().map(|task| (&*task.set, 0.0))).iter().map(|it| it.weight),
-        )
+        detectable(&self.test)
+    }
+}
+
+fn detectable(test: &[&Task]) -> Detectable {
+    Detectable::with(stats::by_set(test.iter().map(|task| (&*task.set, 0.0))).iter().map(|it| it.weight))
+}
+
+/// Says how small a gain these tasks could show. The error is a warning that they could show none.
+pub fn test_power(test: &[&Task]) -> Result<String, String> {
+    let points = |gain: f64| (100.0 * gain).ceil();
+    match detectable(test) {
+        Detectable { at_best: None, .. } => Err(format!(
+            "{} can detect no gain at all: the verdict needs 6 or more in each data set, and about 100 in all to be of use",
+            count(test.len(), "test task")
+        )),
+        Detectable { at_best: Some(least), usually } => Ok(format!(
+            "The smallest gain that this test can detect is {} points, if no task gets worse{}.",
+            points(least),
+            usually
+                .map(|gain| format!("; with ordinary noise it is about {}", points(gain)))
+                .unwrap_or_default()
+        )),
     }
 }

@@ -146,8 +146,11 @@ impl Contest<'_> {
         if let Some((cause, times)) = scores.troubles.iter().max_by_key(|(_, times)| **times) {
             self.lab.warn(format!("{} of the baseline did not end well: {cause}", count(*times, "rollout")));
         }
+        let troubled: u64 = scores.troubles.values().sum();
         if score >= CEILING {
-            self.lab.warn("the baseline is at the ceiling, so little gain is left to find. Add harder tasks, or use `search --hard N`.");
+            self.lab.warn("the baseline is at the ceiling, so its score has little room to rise. For that, add harder tasks, or use `search --hard N`.");
+        } else if troubled >= scores.passed + scores.failed && troubled > 0 {
+            self.lab.warn("no rollout of the baseline ended well. Unless that is what you want mended, stop this and run `lorimer check`.");
         } else if score <= FLOOR && self.rules.hard.is_none() {
             self.lab.warn(
                 "the baseline is at the floor. If that is a surprise, the grader may be refusing right answers: \

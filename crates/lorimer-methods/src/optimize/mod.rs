@@ -146,6 +146,14 @@ impl Journey<'_, '_> {
             self.contest.save_course(&self.course)?;
         }
         for place in 0..self.course.stages.len() {
+            // Exploring may have left more than the plan counted on.
+            if let [stage, later @ ..] = &mut self.course.stages[place..]
+                && (stage.name, stage.begun) == (Work::Consolidate, None)
+                && stage.note.starts_with(plan::TOO_FEW)
+                && later.iter().all(|it| it.begun.is_none())
+            {
+                stage.state = State::Planned;
+            }
             if self.course.stages[place].state == State::Planned {
                 self.take(place).await?;
             }
@@ -213,13 +221,13 @@ impl Journey<'_, '_> {
 
     async fn consolidate(&mut self, allowed: Option<u64>) -> Result<Upshot, LabError> {
         let (leader, least) = (self.contest.leader().clone(), plan::least_to_consolidate(self.complete()));
+        if leader.score >= Some(1.0) && self.contest.rounds()?.is_empty() {
+            return Ok(Upshot::Skipped("every search task already passes".into()));
+        }
         let Some(editor) = self.editor.as_mut().filter(|_| allowed.is_none_or(|allowed| allowed >= least))
         else {
             return Ok(Upshot::Skipped(plan::too_few(least, allowed.unwrap_or(0))));
         };
-        if leader.score >= Some(1.0) && self.contest.rounds()?.is_empty() {
-            return Ok(Upshot::Skipped("every search task already passes".into()));
-        }
         let (rules, candidates) = (self.plan.rules.clone(), self.plan.candidates.min(2));
         let settings = evolve::Settings {
             rules,

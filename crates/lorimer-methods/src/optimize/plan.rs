@@ -36,8 +36,10 @@ pub(super) fn least_to_consolidate(complete: u64) -> u64 {
     6 * complete
 }
 
+pub(super) const TOO_FEW: &str = "it needs about";
+
 pub(super) fn too_few(needed: u64, left: u64) -> String {
-    format!("it needs about {}, and the budget leaves it {left}", count(needed, "rollout"))
+    format!("{TOO_FEW} {}, and the budget leaves it {left}", count(needed, "rollout"))
 }
 
 impl Optimize {
@@ -112,7 +114,7 @@ impl Optimize {
         let variants = match groups.len() {
             _ if !scores => skipped(Work::Variants, only_raises),
             _ if !config.include.is_empty() => {
-                skipped(Work::Variants, "a repository's agent files can hold only one harness")
+                skipped(Work::Variants, "files that lie in your repository can hold only one harness")
             }
             0 | 1 => planned(
                 Work::Variants,

@@ -17,6 +17,9 @@ use super::{Journey, Upshot, sureness};
 
 /// A change stays if it is this many standard errors above no effect: odds of about four to one.
 const HELPS: f64 = 0.84;
+/// Tasks seldom test a user's prohibition, so it goes only if it plainly does harm.
+const HARMS: f64 = -2.0;
+const PROHIBITIONS: [&str; 5] = ["never", "do not", "don't", "don’t", "must not"];
 /// The winner's first trials are those that it won by, so pruning has trials of its own.
 const FIRST_TRIAL: u32 = 500;
 const WAVES: u32 = 6;
@@ -40,6 +43,8 @@ struct Pruner<'a> {
     /// Each rollout, with its context cost.
     seen: Vec<(Omission, f64)>,
     goal: Goal,
+    /// The changes are parts of the user's own files.
+    is_trimming: bool,
     /// What each of its own rollouts left out, and cost in the goal's terms.
     costs: Vec<(Vec<usize>, f64)>,
     /// In rollouts.
@@ -85,6 +90,7 @@ impl<'a> Journey<'_, 'a> {
                 worths: BTreeMap::new(),
                 seen: Vec::new(),
                 goal: self.plan.goal,
+                is_trimming: !self.plan.trim.is_empty(),
                 costs: Vec::new(),
                 left: allowed * places.len() as u64 / all.len() as u64,
             };
@@ -179,7 +185,7 @@ impl Pruner<'_> {
             let gains = loss(self.evaluate(&[change]).await?);
             self.worths.extend(estimate(&gains).map(|worth| (change, worth)));
             // One that an outage left unmeasured stays.
-            let is_idle = 2 * gains.len() > whole.len() && sureness(&gains) < HELPS;
+            let is_idle = 2 * gains.len() > whole.len() && sureness(&gains) < self.bar(change);
             idle.extend((is_idle && !self.saves(change)).then_some(change));
         }
         let is_safe = |losses: &[f64]| !losses.is_empty() && sureness(losses) < 0.99;
@@ -255,6 +261,18 @@ impl Pruner<'_> {
         Ok(())
     }
 
+    /// How many standard errors above no effect a change must be to stay.
+    fn bar(&self, change: usize) -> f64 {
+        let change = &self.changes.list[change];
+        let words = change.added.to_lowercase();
+        let words =
+            words.split(|it: char| !it.is_alphabetic() && !"'’".contains(it)).collect::<Vec<_>>().join(" ");
+        let forbids = PROHIBITIONS.iter().any(|it| format!(" {words} ").contains(&format!(" {it} ")));
+        // That file is all prohibitions, and is trimmed only for one who names it.
+        let is_asked_for = change.paths.iter().any(|path| path == "guardrails.md");
+        if self.is_trimming && forbids && !is_asked_for { HARMS } else { HELPS }
+    }
+
     /// For a goal of cost or time: whether tasks take clearly more without a change, as they may without "Be brief".
     fn saves(&self, change: usize) -> bool {
         let mean = |is_out: bool| {
@@ -290,7 +308,7 @@ impl Pruner<'_> {
         for &change in &self.free {
             let (effect, error) = effects.of(change);
             dropped.push(change);
-            if effect >= HELPS * error
+            if effect >= self.bar(change) * error
                 || self.saves(change)
                 || self.lab.vet(&self.whole, &self.without(&dropped)).await?.is_err()
             {

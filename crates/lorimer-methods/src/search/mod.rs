@@ -4,6 +4,7 @@ use std::fs;
 
 use lorimer_core::config::{Config, EditorKind};
 use lorimer_core::harness::Harness;
+use lorimer_core::trace::Event;
 use lorimer_core::{Digest, InputError, text};
 use lorimer_lab::contest::{Contest, Ending, MOST_SECONDS, MOST_STEPS, Rules};
 use lorimer_lab::editor::{self, Cli, Editor};
@@ -108,6 +109,10 @@ impl Search {
                 return Ok(Ending::Complete);
             };
             let failure = proposal.failure.clone();
+            let only_talked = !proposal.transcript.iter().any(|event| matches!(event, Event::Tool { .. }));
+            if only_talked && failure.is_none() && lab.project.config.editor.kind == EditorKind::Agent {
+                lab.warn("the editor called no tool, so it changed nothing. Its model may be unable to: `lorimer check` tries that.");
+            }
             contest.admit(proposal)?;
             lab.progress().stage(&format!("Iteration {iteration}: evaluating"));
             contest.race().await?;

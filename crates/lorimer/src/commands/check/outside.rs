@@ -83,8 +83,8 @@ fn describe_ending(checks: &mut Checks, config: &Config, execution: &Execution) 
         }
         () if lacks_package => "\nInstall it where the harness's `command` looks, or add a [setup] table.",
         () if says(&["Connection refused", "ECONNREFUSED"]) => {
-            "\nIn the sandbox, localhost is the sandbox. Declare a server of this machine under [services], or list \
-             its name and port in `hosts` under [network]."
+            "\nIn the sandbox, localhost is the sandbox. Call your model at $OPENAI_BASE_URL, where it is billed. \
+             Declare any other server of this machine under [services], or list its name and port in `hosts` under [network]."
         }
         () if says(&[
             "name resolution",

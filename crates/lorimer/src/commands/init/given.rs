@@ -59,7 +59,7 @@ pub fn run(
     settings.model(&model, &args.base_url, short.then_some(32));
     match cli {
         Some(cli) => settings.search_with_cli(cli, path, &root)?,
-        None if args.file.is_some() => settings.search_with(&model),
+        None if args.file.is_some() => settings.search_with(&model, adapter.is_none()),
         None => {}
     }
     let config = settings.load(path, &root)?;
@@ -103,7 +103,7 @@ pub fn run(
         match args.file {
             Some(_) => format!(
                 "{wrote}Tasks: {}{search} for search and {test} for test.\n\
-                 Read both files, then run `lorimer check` and `lorimer optimize`.\n",
+                 Read what it wrote, then run `lorimer check` and `lorimer optimize`.\n",
                 columns.unwrap_or_default()
             ),
             None => format!("{wrote}Try `lorimer run \"a task\"`. To score and improve it, add [tasks].\n"),

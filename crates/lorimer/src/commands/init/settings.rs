@@ -62,10 +62,11 @@ impl Settings {
         self.table("models.main", keys);
     }
 
-    /// The editor and the budget for the built-in runner.
-    pub fn search_with(&mut self, model: &str) {
+    /// The editor and the budget, where no agent CLI runs. The catalog can change only the built-in runner.
+    pub fn search_with(&mut self, model: &str, is_builtin: bool) {
         let local = model.starts_with("local/");
-        self.table("editor", vec![("kind", Some(if local { "catalog" } else { "agent" }.into()))]);
+        let kind = if local && is_builtin { "catalog" } else { "agent" };
+        self.table("editor", vec![("kind", Some(kind.into()))]);
         self.table("budget", vec![("rollouts", number(Some(2000)))]);
         if !local {
             self.text += "# usd = 5.0    # also caps the editor, which `rollouts` does not\n";

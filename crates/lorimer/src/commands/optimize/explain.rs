@@ -21,13 +21,21 @@ pub fn plan(estimate: &Estimate, config: &Config) -> String {
         caps if caps.is_empty() => "There is no cap: set one under [budget].".to_owned(),
         caps => format!("One cap of {caps} covers it all."),
     };
-    format!("Plan\n{}About {}, {cost}. {cap}\n", stages(&estimate.plan), count(estimate.rollouts, "rollout"))
+    format!(
+        "Plan\n{}About {}, {cost}. {cap}\n",
+        stages(&estimate.plan, ""),
+        count(estimate.rollouts, "rollout")
+    )
 }
 
-fn stages(stages: &[Stage]) -> String {
+/// `to_come` marks a stage whose rollouts are only what was planned.
+fn stages(stages: &[Stage], to_come: &str) -> String {
     let row = |it: &Stage| match it.state {
         State::Skipped => [it.name.name().to_owned(), "-".into(), format!("skipped: {}", it.note)],
-        _ => [it.name.name().to_owned(), it.rollouts.to_string(), it.note.clone()],
+        State::Planned => {
+            [it.name.name().to_owned(), it.rollouts.to_string(), format!("{to_come}{}", it.note)]
+        }
+        State::Done => [it.name.name().to_owned(), it.rollouts.to_string(), it.note.clone()],
     };
     table(["stage", "rollouts", ""], stages.iter().map(row))
 }
@@ -46,9 +54,12 @@ pub fn report(report: &Report<OptimizeFindings>) -> String {
     if !it.changes.is_empty() {
         text += "Worth is in points on the search tasks, by taking the change out. What no task calls on looks worthless.\n";
     }
-    let _ = writeln!(text, "\nWith {}:\n{}", report.model, stages(&it.plan));
+    if it.changes.iter().any(|it| it.kept && it.worth.is_some_and(|worth| worth <= 0.0)) {
+        text += "One of no worth stays if it is a prohibition of yours, saves cost, or is needed beside the others.\n";
+    }
+    let _ = writeln!(text, "\nWith {}:\n{}", report.model, stages(&it.plan, "not finished: "));
     if it.plan.iter().any(|stage| stage.state == State::Skipped && stage.note.contains("budget")) {
-        text += "To take the stages that the budget ruled out, raise it and pass --new. What has been run is free.\n";
+        text += "To take the stages that the budget ruled out, raise the cap under [budget] and pass --new. What has been run is free.\n";
     }
     text + &render::bill(&report.spend)
 }

@@ -2,7 +2,8 @@ pub mod explain;
 
 use lorimer_core::InputError;
 use lorimer_core::stats::Verdict;
-use lorimer_lab::contest::Rules;
+use lorimer_core::task::Split;
+use lorimer_lab::contest::{Rules, test_power};
 use lorimer_lab::optimization::{Goal, OptimizeFindings};
 use lorimer_lab::report::{Bill, Report};
 use lorimer_lab::{LabError, Project, Selection};
@@ -111,6 +112,8 @@ pub async fn carry_out(
         (object["run"], object["stopped"], object["spend"]) =
             (json!(null), json!(null), json!(Bill::default()));
         context.show(&object, || plan);
+        let power = test_power(&project.select(Split::Test, &optimize.rules.test)?);
+        context.terminal.tell(&power.unwrap_or_else(|warning| format!("warning: {warning}")));
         return Ok(Status::Finished);
     }
     context.terminal.tell(&plan);

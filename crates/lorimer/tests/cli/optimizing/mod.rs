@@ -89,6 +89,25 @@ fn a_dry_run_needs_no_key_and_leaves_nothing_and_a_small_budget_skips_stages() {
 }
 
 #[test]
+fn what_exploring_leaves_pays_for_a_stage_that_the_plan_ruled_out() {
+    let rig = Rig::new(24, 8, model);
+    rig.editor("[ $LORIMER_ITERATION = 1 ] && echo 'know red' >> candidates/1/system.md; true");
+    rig.set("[budget]\nrollouts = 500");
+    assert_eq!(states(&rig.ok("optimize --dry-run"))[2], "consolidate skipped");
+    assert_eq!(states(&rig.ok("optimize"))[2], "consolidate done");
+}
+
+#[test]
+fn an_editor_that_only_talks_and_a_baseline_that_only_crashes_are_named() {
+    let rig = Rig::new(4, 4, model);
+    rig.put("harness/harness.toml", "runner = 'command'\ncommand = ['sh', '-c', 'exit 1']");
+    rig.run(BRIEFLY)
+        .exits(0)
+        .tells("no rollout of the baseline ended well")
+        .tells("the editor called no tool");
+}
+
+#[test]
 fn a_dry_run_refuses_an_editor_that_cannot_change_the_harness() {
     let rig = Rig::new(8, 8, model);
     rig.set("[editor]\nkind = 'catalog'");

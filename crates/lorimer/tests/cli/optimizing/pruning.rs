@@ -21,6 +21,25 @@ fn it_trims_instructions_that_the_user_already_has_and_keeps_one_of_two_that_say
 }
 
 #[test]
+fn a_prohibition_of_the_users_goes_only_if_it_does_harm() {
+    let rig = Rig::new(16, 3, |seen| {
+        if seen.system.contains("yes") && !seen.last_user().contains("easy") {
+            Act::text("no")
+        } else {
+            model(seen)
+        }
+    });
+    rig.put(
+        "harness/system.md",
+        "Never push to main.\nBe kind.\nDo not say yes.\nknow red, know green, know blue.\n",
+    );
+    rig.say("prune --dry-run").exits(0).tells("3 test tasks can detect no gain");
+    rig.say("prune").exits(0).prints("if it is a prohibition of yours");
+    assert!(best_prompt(&rig.ok("prune")).starts_with("Never push to main.\n"));
+    assert!(!best_prompt(&rig.ok("prune")).contains("say yes"));
+}
+
+#[test]
 fn a_budget_too_small_to_take_each_out_alone_takes_several_at_a_time() {
     let rig = Rig::new(40, 8, model);
     let filler: String = (0..14).map(|n| format!("Saying {n}.\n")).collect();

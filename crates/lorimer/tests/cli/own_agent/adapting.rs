@@ -143,6 +143,14 @@ fn init_writes_the_setup_for_the_lockfile_that_it_finds() {
 }
 
 #[test]
+fn with_no_model_named_init_still_chooses_an_editor_that_can_change_a_function() {
+    let rig = Rig::empty(model);
+    rig.put("agent.py", "answer = str").put("data.jsonl", rows("question", 12));
+    rig.say("init data.jsonl --function agent:answer").exits(0).tells("Set `model`");
+    rig.ok("optimize --dry-run");
+}
+
+#[test]
 fn init_names_a_wrong_function_and_overwrites_nothing() {
     let rig = Rig::empty(model);
     rig.put("agent.py", "def answer(task): ...\nclass Bot: ...\n").put("harness.toml", "mine");
