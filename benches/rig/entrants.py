@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import logging
 import shutil
 import sys
 from collections import Counter
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import dspy
+import litellm
 import numpy
 import onnxruntime
 from gepa.adapters.default_adapter.default_adapter import DefaultAdapter, DefaultDataInst, EvaluationResult
@@ -29,6 +31,10 @@ from rig.gepa_search import Silent
 from rig.meter import EDIT, TASK, Meter
 from rig.product import write_rows
 from rig.real import command
+
+# Both would remark on every call.
+litellm.suppress_debug_info = True
+logging.getLogger("dspy").setLevel(logging.ERROR)
 
 AT_ONCE = 16
 EMBEDDER = "Xenova/all-MiniLM-L6-v2"
@@ -153,7 +159,7 @@ class Plain(dspy.Adapter):  # type: ignore[misc]
 
 
 def _student(turn: Turn) -> Any:
-    model = dspy.LM(f"openai/{TASK}", api_base=turn.meter.url, api_key="none", cache=False)
+    model = dspy.LM(f"openai/{TASK}", api_base=turn.meter.url, api_key="none", cache=False, model_type="chat")
     dspy.configure(lm=model, adapter=Plain())
     return dspy.Predict(dspy.Signature("input -> target", turn.data.prompt))
 
