@@ -63,6 +63,8 @@ def compare(arguments: argparse.Namespace, data: datasets.Dataset, lorimer: Path
         for title, take_turn in (ENTRANTS[tool] for tool in arguments.tools):
             used = meter.usage = Usage()
             passed = take_turn(Turn(data, meter, arguments.calls, lorimer, folder, editor))
+            if passed is None:
+                continue
             interval = binomtest(passed, len(data.test)).proportion_ci()
             score = with_interval({"score": passed / len(data.test), "interval": interval})
             cost = f"{used.calls} | {used.tokens:,} | {used.seconds:.0f}" if used.calls else " | | "

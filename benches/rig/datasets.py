@@ -19,7 +19,9 @@ Rows = list[dict[str, str]]
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    prompt: str
+    instruction: str
+    # The rest of the prompt, which a tool that rewrites the instruction need not copy out.
+    appendix: str
     # Empty where the answers are numbers.
     labels: list[str]
     # The longest reply of a small model. It would otherwise spend most of the time rambling.
@@ -28,6 +30,10 @@ class Dataset:
     pool: Rows
     dev: Rows
     test: Rows
+
+    @property
+    def prompt(self) -> str:
+        return self.instruction + self.appendix
 
     def is_right(self, output: str, target: str) -> bool:
         return is_right(output, target, self.labels)
@@ -41,13 +47,14 @@ def _rows(rows: Rows, input_column: str, target_column: str) -> Rows:
 
 def load(name: str, data: Path, dev: int, test: int) -> Dataset:
     labels: list[str] = []
-    reply_tokens = 24
+    reply_tokens, appendix = 24, ""
     if name == "banking77":
         known, unseen = (
             _rows(read_rows(data / name / it), "text", "category") for it in ("train.csv", "test.csv")
         )
         labels = sorted({row["target"] for row in known})
-        prompt = "Reply with the one label that fits the customer's message:\n" + "\n".join(labels)
+        prompt = "Reply with the one label that fits the customer's message:"
+        appendix = "".join(f"\n{label}" for label in labels)
     elif name == "gsm8k":
         files = ("train-first-1000.jsonl", "test.jsonl")
         known, unseen = (_rows(read_rows(data / name / it), "question", "answer") for it in files)
@@ -65,4 +72,4 @@ def load(name: str, data: Path, dev: int, test: int) -> Dataset:
     known = [row for row in known if row["input"].lower() not in held_out]
     if len(unseen) < test or len(known) < dev + 20:
         raise BenchError(f"{name} has too few rows for --dev {dev} and --test {test}.")
-    return Dataset(name, prompt, labels, reply_tokens, known[dev:], known[:dev], unseen[:test])
+    return Dataset(name, prompt, appendix, labels, reply_tokens, known[dev:], known[:dev], unseen[:test])

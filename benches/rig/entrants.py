@@ -47,7 +47,8 @@ test = "test.jsonl"
 examples = "pool.jsonl"
 
 [grader]
-{grader}
+kind = "command"
+command = ["python3", "-S", "marking.py", "labels.txt"]
 
 [models.main]
 model = "openai/task"
@@ -97,11 +98,9 @@ def _project(turn: Turn) -> Path:
     shutil.copy(marking.__file__, project)
     for name, rows in (("pool", data.pool), ("dev", data.dev), ("test", data.test)):
         write_rows(project / f"{name}.jsonl", rows)
-    by_label = 'kind = "command"\ncommand = ["python3", "-S", "marking.py", "labels.txt"]'
-    grader = by_label if data.labels else 'kind = "number"'
     # Its own final test comes out of its budget, where the others are tested for free.
     rollouts = turn.calls + 2 * len(data.test)
-    settings = CONFIG.format(grader=grader, url=turn.meter.url, rollouts=rollouts, editor=turn.editor)
+    settings = CONFIG.format(url=turn.meter.url, rollouts=rollouts, editor=turn.editor)
     (project / "lorimer.toml").write_text(settings)
     return project
 
@@ -112,6 +111,15 @@ def lorimer(turn: Turn) -> int:
     if report["best_candidate"] == 0:
         return baseline(turn)
     return int(round(report["best"]["score"] * len(turn.data.test)))
+
+
+class Appending(DefaultAdapter):
+    appendix = ""
+
+    def evaluate(
+        self, batch: list[DefaultDataInst], candidate: dict[str, str], capture_traces: bool = False
+    ) -> Any:
+        return super().evaluate(batch, {"system": candidate["system"] + self.appendix}, capture_traces)
 
 
 def gepa(turn: Turn) -> int:
@@ -128,18 +136,20 @@ def gepa(turn: Turn) -> int:
         )
 
     server = {"api_base": turn.meter.url, "api_key": "none"}
+    adapter = Appending(f"openai/{TASK}", mark, AT_ONCE, server)
+    adapter.appendix = turn.data.appendix
     # It stops only between iterations, so it may go past the budget. That is allowed it.
     result: GEPAResult[Any, int] = optimize(
-        seed_candidate={"system": turn.data.prompt},
+        seed_candidate={"system": turn.data.instruction},
         trainset=tasks(turn.data.pool),
         valset=tasks(turn.data.dev),
-        adapter=DefaultAdapter(f"openai/{TASK}", mark, AT_ONCE, server),
+        adapter=adapter,
         reflection_lm=reflect,
         candidate_selection_strategy="current_best",
         stop_callbacks=lambda gepa_state: turn.meter.usage.calls >= turn.calls,
         logger=Silent(),
     )
-    return turn.prompted(result.candidates[result.best_idx]["system"])
+    return turn.prompted(result.candidates[result.best_idx]["system"] + turn.data.appendix)
 
 
 class Plain(dspy.Adapter):  # type: ignore[misc]
@@ -183,13 +193,15 @@ def dspy_random_search(turn: Turn) -> int:
     dev = len(turn.data.dev)
     # Three candidates are always scored, and one of those is bootstrapped.
     further = max(0, (turn.calls - 3 * dev - BOOTSTRAP_ROWS) // (dev + BOOTSTRAP_ROWS))
-    optimizer = dspy.BootstrapFewShotWithRandomSearch(
-        metric=lambda gold, guess, trace=None: turn.data.is_right(guess.target, gold.target),
-        num_candidate_programs=further,
-        num_threads=AT_ONCE,
-        max_errors=turn.calls,
-    )
     with redirect_stdout(io.StringIO()):
+        optimizer = dspy.BootstrapFewShotWithRandomSearch(
+            metric=lambda gold, guess, trace=None: turn.data.is_right(guess.target, gold.target),
+            # Bare answers would teach the model to skip the working that it needs.
+            max_labeled_demos=0 if turn.data.name == "gsm8k" else 16,
+            num_candidate_programs=further,
+            num_threads=AT_ONCE,
+            max_errors=turn.calls,
+        )
         rows = _examples(turn.data.pool[:BOOTSTRAP_ROWS])
         program = optimizer.compile(_student(turn), trainset=rows, valset=_examples(turn.data.dev))
     return _passed(turn, program, turn.data.test)
@@ -235,17 +247,23 @@ def nearest(turn: Turn) -> int:
     return turn.passed(turn.data.test, lambda it: pool[(vectors @ embed([it])[0]).argmax()]["target"])
 
 
+def vote(turn: Turn) -> int | None:
+    score = command(turn.lorimer, _project(turn), "eval --split test").get("no_model_score")
+    return None if score is None else int(round(score * len(turn.data.test)))
+
+
 def commonest(turn: Turn) -> int:
     [(target, _)] = Counter(row["target"] for row in turn.data.pool).most_common(1)
     return turn.passed(turn.data.test, lambda _: target)
 
 
-ENTRANTS: dict[str, tuple[str, Callable[[Turn], int]]] = {
+ENTRANTS: dict[str, tuple[str, Callable[[Turn], int | None]]] = {
     "lorimer": ("Lorimer, `optimize`", lorimer),
     "gepa": ("GEPA", gepa),
     "dspy-neighbours": ("DSPy, `KNNFewShot`", dspy_neighbours),
     "dspy-search": ("DSPy, random search", dspy_random_search),
     "baseline": ("The starting prompt", baseline),
     "nearest": ("No model: the nearest example's answer", nearest),
+    "vote": ("No model: Lorimer's examples alone, where answers are labels", vote),
     "commonest": ("No model: the commonest answer", commonest),
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
 import sys
@@ -9,14 +10,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.lower()))
+
+
 def answer(output: str, labels: Sequence[str]) -> str | None:
-    """The first label that the output names, or with no labels its last number."""
+    """After any `Answer:`, the first label that is named or misspelled, or with no labels the last number."""
+    output = re.split(r"answer\W{0,3}:(?=.*\w)", output, flags=re.IGNORECASE | re.DOTALL)[-1]
     if not labels:
         numbers = re.findall(r"(?<!\d)-?\d+(?:\.\d+)?", output.replace(",", ""))
         return f"{float(numbers[-1]):.12g}" if numbers else None
-    choices = "|".join(re.escape(label) for label in sorted(labels, key=len, reverse=True))
-    found = re.search(rf"(?<!\w)(?:{choices})(?!\w)", output, re.IGNORECASE)
-    return found[0].lower() if found else None
+    choices = sorted(map(_plain, labels), key=len, reverse=True)
+    if found := re.search(rf"\b(?:{'|'.join(choices)})\b", _plain(output)):
+        return found[0]
+    first_line = _plain(output.strip().partition("\n")[0])
+    return next(iter(difflib.get_close_matches(first_line, choices, n=1, cutoff=0.8)), None)
 
 
 def is_right(output: str, target: str, labels: Sequence[str]) -> bool:

@@ -143,6 +143,12 @@ impl<'a> Journey<'_, 'a> {
     }
 }
 
+fn forbids(text: &str) -> bool {
+    let text = text.to_lowercase().replace(|it: char| !it.is_alphabetic() && !"'’".contains(it), " ");
+    let words = format!(" {} ", text.split_whitespace().collect::<Vec<_>>().join(" "));
+    PROHIBITIONS.iter().any(|it| words.contains(&format!(" {it} ")))
+}
+
 fn estimate(gains: &[f64]) -> Option<Estimate> {
     Estimate::of_gains(&stats::by_set(gains.iter().map(|gain| ("", *gain))))
 }
@@ -263,14 +269,15 @@ impl Pruner<'_> {
 
     /// How many standard errors above no effect a change must be to stay.
     fn bar(&self, change: usize) -> f64 {
-        let change = &self.changes.list[change];
-        let words = change.added.to_lowercase();
-        let words =
-            words.split(|it: char| !it.is_alphabetic() && !"'’".contains(it)).collect::<Vec<_>>().join(" ");
-        let forbids = PROHIBITIONS.iter().any(|it| format!(" {words} ").contains(&format!(" {it} ")));
+        let (change, own) = (&self.changes.list[change], &self.lab.project.harness);
+        let is_prohibition = |path: &String| {
+            let text = own.text(path).unwrap_or_default();
+            let Some((before, _)) = text.split_once(change.added.trim()) else { return false };
+            forbids(&change.added) || before.lines().rfind(|line| line.starts_with('#')).is_some_and(forbids)
+        };
         // That file is all prohibitions, and is trimmed only for one who names it.
-        let is_asked_for = change.paths.iter().any(|path| path == "guardrails.md");
-        if self.is_trimming && forbids && !is_asked_for { HARMS } else { HELPS }
+        let mut paths = change.paths.iter().filter(|path| *path != "guardrails.md");
+        if self.is_trimming && paths.any(is_prohibition) { HARMS } else { HELPS }
     }
 
     /// For a goal of cost or time: whether tasks take clearly more without a change, as they may without "Be brief".

@@ -31,12 +31,13 @@ fn a_prohibition_of_the_users_goes_only_if_it_does_harm() {
     });
     rig.put(
         "harness/system.md",
-        "Never push to main.\nBe kind.\nDo not say yes.\nknow red, know green, know blue.\n",
+        "Never push to main.\nBe kind.\nDo not say yes.\nknow red, know green, know blue.\n\n# Do **not**\n\n- Force it.\n",
     );
     rig.say("prune --dry-run").exits(0).tells("3 test tasks can detect no gain");
     rig.say("prune").exits(0).prints("if it is a prohibition of yours");
-    assert!(best_prompt(&rig.ok("prune")).starts_with("Never push to main.\n"));
-    assert!(!best_prompt(&rig.ok("prune")).contains("say yes"));
+    let prompt = best_prompt(&rig.ok("prune"));
+    let kept = ["Never push", "Force it", "say yes", "Be kind"].map(|words| prompt.contains(words));
+    assert_eq!(kept, [true, true, false, false], "{prompt}");
 }
 
 #[test]
