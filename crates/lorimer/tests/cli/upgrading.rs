@@ -38,6 +38,7 @@ fn an_archive_of_format_1_opens_whole_and_nothing_in_it_is_paid_for_again() {
 #[test]
 fn an_archive_of_format_2_opens_whole_and_nothing_in_it_is_paid_for_again() {
     let rig = restored("format-2");
+    std::fs::rename(rig.path("playbook.json"), rig.path(".lorimer/playbook.json")).unwrap();
     let runs =
         rig.ok("runs")["runs"].as_array().unwrap().iter().map(|it| it["run"].clone()).collect::<Vec<_>>();
     assert_eq!(runs, ["adapt-3", "playbook-2", "search-1"]);

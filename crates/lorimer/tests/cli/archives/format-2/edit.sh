@@ -1,0 +1,1 @@
+echo 'know red' >> candidates/1/system.md
