@@ -100,6 +100,11 @@ impl Lab {
         Ok(loaded.map_err(|cause| format!("it does not load: {cause}")))
     }
 
+    /// Those that this run has kept.
+    pub fn adaptations(&self) -> Result<Vec<Adaptation>, LabError> {
+        self.archive.adaptations(self.run.id)
+    }
+
     pub fn keep_adaptation(&self, adaptation: &Adaptation) -> Result<(), LabError> {
         self.archive.put_adaptation(self.run.id, adaptation)
     }

@@ -4,7 +4,7 @@ mod briefing;
 mod patcher;
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -62,11 +62,16 @@ impl Adapt {
             .stage(&format!("Adapting to {}", count(tasks.len(), &format!("{} task", split.name()))));
         lab.progress().expect((tasks.len() * (others.len() + 1)) as u64 * u64::from(*trials));
 
+        let kept: HashMap<_, _> = lab.adaptations()?.into_iter().map(|it| (it.task, it)).collect();
+
         // Task by task, so that a stop leaves whole tasks, and no patches that were paid for and never ran.
         let (stopping, mut stop, mut done) = (Cell::new(false), Ok(()), Vec::new());
         let one = async |place: usize| match stopping.get() {
             true => None,
-            false => Some((place, self.one(&lab, &patcher, &others, tasks[place]).await)),
+            false => {
+                let task = tasks[place];
+                Some((place, self.one(&lab, &patcher, &others, task, kept.get(&task.visible.id)).await))
+            }
         };
         let mut running = futures::stream::iter(0..tasks.len()).map(one).buffer_unordered(lab.places());
         while let Some(ended) = running.next().await {
@@ -109,6 +114,7 @@ impl Adapt {
         patcher: &Patcher<'_>,
         others: &[Arc<Prepared>],
         task: &'a Task,
+        kept: Option<&Adaptation>,
     ) -> Result<Done<'a>, LabError> {
         let Evaluation { split, trials, .. } = self.evaluation;
         let run = async |harness: &Arc<Prepared>, trials: u32| {
@@ -119,7 +125,13 @@ impl Adapt {
             }
             Ok::<_, LabError>(outcomes)
         };
-        let mut decision = patcher.patch(&task.visible, self.seed).await?;
+        let mut decision = if let Some(kept) = kept
+            && let Some(recalled) = patcher.recall(&task.visible, kept).await?
+        {
+            recalled
+        } else {
+            patcher.patch(&task.visible, self.seed).await?
+        };
         if decision.adaptation.choice == Choice::Patched
             && let Some(crash) = run(&decision.harness, 1).await?.iter().find(|it| it.never_started)
         {

@@ -116,6 +116,18 @@ impl<'a> Patcher<'a> {
         Ok(decision)
     }
 
+    /// The decision that a resumed run already has, if its reply still leads to it. Replay alone would pay for it
+    /// again after an upgrade, since the brief lists this version's processors.
+    pub(crate) async fn recall(
+        &self,
+        task: &Visible,
+        kept: &Adaptation,
+    ) -> Result<Option<Decision>, LabError> {
+        let Decision { harness, adaptation } = self.decide(task, &kept.reply, false).await?;
+        let holds = !kept.outage && (adaptation.choice, adaptation.harness) == (kept.choice, kept.harness);
+        Ok((holds && !kept.reply.is_empty()).then(|| Decision { harness, adaptation: kept.clone() }))
+    }
+
     pub(crate) async fn decide(
         &self,
         task: &Visible,
