@@ -146,7 +146,7 @@ class Weights:
 
 def _is_quicker_halved(device: torch.device, parameters: int) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported()
+        return bool(torch.cuda.is_bf16_supported())
     return parameters >= LEAST_IN_16_BITS and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
