@@ -5,10 +5,10 @@ mod kinds;
 mod reaching;
 
 use std::fs::{self, File};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 use lorimer_testkit::Act;
@@ -22,6 +22,19 @@ const WORKER_KEY: &str = "sk-the-key-of-the-workers";
 
 /// Ended when it is dropped.
 struct Running(Child);
+
+impl Running {
+    /// Starts a server and waits for it. If it ends or never gets ready, the failure quotes its log.
+    #[track_caller]
+    fn server(command: &mut Command, is_ready: impl Fn() -> bool) -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut server = Self(command.stderr(log.reopen().unwrap()).spawn().unwrap());
+        let mut has_ended = || server.0.try_wait().unwrap().is_some();
+        let is_up = happens(|| has_ended() || is_ready()) && !has_ended();
+        assert!(is_up, "{command:?} did not start:\n{}", fs::read_to_string(log.path()).unwrap());
+        server
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -42,17 +55,29 @@ pub struct Worker {
     folder: TempDir,
 }
 
+/// A port that stays free until a server takes it. One from binding port 0 does not: the system may give it out
+/// again at once. So these lie below the system's own range, and each is given once. Each process starts elsewhere.
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static GIVEN: AtomicU32 = AtomicU32::new(0);
+    let next = || (10_000 + (std::process::id() % 200 * 100 + GIVEN.fetch_add(1, SeqCst)) % 20_000) as u16;
+    // Asked by connecting: a listener of ours could live on for a moment in a child that another test is starting.
+    std::iter::repeat_with(next).find(|port| !is_listening(*port)).unwrap()
+}
+
+fn is_listening(port: u16) -> bool {
+    TcpStream::connect(("127.0.0.1", port)).is_ok()
+}
+
+fn happens(mut is_so: impl FnMut() -> bool) -> bool {
+    (0..2400).any(|_| {
+        std::thread::sleep(Duration::from_millis(50));
+        is_so()
+    })
 }
 
 #[track_caller]
 fn until(what: &str, is_so: impl Fn() -> bool) {
-    let happened = (0..2400).any(|_| {
-        std::thread::sleep(Duration::from_millis(50));
-        is_so()
-    });
-    assert!(happened, "it never happened that {what}");
+    assert!(happens(is_so), "it never happened that {what}");
 }
 
 /// With none of our environment, so it finds no credential.
@@ -93,10 +118,9 @@ impl Cluster {
         let line = format!(
             "server start-dev --headless --ip 127.0.0.1 --port {port} --db-filename state --sqlite-pragma synchronous=off"
         );
-        self.server = Some(Running(self.temporal(&line).spawn().unwrap()));
-        until("Temporal listened", || TcpStream::connect(("127.0.0.1", port)).is_ok());
         let ask = format!("operator namespace describe --namespace default --address 127.0.0.1:{port}");
-        until("Temporal answered", || self.temporal(&ask).status().unwrap().success());
+        let answers = || is_listening(port) && self.temporal(&ask).status().unwrap().success();
+        self.server = Some(Running::server(&mut self.temporal(&line), answers));
     }
 
     fn table(&self) -> String {

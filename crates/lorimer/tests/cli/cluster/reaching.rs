@@ -37,14 +37,20 @@ fn start_s3(folder: &Path, port: u16) -> Running {
         format!("-s3.port.grpc={}", free_port()),
         "-s3.port.iceberg=0".into(),
     ]);
-    let running = Running(weed.envs(aws(port)).spawn().unwrap());
-    let signed =
-        format!("--silent --fail --noproxy * --aws-sigv4 aws:amz:us-east-1:s3 --user tester:{S3_KEY} -X PUT");
-    let put = |path: &str| {
+    // By default it takes no writes on a disk with under 1% free.
+    weed.arg("-volume.minFreeSpace=1MiB");
+    let signed = format!(
+        "--silent --fail --max-time 5 --noproxy * --aws-sigv4 aws:amz:us-east-1:s3 --user tester:{S3_KEY} \
+         -H x-amz-content-sha256:UNSIGNED-PAYLOAD -H content-type:text/plain -X PUT"
+    );
+    let put = |path: &str, content: &str| {
         let url = format!("http://127.0.0.1:{port}/{path}");
-        Command::new("curl").args(signed.split(' ')).arg(url).output().unwrap().status.success()
+        let mut curl = Command::new("curl");
+        curl.args(signed.split(' ')).args(["--data", content, &url]).output().unwrap().status.success()
     };
-    until("the bucket was made", || put("bucket"));
+    let running = Running::server(weed.envs(aws(port)), || put("bucket", ""));
+    // For its first 15 seconds or so, a write with any content stalls.
+    until("the bucket took a write", || put("bucket/ready", "yes"));
     running
 }
 
@@ -152,12 +158,8 @@ fn a_hosted_server_is_reached_over_tls_with_a_certificate_and_a_key() {
         .exits(0);
     let (inner, port) = (cluster.port, free_port());
     let mut front = Command::new("python3");
-    front
-        .args(["-c", TLS_FRONT, &port.to_string(), &inner.to_string()])
-        .current_dir(rig.path(""))
-        .stderr(Stdio::null());
-    let _front = Running(front.spawn().unwrap());
-    until("the front listened", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    front.args(["-c", TLS_FRONT, &port.to_string(), &inner.to_string()]).current_dir(rig.path(""));
+    let _front = Running::server(&mut front, || is_listening(port));
     cluster.port = port;
     cluster.serve(&rig);
     rig.run("eval").exits(3).tells("`tls`");
