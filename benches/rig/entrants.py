@@ -56,6 +56,10 @@ base_url = "{url}"
 api_key_env = "BENCH_KEY"
 price = {{ input = 0, output = 0 }}
 
+# The encoder that DSPy's neighbours have too.
+[models.embedding]
+model = "local/sentence-transformers/all-MiniLM-L6-v2"
+
 [budget]
 rollouts = {rollouts}
 

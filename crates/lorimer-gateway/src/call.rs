@@ -130,7 +130,7 @@ impl Errand<'_> {
         let Draft { body, bound, native } = self.draft(model, &target)?;
         if let Backend::Local(local) = &model.backend {
             local
-                .load()
+                .load(self.embedding.is_some())
                 .await
                 .map_err(|why| Stop::Auth(format!("{} cannot be loaded: {why}", model.label())))?;
         }

@@ -114,6 +114,16 @@ impl Errand<'_> {
         body: String,
         native: bool,
     ) -> Result<(Reply, Option<Value>), Fault> {
+        if let Some(embedding) = self.embedding {
+            let (vectors, usage) = match &model.backend {
+                Backend::Local(local) => local.embed(embedding).await?,
+                Backend::Http(endpoint) => {
+                    let body = endpoint.send(body, None, &self.gateway.secrets).await?;
+                    embedding.read(endpoint.protocol, &body).map_err(Fault::lost)?
+                }
+            };
+            return Ok((Reply { usage, ..Reply::default() }, Some(embedding.as_kept(vectors))));
+        }
         let endpoint = match &model.backend {
             Backend::Http(endpoint) => endpoint,
             Backend::Local(local) => {
@@ -122,10 +132,6 @@ impl Errand<'_> {
         };
         let beta = self.inbound.filter(|_| native).and_then(|inbound| inbound.beta.as_deref());
         let body = endpoint.send(body, beta, &self.gateway.secrets).await?;
-        if let Some(embedding) = self.embedding {
-            let (vectors, usage) = embedding.read(endpoint.protocol, &body).map_err(Fault::lost)?;
-            return Ok((Reply { usage, ..Reply::default() }, Some(vectors)));
-        }
         let mut reply = endpoint.protocol.read(&body, self.key, target).map_err(Fault::lost)?;
         if self.inbound.is_some() && !native {
             crossing::homeward(&mut reply, self.request, self.key);

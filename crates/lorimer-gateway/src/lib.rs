@@ -22,6 +22,7 @@ mod probe;
 mod proxy;
 mod secrets;
 mod session;
+mod vectors;
 mod waiting;
 mod wire;
 
@@ -39,6 +40,7 @@ pub use pairing::Client;
 pub use probe::Probe;
 pub use proxy::{Pass, Proxy};
 pub use session::{Scope, Session, Tally};
+pub use vectors::{Vector, Vectors};
 
 /// No lock here guards a change that a panic could leave half made.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

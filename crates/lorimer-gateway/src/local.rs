@@ -6,12 +6,13 @@ use std::path::Path;
 use lorimer_core::Digest;
 use lorimer_core::chat::{Message, Reply, Request, Speaker, Usage};
 use lorimer_core::config::Config;
-use lorimer_local::{LocalError, LocalModel, Prompt, Turn};
+use lorimer_local::{LocalEncoder, LocalError, LocalModel, Prompt, Turn};
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::CallError;
 use crate::fault::{Fault, Kind};
-use crate::wire::Target;
+use crate::wire::{Embedding, Target};
 
 /// A small model that fails to stop would otherwise run for minutes.
 const DEFAULT_LIMIT: u64 = 256;
@@ -21,6 +22,7 @@ const WEIGHTS_HASH: &str = "weights.sha256";
 pub(crate) struct Local {
     source: String,
     model: OnceCell<Result<LocalModel, LocalError>>,
+    encoder: OnceCell<Result<LocalEncoder, LocalError>>,
 }
 
 /// Refuses what a local model cannot do, before it is loaded.
@@ -46,7 +48,7 @@ impl Local {
     pub fn new(config: &Config, name: &str) -> Self {
         let source =
             config.model_folder(name).map_or(name.to_owned(), |it| it.to_string_lossy().into_owned());
-        Self { source, model: OnceCell::new() }
+        Self { source, model: OnceCell::new(), encoder: OnceCell::new() }
     }
 
     /// Tells one set of trained weights from the next in the same folder, so that no reply outlives those that gave
@@ -55,8 +57,29 @@ impl Local {
         fs::read_to_string(Path::new(&self.source).join(WEIGHTS_HASH)).unwrap_or_default()
     }
 
-    pub async fn load(&self) -> Result<&LocalModel, &LocalError> {
+    pub async fn load(&self, embeds: bool) -> Result<(), &LocalError> {
+        if embeds { self.encoder().await.map(drop) } else { self.model().await.map(drop) }
+    }
+
+    async fn model(&self) -> Result<&LocalModel, &LocalError> {
         self.model.get_or_init(|| LocalModel::load(&self.source)).await.as_ref()
+    }
+
+    async fn encoder(&self) -> Result<&LocalEncoder, &LocalError> {
+        self.encoder.get_or_init(|| LocalEncoder::load(&self.source)).await.as_ref()
+    }
+
+    /// The vectors, and what they took.
+    pub async fn embed(&self, embedding: &Embedding) -> Result<(Value, Option<Usage>), Fault> {
+        let texts = embedding.plain_texts().ok_or_else(|| {
+            Fault::new(
+                Kind::Rejected,
+                "a local/ model embeds texts, with no token numbers and no `dimensions`",
+            )
+        })?;
+        let encoded =
+            self.encoder().await.map_err(fault)?.encode(texts).await.map_err(|error| fault(&error))?;
+        Ok((json!(encoded.vectors), Some(Usage { input_tokens: encoded.tokens, ..Usage::default() })))
     }
 
     /// The call's `key` seeds sampling, so that trials and repeats differ and a rerun does not.
@@ -78,7 +101,7 @@ impl Local {
             stop: request.stop.clone(),
             seed: key.to_u64(),
         };
-        let model = self.load().await.map_err(fault)?;
+        let model = self.model().await.map_err(fault)?;
         let completion = model.complete(prompt).await.map_err(|error| fault(&error))?;
         let usage = Usage {
             input_tokens: completion.prompt_tokens,

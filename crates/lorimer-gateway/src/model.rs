@@ -39,7 +39,7 @@ pub(crate) struct Model {
 
 pub(crate) enum Backend {
     Http(Box<Endpoint>),
-    Local(Local),
+    Local(Box<Local>),
 }
 
 /// The most tokens that a try should be able to use.
@@ -72,7 +72,7 @@ impl Model {
             let concurrency = settings.concurrency.or(Some(LOCAL_CONCURRENCY));
             let local = Local::new(config, name);
             let place = local.identity();
-            (Backend::Local(local), place, concurrency)
+            (Backend::Local(Box::new(local)), place, concurrency)
         } else {
             let endpoint = Endpoint::new(config, table, settings, (provider, name), variables, secrets)?;
             let place = endpoint.identity() + settings.weights.as_deref().unwrap_or_default();

@@ -44,7 +44,7 @@ impl Gateway {
         let role = Role::ALL.into_iter().find(|role| role.name() == model.table).unwrap_or(Role::Main);
         let key = Digest(fastrand::u128(..).to_le_bytes());
         let scope = Scope { role, record: key, owner: key };
-        let embedding = (model.table == EMBEDDING).then(|| Embedding::of("ready"));
+        let embedding = (model.table == EMBEDDING).then(|| Embedding::coarse(&["ready"]));
         let (request, embedding) = (&request, embedding.as_ref());
         let errand =
             Errand { gateway: &self.0, scope, key, request, inbound: None, embedding, on_trouble: &drop };

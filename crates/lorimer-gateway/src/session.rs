@@ -139,6 +139,10 @@ impl Session {
         self.0.family.waiting.begin()
     }
 
+    pub(crate) fn role(&self) -> Role {
+        self.0.family.scope.role
+    }
+
     pub(crate) fn gateway(&self) -> &Gateway {
         &self.0.family.gateway
     }
@@ -187,7 +191,7 @@ impl Session {
         Ok(answer)
     }
 
-    /// Embeds with `[models.embedding]`, for a proxied program. The trace gets a note, and no texts or vectors.
+    /// Embeds with `[models.embedding]`. The trace gets a note, and no texts or vectors.
     pub(crate) async fn embed(&self, embedding: &Embedding) -> Result<Answer, CallError> {
         let route = self.0.family.gateway.0.routes.get(EMBEDDING).ok_or_else(|| {
             CallError::rejected("no embedding model is declared. Add [models.embedding] to lorimer.toml.")

@@ -66,7 +66,10 @@ impl Solver {
         tables.retain(|name, _| TABLES.contains(&name));
         if let Some(models) = tables.get_mut("models").and_then(toml::Value::as_table_mut) {
             let all = &project.config.models;
-            let direct = |name: &str| name == "main" || all.get(name).is_some_and(|model| model.for_harness);
+            let direct = |name: &str| {
+                ["main", config::EMBEDDING].contains(&name)
+                    || all.get(name).is_some_and(|model| model.for_harness)
+            };
             models.retain(|name, _| {
                 direct(name)
                     || all.iter().any(|(other, it)| direct(other) && it.fallbacks.iter().any(|it| it == name))

@@ -108,26 +108,29 @@ impl Lab {
         self.archive.use_test(self.run.id, entrant, &ids)
     }
 
-    /// For label tasks, the score of giving the nearest example's label, or the one that its neighbours vote for if
-    /// that is higher. A harness that does no better owes its gain to retrieval, not to the model.
+    /// For label tasks, the best score of three ways to answer with no model: the nearest example's label, the one
+    /// that its neighbours vote for, and the one that the harness found by meaning. A harness that does no better owes
+    /// its gain to retrieval.
     pub(crate) fn no_model_score(&self, sheet: &Sheet) -> Option<f64> {
-        let mean = |vote: bool| {
-            let score = |(task, _): (&Task, f64)| {
-                let pool = Some(self.project.pool(&task.set)).filter(|pool| !pool.labels().is_empty())?;
-                let input = &task.visible.input;
-                let found = if vote { pool.likeliest(input, 1) } else { pool.nearest(input, 1) };
-                let right = found
-                    .first()
-                    .is_some_and(|it| canonical_input(&it.target) == canonical_input(&task.hidden.target));
-                Some(f64::from(right))
-            };
-            let scores: Option<Vec<(&str, f64)>> =
-                sheet.by_task().map(|it| Some((&*it.0.set, score(it)?))).collect();
-            stats::Observation::mean(&stats::by_set(scores?))
+        let scored = || sheet.0.iter().filter(|(_, outcomes)| mean_score(outcomes).is_some());
+        let pool = |task: &Task| self.project.pool(&task.set);
+        if scored().any(|(task, _)| pool(task).labels().is_empty()) {
+            return None;
+        }
+        let mean = |answer: &dyn Fn(&Task, &[Outcome]) -> Option<String>| {
+            let scores = scored().map(|(task, outcomes)| {
+                let answer = answer(task, outcomes).map(|label| canonical_input(&label));
+                (&*task.set, f64::from(answer == Some(canonical_input(&task.hidden.target))))
+            });
+            stats::Observation::mean(&stats::by_set(scores))
         };
-        let nearest = mean(false)?;
-        let can_vote = sheet.by_task().count() <= MOST_VOTES;
-        Some(can_vote.then(|| mean(true)).flatten().map_or(nearest, |voted| voted.max(nearest)))
+        let nearest =
+            mean(&|task, _| Some(pool(task).nearest(&task.visible.input, 1).first()?.target.clone()));
+        let vote =
+            || mean(&|task, _| Some(pool(task).likeliest(&task.visible.input, 1).first()?.target.clone()));
+        let voted = (scored().count() <= MOST_VOTES).then(vote).flatten();
+        let retrieved = mean(&|_, outcomes| outcomes.iter().find_map(|it| it.retrieved.clone()));
+        [nearest, voted, retrieved].into_iter().flatten().reduce(f64::max)
     }
 }
 

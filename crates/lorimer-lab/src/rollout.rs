@@ -218,5 +218,6 @@ fn outcome_of(execution: &Execution, grade: Result<Grade, String>) -> Outcome {
         calls: execution.spend.calls,
         tokens: execution.spend.input_tokens + execution.spend.output_tokens,
         millis: execution.millis,
+        retrieved: lorimer_runtime::processors::retrieved_label(&execution.trace).map(str::to_owned),
     }
 }

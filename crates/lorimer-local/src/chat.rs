@@ -20,18 +20,7 @@ pub(crate) struct Chat {
 
 impl Chat {
     pub fn read(source: &mut Source, config: &Config) -> Result<Self, LocalError> {
-        let path = source.required("tokenizer.json")?;
-        let mut tokenizer =
-            Tokenizer::from_file(&path).map_err(|error| LocalError::bad_file(&path, error))?;
-        tokenizer
-            .with_padding(None)
-            .with_truncation(None)
-            .map_err(|error| LocalError::bad_file(&path, error))?;
-        let vocabulary = tokenizer.get_vocab(true);
-        if vocabulary.values().any(|&id| id as usize >= config.vocab_size) {
-            return Err(LocalError::bad_file(&path, "it has more tokens than config.json's vocab_size"));
-        }
-
+        let tokenizer = source.tokenizer(config.vocab_size, None)?;
         let settings: Value = read_json(&source.required("tokenizer_config.json")?)?;
         let mut templates = environment();
         templates
@@ -57,7 +46,7 @@ impl Chat {
             })
             .collect();
         disguises.sort();
-        let longest_token = vocabulary.keys().map(String::len).fold(1, usize::max);
+        let longest_token = tokenizer.get_vocab(true).keys().map(String::len).fold(1, usize::max);
         let context = config.max_position_embeddings;
         Ok(Self { tokenizer, templates, disguises, ends, longest_token, context })
     }

@@ -1,9 +1,10 @@
-//! Lorimer's in-process language model: Llama and Qwen checkpoints, on the CPU.
+//! Lorimer's in-process models, on the CPU: Llama and Qwen checkpoints, and BERT sentence encoders.
 //!
-//! A model lives on one worker thread, which runs the tokens of all prompts in flight through each
+//! A language model lives on one worker thread, which runs the tokens of all prompts in flight through each
 //! matrix product together and reuses the work already done on a shared prefix.
 
 mod chat;
+mod encoder;
 mod engine;
 mod error;
 mod hub;
@@ -19,9 +20,10 @@ use std::sync::{Arc, mpsc};
 use tokio::sync::oneshot;
 
 use crate::chat::Chat;
+pub use crate::encoder::{Encoded, LocalEncoder};
 use crate::engine::Engine;
 pub use crate::error::LocalError;
-use crate::net::{Config, Network};
+use crate::net::{Config, EncoderConfig, Network};
 pub use crate::score::log_probabilities;
 use crate::sequence::Job;
 use crate::source::Source;
@@ -71,21 +73,11 @@ impl LocalModel {
     /// Loads a folder, or else a Hugging Face model by name, downloading it on first use.
     pub async fn load(name_or_folder: &str) -> Result<Self, LocalError> {
         let name = name_or_folder.to_owned();
-        let (ready, loaded) = oneshot::channel();
-        // A thread of its own, since the runtime's blocking pool would hold up shutdown until a download ended.
-        let worker = move || match open(&name) {
-            Ok((chat, network)) => {
-                let (jobs, inbox) = mpsc::channel();
-                let _ = ready.send(Ok(Self { chat: chat.clone(), jobs }));
-                Engine::new(network, chat).serve(&inbox);
-            }
-            Err(error) => drop(ready.send(Err(error))),
-        };
-        std::thread::Builder::new()
-            .name("local-model".into())
-            .spawn(worker)
-            .map_err(|_| LocalError::Stopped)?;
-        loaded.await.map_err(|_| LocalError::Stopped)?
+        let (chat, network) = on_a_thread(move || open(&name)).await?;
+        let (jobs, inbox) = mpsc::channel();
+        let model = Self { chat: chat.clone(), jobs };
+        spawn(move || Engine::new(network, chat).serve(&inbox))?;
+        Ok(model)
     }
 
     /// Writes the assistant's next turn. Dropping the future cancels the work.
@@ -120,7 +112,25 @@ pub fn check(name_or_folder: &str) -> Result<(), LocalError> {
 
 /// The models in the Hugging Face cache whose architecture is known.
 pub fn cached() -> Vec<String> {
-    Source::cached().filter_map(|(name, mut source)| Config::read(&mut source).ok().map(|_| name)).collect()
+    let is_known = |source: &mut Source| Config::read(source).is_ok() || EncoderConfig::read(source).is_ok();
+    Source::cached().filter_map(|(name, mut source)| is_known(&mut source).then_some(name)).collect()
+}
+
+/// Not on the runtime's blocking pool, which would hold up shutdown until a download ended.
+async fn on_a_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, LocalError> + Send + 'static,
+) -> Result<T, LocalError> {
+    let (done, result) = oneshot::channel();
+    spawn(move || drop(done.send(work())))?;
+    result.await.map_err(|_| LocalError::Stopped)?
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), LocalError> {
+    std::thread::Builder::new()
+        .name("local-model".into())
+        .spawn(work)
+        .map(drop)
+        .map_err(|_| LocalError::Stopped)
 }
 
 /// Reads the small files first, so that an unsupported model is refused before its weights download.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use tokenizers::{Tokenizer, TruncationParams};
 
 use crate::LocalError;
 use crate::hub::{Repository, Settings};
@@ -54,6 +55,22 @@ impl Source {
             };
             LocalError::NotFound { model: self.name.clone(), reason }
         })
+    }
+
+    /// It pads nothing, and gives only tokens below `vocab_size`.
+    pub fn tokenizer(
+        &mut self,
+        vocab_size: usize,
+        truncation: Option<TruncationParams>,
+    ) -> Result<Tokenizer, LocalError> {
+        let path = self.required("tokenizer.json")?;
+        let unreadable = |error| LocalError::bad_file(&path, error);
+        let mut tokenizer = Tokenizer::from_file(&path).map_err(unreadable)?;
+        tokenizer.with_padding(None).with_truncation(truncation).map_err(unreadable)?;
+        if tokenizer.get_vocab(true).values().any(|&id| id as usize >= vocab_size) {
+            return Err(LocalError::bad_file(&path, "it has more tokens than config.json's vocab_size"));
+        }
+        Ok(tokenizer)
     }
 
     pub fn unsupported(&self, reason: impl Into<String>) -> LocalError {

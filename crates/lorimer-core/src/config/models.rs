@@ -7,7 +7,7 @@ use super::Config;
 use crate::spend::Role;
 use crate::{InputError, nearest};
 
-/// The table of the model that programs get embeddings from.
+/// The table of the model that harnesses get embeddings from.
 pub const EMBEDDING: &str = "embedding";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -124,8 +124,9 @@ fn validate_one(config: &Config, name: &str, settings: &ModelSettings) -> Result
         return fail("model", &format!("is `{}`, which names no known provider", settings.model), remedy);
     };
     if name == EMBEDDING {
-        if !matches!(provider, Provider::OpenAi | Provider::Gemini) {
-            let remedy = "Write openai/NAME or gemini/NAME. For a server of your own, add `base_url`.";
+        if provider == Provider::Anthropic {
+            let remedy =
+                "Write openai/NAME, gemini/NAME or local/NAME. For a server of your own, add `base_url`.";
             return fail("model", "names a provider that gives no embeddings", remedy);
         }
         if settings.for_harness {

@@ -8,17 +8,21 @@ use serde_json::{Value, json};
 
 use super::inbound::positive;
 use super::{Protocol, count, list, set};
+use crate::Vector;
 
 pub(crate) struct Embedding {
     /// Each is a text, or a list of token numbers.
     inputs: Vec<Value>,
     dimensions: Option<u64>,
     packed: bool,
+    /// It is for Lorimer's own use, which needs no more than a [`Vector`] holds.
+    coarse: bool,
 }
 
 impl Embedding {
-    pub fn of(text: &str) -> Self {
-        Self { inputs: vec![text.into()], dimensions: None, packed: false }
+    pub fn coarse(texts: &[impl AsRef<str>]) -> Self {
+        let inputs = texts.iter().map(|text| text.as_ref().into()).collect();
+        Self { inputs, dimensions: None, packed: false, coarse: true }
     }
 
     pub fn parse(body: &Value) -> Result<Self, String> {
@@ -33,6 +37,7 @@ impl Embedding {
             inputs,
             dimensions: positive(body, "dimensions")?,
             packed: body["encoding_format"] == "base64",
+            coarse: false,
         })
     }
 
@@ -46,7 +51,20 @@ impl Embedding {
 
     /// Names the request for the record.
     pub fn digest(&self) -> Digest {
-        Digest::of([json!(["embeddings", self.inputs, self.dimensions]).to_string()])
+        let kind = if self.coarse { "coarse embeddings" } else { "embeddings" };
+        Digest::of([json!([kind, self.inputs, self.dimensions]).to_string()])
+    }
+
+    /// `None` if it asks for more than the model's own vectors of texts.
+    pub fn plain_texts(&self) -> Option<Vec<String>> {
+        let texts = self.inputs.iter().map(|input| input.as_str().map(str::to_owned));
+        self.dimensions.is_none().then(|| texts.collect())?
+    }
+
+    /// The vectors in the form that the record holds.
+    pub fn as_kept(&self, vectors: Value) -> Value {
+        let pack = |vector| Vector::pack(&list(vector).iter().filter_map(Value::as_f64).collect::<Vec<_>>());
+        if self.coarse { list(&vectors).iter().map(pack).collect() } else { vectors }
     }
 
     /// The error names what the protocol cannot express.

@@ -41,6 +41,9 @@ pub struct Outcome {
     pub tokens: u64,
     #[serde(default)]
     pub millis: u64,
+    /// The label that its examples pointed to, where they were found by meaning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retrieved: Option<String>,
 }
 
 /// One rollout of a run.

@@ -1,10 +1,10 @@
 //! The editor that needs no model: typed edits from the built-in processors, ordered by facts from the traces.
 
 use lorimer_core::InputError;
-use lorimer_core::config::GraderKind;
+use lorimer_core::config::{EMBEDDING, GraderKind};
 use lorimer_core::harness::{Harness, SYSTEM_FILE};
 use lorimer_runtime::processors::{self, Dimension, Entry};
-use lorimer_runtime::{Edit, ProcessorEntry, Runner, Spec};
+use lorimer_runtime::{Edit, Pool, ProcessorEntry, Runner, Spec};
 
 use crate::contest::{Claim, Contest, Draft, Status};
 use crate::view::facts::Facts;
@@ -182,11 +182,7 @@ impl Situation<'_> {
     fn trials(&self, entry: &Entry) -> Vec<ProcessorEntry> {
         let plain = ProcessorEntry::builtin(entry.name);
         match (entry.name, self.second_model().filter(|_| entry.needs.second_model)) {
-            ("nearest_examples", _) if self.labels().next().is_some() => {
-                let voted = [5, 3, 10, 1].map(|count| plain.clone().with("count", count).with("vote", true));
-                voted.into_iter().chain([plain.with("count", 5)]).collect()
-            }
-            ("nearest_examples", _) => [5, 3, 10, 1].map(|count| plain.clone().with("count", count)).into(),
+            ("nearest_examples", _) => self.ways_to_show_examples(&plain),
             ("extract_answer", _) => {
                 let kinds: &[&str] = match self.project.config.grader.kind {
                     GraderKind::Json => &["json"],
@@ -199,6 +195,27 @@ impl Situation<'_> {
             (_, Some(model)) => entry.trials.iter().map(|trial| trial.clone().with("model", model)).collect(),
             (_, None) => entry.trials.clone(),
         }
+    }
+
+    /// Each differs from the first in one setting.
+    fn ways_to_show_examples(&self, plain: &ProcessorEntry) -> Vec<ProcessorEntry> {
+        let (project, labelled) = (self.project, self.labels().next().is_some());
+        let can_embed = project.config.models.contains_key(EMBEDDING)
+            && project.sets().all(|set| project.pool(set).examples().len() <= Pool::MOST_EMBEDDED);
+        let present = self.spec.processors.iter().find(|old| old.builtin == plain.builtin);
+        let is_by_meaning =
+            |old: &ProcessorEntry| old.options.get("by").is_some_and(|by| by.as_str() == Some("meaning"));
+        let by_meaning = can_embed && present.is_none_or(is_by_meaning);
+        let way = |count: i64, vote: bool, by_meaning: bool| {
+            let entry = plain.clone().with("count", count);
+            let entry = if vote { entry.with("vote", true) } else { entry };
+            if by_meaning { entry.with("by", "meaning") } else { entry }
+        };
+        let mut ways = vec![way(5, labelled, by_meaning)];
+        ways.extend(can_embed.then(|| way(5, labelled, !by_meaning)));
+        ways.extend([3, 10, 1].map(|count| way(count, labelled, by_meaning)));
+        ways.extend(labelled.then(|| way(5, false, by_meaning)));
+        ways
     }
 
     /// How promising a processor is for the leader, and the fact that says so.

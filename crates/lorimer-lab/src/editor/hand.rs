@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lorimer_core::chat::Message;
-use lorimer_core::config::{Config, EditorKind, EditorSettings, ModelSettings, Provider};
+use lorimer_core::config::{Config, EMBEDDING, EditorKind, EditorSettings, ModelSettings, Provider};
 use lorimer_core::harness::Harness;
 use lorimer_core::rollout::Exit;
 use lorimer_core::spend::Role;
@@ -134,7 +134,16 @@ pub fn guide(project: &Project) -> String {
         let options = if options.is_empty() { String::new() } else { format!(" ({})", options.join(", ")) };
         format!("- `{}`{options}: {}\n", it.name, it.summary.replace('\n', " "))
     });
-    format!("{}\n{}", super::BUILTIN_GUIDE, catalog.collect::<String>())
+    let embeddings = match project.config.models.contains_key(EMBEDDING) {
+        true => {
+            "\nThis project has an embedding model. With `by = \"meaning\"`, `nearest_examples` uses it to find \
+             paraphrases too, where the default matches words. A program can call it at `/v1/embeddings`.\n"
+        }
+        false => {
+            "\nThis project has no embedding model, so leave out the option `by` of `nearest_examples`.\n"
+        }
+    };
+    format!("{}\n{}{embeddings}", super::BUILTIN_GUIDE, catalog.collect::<String>())
 }
 
 /// The limit on the agent editor's replies. Each call reserves that much, so a small cap lowers the default.

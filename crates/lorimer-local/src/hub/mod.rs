@@ -169,7 +169,8 @@ impl Repository {
             create_parent(&path)?;
             // A link may be left from a blob that was deleted.
             let _ = fs::remove_file(&path);
-            link(&blob, &remote.etag, &path)?;
+            let blobs = "../".repeat(1 + file.split('/').count()) + "blobs";
+            link(&blob, &Path::new(&blobs).join(&remote.etag), &path)?;
         }
         Ok(path)
     }
@@ -199,9 +200,10 @@ fn lock(path: &Path, label: &str) -> io::Result<File> {
     Ok(file)
 }
 
-fn link(blob: &Path, etag: &str, path: &Path) -> io::Result<()> {
+/// `way` leads from the link's folder to the blob.
+fn link(blob: &Path, way: &Path, path: &Path) -> io::Result<()> {
     #[cfg(unix)]
-    if std::os::unix::fs::symlink(Path::new("../../blobs").join(etag), path).is_ok() {
+    if std::os::unix::fs::symlink(way, path).is_ok() {
         return Ok(());
     }
     fs::hard_link(blob, path)

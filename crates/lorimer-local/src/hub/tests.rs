@@ -75,7 +75,7 @@ fn answer(host: &str, storage: &str, state: &Mutex<State>, request: &Request) ->
     state.requests.push([host, method, path].into_iter().chain(extras).collect::<Vec<_>>().join(" "));
     let commit = ("x-repo-commit", "c0ffee");
     match path[1..].split('/').collect::<Vec<_>>()[..] {
-        ["a", "b", "resolve", _, "config.json"] => ([commit, ("etag", "W/\"1234\"")], "{}").into_response(),
+        ["a", "b", "resolve", .., "config.json"] => ([commit, ("etag", "W/\"1234\"")], "{}").into_response(),
         ["a", "b", "resolve", _, "odd.json"] => ([commit, ("etag", "\"../odd\"")], "{}").into_response(),
         ["a", "b", "resolve", _, FILE] => {
             let location = format!("{storage}/hop");
@@ -201,4 +201,9 @@ fn the_most_specific_variable_places_the_cache() {
             |name: &str| variables[skip..].iter().find(|set| set.0 == name).map(|set| set.1.to_owned());
         assert_eq!(Settings::from_variables(variable, Some("/me".into())).cache, Some(expected.into()));
     }
+}
+
+#[test]
+fn a_file_in_a_subfolder_links_to_its_blob() {
+    assert_eq!(Hub::start().text("1_Pooling/config.json").unwrap(), "{}");
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::kernel::{Matrix, WIDTH, product};
+use super::kernel::{Floats, Matrix, Tile, product};
 use super::{Chunk, Config, History, ops};
 
 /// As many tokens as the kernel takes rows at once.
@@ -60,20 +60,32 @@ impl Task<'_> {
         });
         let end = self.position + self.tokens;
         let pages = self.history.layer(layer, config.kv_heads() * width, end);
-        let first = self.kv_head * width;
-
-        let mut scores = Matrix::zeros(rows, end.div_ceil(WIDTH));
-        for ((keys, _), scores) in pages.clone().zip(scores.strips.chunks_mut(rows)) {
-            product(&queries, keys[first..first + width].iter(), scores);
-        }
-        let scale = 1.0 / (config.head_size() as f32).sqrt();
-        for row in 0..rows {
-            ops::softmax(&mut scores, row, self.position + row % self.tokens + 1, scale);
-        }
-        let mut output = Matrix::zeros(rows, width);
-        for (strip, output) in output.strips.chunks_mut(rows).enumerate() {
-            product(&scores, pages.clone().map(|(_, values)| &values[first + strip]), output);
-        }
-        output
+        let visible = |row| self.position + row % self.tokens + 1;
+        blend(&queries, pages, self.kv_head * width, config.head_size(), visible)
     }
+}
+
+/// Weighs one head's values by how well their keys match each query. The head starts at the strip `first` of each
+/// page, and has `size` columns. A row sees as many positions as `visible` says.
+pub(super) fn blend<'a>(
+    queries: &Matrix,
+    pages: impl Iterator<Item = (&'a [Tile<Floats>], &'a [Tile<Floats>])> + Clone,
+    first: usize,
+    size: usize,
+    visible: impl Fn(usize) -> usize,
+) -> Matrix {
+    let (rows, width) = (queries.rows, queries.width());
+    let mut scores = Matrix::zeros(rows, pages.clone().count());
+    for ((keys, _), scores) in pages.clone().zip(scores.strips.chunks_mut(rows)) {
+        product(queries, keys[first..first + width].iter(), scores);
+    }
+    let scale = 1.0 / (size as f32).sqrt();
+    for row in 0..rows {
+        ops::softmax(&mut scores, row, visible(row), scale);
+    }
+    let mut output = Matrix::zeros(rows, width);
+    for (strip, output) in output.strips.chunks_mut(rows).enumerate() {
+        product(&scores, pages.clone().map(|(_, values)| &values[first + strip]), output);
+    }
+    output
 }

@@ -20,6 +20,10 @@ impl Axis {
         Self { runs: 1, run: size }
     }
 
+    pub fn runs(runs: usize, run: usize) -> Self {
+        Self { runs, run }
+    }
+
     /// Each half of a head is a run, so that the columns that rotate together line up. `size` is even.
     pub fn heads(count: usize, size: usize) -> Self {
         Self { runs: 2 * count, run: size / 2 }

@@ -67,7 +67,7 @@ impl Config {
     }
 
     fn check_sizes(&self) -> Result<(), String> {
-        for (name, size, unit) in [
+        [
             ("vocab_size", self.vocab_size, 1),
             ("hidden_size", self.hidden_size, 1),
             ("intermediate_size", self.intermediate_size, 1),
@@ -76,14 +76,19 @@ impl Config {
             ("num_attention_heads", self.num_attention_heads, self.kv_heads()),
             // Rotary embedding turns columns in pairs.
             ("head_dim", self.head_size(), 2),
-        ] {
-            if !(1..=MAX_SIZE).contains(&size) {
-                return Err(format!("its {name} is {size}, outside 1 to {MAX_SIZE}"));
-            }
-            if !size.is_multiple_of(unit) {
-                return Err(format!("its {name} is {size}, not a multiple of {unit}"));
-            }
-        }
+        ]
+        .into_iter()
+        .try_for_each(check_size)
+    }
+}
+
+/// The size that `name` gives must be a multiple of `unit`.
+pub(super) fn check_size((name, size, unit): (&str, usize, usize)) -> Result<(), String> {
+    if !(1..=MAX_SIZE).contains(&size) {
+        Err(format!("its {name} is {size}, outside 1 to {MAX_SIZE}"))
+    } else if !size.is_multiple_of(unit) {
+        Err(format!("its {name} is {size}, not a multiple of {unit}"))
+    } else {
         Ok(())
     }
 }

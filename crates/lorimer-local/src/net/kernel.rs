@@ -80,6 +80,14 @@ impl Matrix {
         self.strips.len() / self.rows
     }
 
+    /// The first `size` columns of a row.
+    pub fn row(&self, row: usize, size: usize) -> Vec<f32> {
+        let strips: Vec<_> = (0..self.width()).map(|strip| self.at(row, strip).0).collect();
+        let mut values = strips.into_flattened();
+        values.truncate(size);
+        values
+    }
+
     #[inline(always)]
     pub fn at(&self, row: usize, strip: usize) -> &Floats {
         &self.strips[strip * self.rows + row]

@@ -3,6 +3,7 @@
 mod attention;
 mod axis;
 mod config;
+mod encoder;
 mod history;
 mod kernel;
 mod linear;
@@ -15,6 +16,7 @@ use std::ops::Range;
 
 use self::axis::Axis;
 pub use self::config::Config;
+pub use self::encoder::{EncoderConfig, EncoderNetwork};
 pub use self::history::{History, common_prefix, distinct_bytes};
 use self::kernel::{Floats, Matrix};
 use self::linear::Linear;
@@ -113,13 +115,7 @@ impl Network {
         let last = Matrix::from_fn(rows.len(), state.width(), |row, strip| *state.at(rows[row], strip));
         let last = ops::normalise(&last, &self.norm, self.config.hidden_size, self.config.rms_norm_eps);
         let logits = self.head.as_ref().unwrap_or(&self.embeddings).apply(&last);
-        let row = |row| {
-            let strips: Vec<_> = (0..logits.width()).map(|strip| logits.at(row, strip).0).collect();
-            let mut values = strips.into_flattened();
-            values.truncate(self.config.vocab_size);
-            values
-        };
-        (0..rows.len()).map(row).collect()
+        (0..rows.len()).map(|row| logits.row(row, self.config.vocab_size)).collect()
     }
 }
 

@@ -86,6 +86,36 @@ pub fn normalise(input: &Matrix, weight: &[Floats], size: usize, epsilon: f32) -
     output
 }
 
+/// Takes each row's mean from its first `size` columns. The rest are padding, and stay 0.
+pub fn centre(matrix: &mut Matrix, size: usize) {
+    vectorised!({
+        for row in 0..matrix.rows {
+            let mut sum = Floats::default();
+            (0..matrix.width()).for_each(|strip| sum.update(matrix.at(row, strip), |a, b| a + b));
+            let mean = sum.reduce(|a, b| a + b) / size as f32;
+            for strip in 0..matrix.width() {
+                matrix.at_mut(row, strip).0.iter_mut().take(size - strip * WIDTH).for_each(|x| *x -= mean);
+            }
+        }
+    });
+}
+
+/// `x` times the chance that a standard normal lies below it, by formula 7.1.26 of Abramowitz and Stegun.
+pub fn gelu(matrix: &mut Matrix) {
+    vectorised!({
+        for strip in &mut matrix.strips {
+            for x in &mut strip.0 {
+                let z = x.abs() * std::f32::consts::FRAC_1_SQRT_2;
+                let t = 1.0 / (1.0 + 0.327_591_1 * z);
+                let series =
+                    0.254_829_6 + t * (-0.284_496_7 + t * (1.421_413_8 + t * (-1.453_152 + t * 1.061_405_4)));
+                let tail = 0.5 * t * series * exp(-z * z);
+                *x *= if *x < 0.0 { tail } else { 1.0 - tail };
+            }
+        }
+    });
+}
+
 /// SwiGLU: leaves `silu(gate) * up` in `gate`.
 pub fn swiglu(gate: &mut [Floats], up: &[Floats]) {
     vectorised!({

@@ -22,6 +22,7 @@ use lorimer_core::rollout::Exit;
 use lorimer_gateway::Session;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::context::fault_of;
 use self::hooks::{BeforeTool, Context, Fault, Processor};
 use self::host::Host;
 pub(crate) use self::rollout::Rollout;

@@ -1,5 +1,6 @@
 //! The labelled examples that a harness may learn from.
 
+mod meaning;
 mod vote;
 
 use std::collections::HashMap;
@@ -8,6 +9,7 @@ use std::sync::OnceLock;
 
 use lorimer_core::Digest;
 use lorimer_core::task::{Example, canonical_input};
+use lorimer_gateway::Vectors;
 
 use self::vote::{Rarity, VOTERS};
 
@@ -26,6 +28,7 @@ pub struct Pool {
     /// For each word, the examples that hold it, with its weight in each.
     postings: OnceLock<HashMap<String, Vec<(usize, f32)>>>,
     rarity: OnceLock<Rarity>,
+    vectors: Vectors,
     /// The examples as JSON lines, and the offset at which each line starts.
     jsonl: OnceLock<(String, Vec<usize>)>,
 }
@@ -56,13 +59,19 @@ impl Pool {
     /// Ties, such as examples that share no word with it, keep the pool's order.
     pub fn nearest(&self, input: &str, k: usize) -> Vec<&Example> {
         let postings = self.postings.get_or_init(|| index(&self.examples));
-        let mut ranked: Vec<(f32, usize)> = (0..self.examples.len()).map(|place| (0.0, place)).collect();
+        let mut scores = vec![0.0; self.examples.len()];
         let mut query = words(input);
         query.sort_unstable();
         query.dedup();
         for &(place, weight) in query.iter().filter_map(|word| postings.get(word)).flatten() {
-            ranked[place].0 += weight;
+            scores[place] += weight;
         }
+        self.best(scores, input, k).map(|place| &self.examples[place]).collect()
+    }
+
+    /// The places of the `k` highest scores, highest first, without the examples that ask the same as `input`.
+    fn best(&self, scores: Vec<f32>, input: &str, k: usize) -> impl Iterator<Item = usize> {
+        let mut ranked: Vec<(f32, usize)> = scores.into_iter().zip(0..).collect();
         for &place in self.twins(input).iter().rev() {
             ranked.swap_remove(place);
         }
@@ -72,13 +81,15 @@ impl Pool {
             ranked.truncate(k);
         }
         ranked.sort_unstable_by(order);
-        ranked.into_iter().map(|(_, place)| &self.examples[place]).collect()
+        ranked.into_iter().map(|(_, place)| place)
     }
 
     /// As [`Self::nearest`], but chosen by the neighbours' vote, with examples of the likeliest target first.
     pub fn likeliest(&self, input: &str, k: usize) -> Vec<&Example> {
         let rarity = self.rarity.get_or_init(|| Rarity::of(&self.examples));
-        rarity.elect(input, &self.nearest(input, VOTERS.max(k)), k)
+        let voters = self.nearest(input, VOTERS.max(k));
+        let vectors: Vec<_> = voters.iter().map(|voter| rarity.vector(&voter.input)).collect();
+        vote::elect(&rarity.vector(input), &voters, &vectors, |a, b| vote::dot(a, b), k)
     }
 
     /// Writes one `{"input", "target"}` a line, without the examples that ask the same question as `input`.

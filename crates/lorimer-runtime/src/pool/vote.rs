@@ -1,4 +1,5 @@
-//! Lets a task's neighbours vote on its target, by ridge regression over their words and parts of words.
+//! Lets a task's neighbours vote on its target, by ridge regression over their words and parts of words,
+//! or over their embeddings.
 //!
 //! The nearest text often shares a task's filler and not its point. Regression discounts what all the
 //! neighbours have in common, and so hears what tells their targets apart.
@@ -37,7 +38,7 @@ impl Rarity {
     }
 
     /// Of unit length, and in the order of its features.
-    fn vector(&self, text: &str) -> Vec<(u64, f64)> {
+    pub fn vector(&self, text: &str) -> Vec<(u64, f64)> {
         let weigh = |feature| {
             let holders = self.holders.get(&feature).copied().unwrap_or_default();
             (feature, 1.0 + ((self.counted + 1) as f64 / f64::from(holders + 1)).ln())
@@ -47,41 +48,46 @@ impl Rarity {
         vector.iter_mut().for_each(|(_, weight)| *weight /= length);
         vector
     }
+}
 
-    /// Shares `k` places among the voters' targets in proportion to their votes, so that a close runner-up is
-    /// seen too. The likeliest target's examples come first, and the nearest first among those.
-    pub fn elect<'a>(&self, input: &str, voters: &[&'a Example], k: usize) -> Vec<&'a Example> {
-        let task = self.vector(input);
-        let vectors: Vec<_> = voters.iter().map(|voter| self.vector(&voter.input)).collect();
-        let likeness: Vec<f64> = vectors.iter().map(|vector| dot(vector, &task)).collect();
-        let mut kernel = vec![vec![RIDGE; voters.len()]; voters.len()];
-        for (row, vector) in vectors.iter().enumerate() {
-            kernel[row][row] += dot(vector, vector);
-            for (column, other) in vectors[..row].iter().enumerate() {
-                kernel[row][column] = dot(vector, other);
-                kernel[column][row] = kernel[row][column];
-            }
+/// Shares `k` places among the voters' targets in proportion to their votes, so that a close runner-up is
+/// seen too. The likeliest target's examples come first, and the nearest first among those.
+/// `vectors` are the voters', and `cosine` compares two.
+pub(super) fn elect<'a, V>(
+    task: &V,
+    voters: &[&'a Example],
+    vectors: &[V],
+    cosine: impl Fn(&V, &V) -> f64,
+    k: usize,
+) -> Vec<&'a Example> {
+    let likeness: Vec<f64> = vectors.iter().map(|vector| cosine(vector, task)).collect();
+    let mut kernel = vec![vec![RIDGE; voters.len()]; voters.len()];
+    for (row, vector) in vectors.iter().enumerate() {
+        kernel[row][row] += cosine(vector, vector);
+        for (column, other) in vectors[..row].iter().enumerate() {
+            kernel[row][column] = cosine(vector, other);
+            kernel[column][row] = kernel[row][column];
         }
-        let mut votes: HashMap<&str, f64> = HashMap::new();
-        for (voter, weight) in voters.iter().zip(solve(kernel, likeness.clone())) {
-            *votes.entry(&voter.target).or_default() += weight;
-        }
-        let vote = |place: usize| votes[voters[place].target.as_str()].max(0.0);
-
-        let mut ranked: Vec<usize> = (0..voters.len()).collect();
-        ranked.sort_by(|&a, &b| vote(b).total_cmp(&vote(a)).then(likeness[b].total_cmp(&likeness[a])));
-        let mut seats: HashMap<&str, f64> = HashMap::new();
-        let claim = |(rank, &place): (usize, &usize)| {
-            let seat = seats.entry(&voters[place].target).or_default();
-            *seat += 1.0;
-            (vote(place) / *seat, rank)
-        };
-        let mut claims: Vec<(f64, usize)> = ranked.iter().enumerate().map(claim).collect();
-        claims.sort_by(|a, b| b.0.total_cmp(&a.0));
-        claims.truncate(k);
-        claims.sort_by_key(|&(_, rank)| rank);
-        claims.into_iter().map(|(_, rank)| voters[ranked[rank]]).collect()
     }
+    let mut votes: HashMap<&str, f64> = HashMap::new();
+    for (voter, weight) in voters.iter().zip(solve(kernel, likeness.clone())) {
+        *votes.entry(&voter.target).or_default() += weight;
+    }
+    let vote = |place: usize| votes[voters[place].target.as_str()].max(0.0);
+
+    let mut ranked: Vec<usize> = (0..voters.len()).collect();
+    ranked.sort_by(|&a, &b| vote(b).total_cmp(&vote(a)).then(likeness[b].total_cmp(&likeness[a])));
+    let mut seats: HashMap<&str, f64> = HashMap::new();
+    let claim = |(rank, &place): (usize, &usize)| {
+        let seat = seats.entry(&voters[place].target).or_default();
+        *seat += 1.0;
+        (vote(place) / *seat, rank)
+    };
+    let mut claims: Vec<(f64, usize)> = ranked.iter().enumerate().map(claim).collect();
+    claims.sort_by(|a, b| b.0.total_cmp(&a.0));
+    claims.truncate(k);
+    claims.sort_by_key(|&(_, rank)| rank);
+    claims.into_iter().map(|(_, rank)| voters[ranked[rank]]).collect()
 }
 
 /// Words, pairs of words, and runs of three and four letters, which match across endings and typing slips.
@@ -103,7 +109,7 @@ fn features(text: &str) -> Vec<u64> {
     features
 }
 
-fn dot(a: &[(u64, f64)], b: &[(u64, f64)]) -> f64 {
+pub(super) fn dot(a: &[(u64, f64)], b: &[(u64, f64)]) -> f64 {
     let (mut i, mut j, mut sum) = (0, 0, 0.0);
     while i < a.len() && j < b.len() {
         match a[i].0.cmp(&b[j].0) {

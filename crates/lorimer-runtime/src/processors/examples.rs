@@ -1,14 +1,20 @@
 //! Built-ins that show the model what the example pool holds.
 
 use async_trait::async_trait;
+use lorimer_core::config::EMBEDDING;
 use lorimer_core::task::Example;
+use lorimer_core::trace::Event;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Builtin, Dimension, Needs};
+use crate::Confine;
+use crate::agent::fault_of;
 use crate::hooks::*;
+use crate::spec::Flaw;
 
-/// Shows the pool's examples that are most like the task, by BM25, as earlier turns of the chat, with the
+/// Shows the pool's examples that are most like the task as earlier turns of the chat, with the
 /// nearest last. The task itself is never among them.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -19,11 +25,20 @@ pub(super) struct NearestExamples {
     /// Lets the 50 nearest vote on the answer, and shows each answer's examples in proportion to its votes, with
     /// the likeliest last. It suits labels.
     vote: bool,
+    /// How likeness is judged. `words` uses BM25. `meaning` also finds paraphrases, and needs `[models.embedding]`.
+    by: Likeness,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Likeness {
+    Words,
+    Meaning,
 }
 
 impl Default for NearestExamples {
     fn default() -> Self {
-        Self { count: 5, vote: false }
+        Self { count: 5, vote: false, by: Likeness::Words }
     }
 }
 
@@ -33,6 +48,15 @@ impl Builtin for NearestExamples {
     const ORDER: i64 = 20;
     const NEEDS: Needs = Needs::POOL;
     const TRIALS: &'static [&'static str] = &["count = 5", "count = 12"];
+
+    fn fits(&self, confine: &Confine) -> Result<(), Flaw> {
+        if self.by == Likeness::Words || confine.config().models.contains_key(EMBEDDING) {
+            return Ok(());
+        }
+        let remedy = "Use by = \"words\", or add [models.embedding] to lorimer.toml. With \
+                      model = \"local/sentence-transformers/all-MiniLM-L6-v2\" it needs no key.";
+        Err(Flaw::new("by", "`by = \"meaning\"` needs an embedding model, and none is declared", remedy))
+    }
 }
 
 #[async_trait]
@@ -42,8 +66,18 @@ impl Processor for NearestExamples {
             return Ok(Outcome::Pass);
         }
         let (pool, task) = (context.shared.pool, context.shared.task);
-        let examples =
-            if self.vote { pool.likeliest(task, self.count) } else { pool.nearest(task, self.count) };
+        let examples = match self.by {
+            Likeness::Words if self.vote => pool.likeliest(task, self.count),
+            Likeness::Words => pool.nearest(task, self.count),
+            Likeness::Meaning => {
+                let found = pool.by_meaning(&context.session, task, self.count, self.vote).await;
+                let found = found.map_err(fault_of)?;
+                if let Some(first) = found.first().filter(|_| !pool.labels().is_empty()) {
+                    context.note(Self::NAME, json!({ "label": first.target }));
+                }
+                found
+            }
+        };
         let template = context.slots().template.clone().unwrap_or_else(|| "{task}".to_owned());
         let pair = |it: &Example| {
             [Turn::User(template.replace("{task}", &it.input)), Turn::Assistant(it.target.clone())]
@@ -57,6 +91,14 @@ impl Processor for NearestExamples {
             ..StepChange::default()
         }))
     }
+}
+
+/// The label that examples found by meaning pointed to. It cannot be worked out again without a model.
+pub fn retrieved_label(trace: &[Event]) -> Option<&str> {
+    trace.iter().find_map(|event| match event {
+        Event::Note { name, value } if name == NearestExamples::NAME => value["label"].as_str(),
+        _ => None,
+    })
 }
 
 /// Adds the pool's labels to the system prompt. It does nothing when the targets are not labels.

@@ -21,6 +21,7 @@ mod reading;
 mod real_model;
 mod refining;
 mod repository;
+mod retrieving;
 mod rig;
 mod searching;
 mod setting_up;

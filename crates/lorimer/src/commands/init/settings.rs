@@ -71,6 +71,10 @@ impl Settings {
         if !local {
             self.text += "# usd = 5.0    # also caps the editor, which `rollouts` does not\n";
         }
+        if is_builtin {
+            self.text += "\n# [models.embedding]    # lets a harness find examples by meaning, and not only by their words\n\
+                          # model = \"local/sentence-transformers/all-MiniLM-L6-v2\"    # English; 90 MB; no key\n";
+        }
     }
 
     /// The editor and the budget for an agent CLI, once the model is written.

@@ -72,7 +72,7 @@ fn python() -> &'static Path {
 }
 
 /// Runs `trainer/tests` as a package, and returns what it prints.
-fn run_python(arguments: &[&str]) -> String {
+pub fn run_python(arguments: &[&str]) -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../trainer");
     let ran: Ran = Command::new(python())
         .env_remove("PYTHONDONTWRITEBYTECODE")

@@ -1,0 +1,100 @@
+//! Vectors of texts for Lorimer's own retrieval: small to keep, and paid for once.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use futures::future::join_all;
+use lorimer_core::trace::Tracer;
+use lorimer_core::{Digest, text};
+use tokio::sync::OnceCell;
+
+use crate::wire::Embedding;
+use crate::{CallError, Scope, Session};
+
+/// These two keep a request within every provider's limits.
+const MOST_CHARS: usize = 2_000;
+const MOST_IN_CALL: usize = 64;
+const CALLS_AT_ONCE: usize = 4;
+
+/// A direction, at a byte for each dimension. That moves a cosine by a few thousandths.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Vector {
+    parts: Vec<i8>,
+    length: f64,
+}
+
+/// Those of a list of texts that many rollouts share, fetched when the first asks.
+#[derive(Debug, Default)]
+pub struct Vectors(OnceCell<Vec<Vector>>);
+
+impl Vector {
+    pub fn cosine(&self, other: &Self) -> f64 {
+        dot(&self.parts, &other.parts) / (self.length * other.length)
+    }
+
+    pub(crate) fn pack(numbers: &[f64]) -> String {
+        let largest = numbers.iter().fold(f64::MIN_POSITIVE, |largest, number| number.abs().max(largest));
+        let byte = |number: &f64| ((number / largest * 127.0).round() as i8).cast_unsigned();
+        STANDARD.encode(numbers.iter().map(byte).collect::<Vec<_>>())
+    }
+
+    fn unpack(packed: &str) -> Option<Self> {
+        let parts: Vec<i8> = STANDARD.decode(packed).ok()?.into_iter().map(u8::cast_signed).collect();
+        Some(Self { length: dot(&parts, &parts).sqrt().max(1.0), parts })
+    }
+}
+
+fn dot(a: &[i8], b: &[i8]) -> f64 {
+    a.iter().zip(b).map(|(&a, &b)| i64::from(i16::from(a) * i16::from(b))).sum::<i64>() as f64
+}
+
+impl Session {
+    /// By `[models.embedding]`, as one of this session's own calls.
+    pub async fn vector(&self, text: &str) -> Result<Vector, CallError> {
+        Ok(self.vectors(&[text]).await?.remove(0))
+    }
+
+    /// Fills `kept` with a vector for each text, unless it is filled. The calls are capped, billed and recorded,
+    /// but they are no part of this session's tally or time: whoever came first would look dearer than it is.
+    pub async fn shared_vectors<'a, 't>(
+        &self,
+        kept: &'a Vectors,
+        texts: impl FnOnce() -> Vec<&'t str>,
+    ) -> Result<&'a [Vector], CallError> {
+        let fetch = async {
+            let (texts, everyone) = (texts(), Digest::of(["shared vectors"]));
+            let scope = Scope { role: self.role(), record: everyone, owner: everyone };
+            // Cut where the texts say, so that an added or a removed one changes only the calls beside it.
+            let ends_a_run =
+                |text: &&str| Digest::of([text]).to_u64().is_multiple_of(2 * MOST_IN_CALL as u64);
+            let call =
+                |texts| async move { self.gateway().session(scope, Tracer::default()).vectors(texts).await };
+            let calls: Vec<_> = texts
+                .split_inclusive(ends_a_run)
+                .flat_map(|run| run.chunks(MOST_IN_CALL))
+                .map(call)
+                .collect();
+            // Each ends before an error is returned, since one that is cut off would be billed as lost.
+            let mut vectors = Vec::new();
+            let mut calls = calls.into_iter().peekable();
+            while calls.peek().is_some() {
+                for some in join_all(calls.by_ref().take(CALLS_AT_ONCE)).await {
+                    vectors.extend(some?);
+                }
+            }
+            Ok(vectors)
+        };
+        let _wait = self.wait();
+        kept.0.get_or_try_init(|| fetch).await.map(Vec::as_slice)
+    }
+
+    async fn vectors(&self, texts: &[&str]) -> Result<Vec<Vector>, CallError> {
+        // Servers refuse an empty text.
+        let fit = |text: &&str| {
+            text::clip(if text.trim().is_empty() { "-" } else { text }, MOST_CHARS).into_owned()
+        };
+        let answer = self.embed(&Embedding::coarse(&texts.iter().map(fit).collect::<Vec<_>>())).await?;
+        let packed = answer.native.as_ref().and_then(|it| it.as_array()).filter(|it| it.len() == texts.len());
+        let vectors = packed.and_then(|all| all.iter().map(|it| Vector::unpack(it.as_str()?)).collect());
+        vectors.ok_or_else(|| CallError::Outage("the recorded embeddings are damaged".into()))
+    }
+}
