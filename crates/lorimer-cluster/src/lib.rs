@@ -68,6 +68,12 @@ async fn on_a_thread<T: Send + 'static>(
     runtime.spawn_blocking(|| runtime.block_on(work())).await.map_err(fault)?
 }
 
+/// Waits for `work` where nothing can be awaited. Tokio's own `block_on` will not do: inside [`on_a_thread`] the two
+/// share the thread's one wake-up, so a reply that came for the outer during this wait would never be read.
+fn blocking<T>(work: impl Future<Output = T>) -> T {
+    tokio::task::block_in_place(|| futures::executor::block_on(work))
+}
+
 fn fault(error: impl std::fmt::Display) -> LabError {
     LabError::Fault(format!("the cluster's code failed: {error}"))
 }
@@ -91,4 +97,27 @@ fn random() -> u64 {
 /// No lock here guards a change that a panic could leave half made.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_reply_that_arrives_during_a_blocking_wait_is_read() {
+        let rollout = on_a_thread(async || {
+            let (send, reply) = tokio::sync::oneshot::channel();
+            let write_in_the_ledger = async {
+                blocking(async {
+                    send.send("reply").unwrap();
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                });
+            };
+            Ok(futures::future::join(reply, write_in_the_ledger).await.0)
+        });
+        let read = tokio::time::timeout(Duration::from_secs(30), rollout).await.expect("it was never read");
+        assert_eq!(read.unwrap(), Ok("reply"));
+    }
 }

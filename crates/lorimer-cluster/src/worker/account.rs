@@ -10,14 +10,13 @@ use lorimer_core::spend::Role;
 use lorimer_gateway::{Ledger, LedgerError, Need, Purse, Recorded, Settlement, Stop};
 use lorimer_lab::{Halt, LabError};
 use serde_json::json;
-use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::Worker;
 use crate::journal::{Journal, Line};
-use crate::lock;
 use crate::parcel::{Ask, Parcel};
 use crate::roster::ROUND;
+use crate::{blocking, lock};
 
 pub struct Account {
     worker: Arc<Worker>,
@@ -67,14 +66,14 @@ impl Account {
         };
         tokio::task::block_in_place(|| {
             let mut next = lock(&self.next);
-            *next = next.clone().and_then(|number| Handle::current().block_on(write(number)));
+            *next = next.clone().and_then(|number| blocking(write(number)));
             next.clone().map(|next| next - 1)
         })
     }
 
     /// A failure ends the delivery, so that Temporal makes another.
     fn wait<T>(&self, request: impl Future<Output = Result<T, LabError>>) -> Result<T, LedgerError> {
-        let answer = tokio::task::block_in_place(|| Handle::current().block_on(request));
+        let answer = blocking(request);
         answer.inspect_err(|error| *lock(&self.next) = Err(error.clone())).map_err(failed)
     }
 

@@ -146,3 +146,17 @@ fn a_local_models_folder_and_each_version_of_its_weights_travel_to_the_worker() 
     assert!(report["training"]["chosen_step"].as_u64() > Some(0), "{report}");
     assert_eq!(json!(worker.drain()), report["spend"]["rollouts"]);
 }
+
+#[test]
+fn the_pool_that_one_worker_embedded_is_billed_and_serves_the_next() {
+    use crate::retrieving::{BY_MEANING, cents, embed, paraphrased, texts_sent};
+    let Some(cluster) = Cluster::start() else { return };
+    let (rig, embedder) = paraphrased(embed);
+    cluster.serve(rig.put("harness/harness.toml", BY_MEANING).set("[budget]\nusd = 500"));
+    for (line, bill) in [("eval --limit 4", 300 + 4), ("eval --limit 4 --split test", 4)] {
+        let _worker = cluster.worker("--no-containers");
+        let report = rig.ok(line);
+        assert_eq!((&report["score"], cents(&report["spend"]["usd"])), (&json!(1.0), bill));
+    }
+    assert_eq!(texts_sent(&embedder), 308);
+}
