@@ -86,6 +86,9 @@ impl Shipment {
     }
 }
 
+/// The one file of a model that lies in a subfolder: a sentence encoder's.
+const POOLING: &str = "1_Pooling/config.json";
+
 /// A local model's files, if it is a folder. Links are followed, since the hub's cache is made of them.
 pub async fn send_weights(
     store: &Store,
@@ -96,6 +99,7 @@ pub async fn send_weights(
     let Some(folder) = config.model_folder(name) else { return Ok(None) };
     let listed = fs::read_dir(&folder).map_err(|error| InputError::unreadable(&folder, &error))?.flatten();
     let mut entries: Vec<_> = listed.filter_map(|it| plain_file(it.file_name().into(), &it.path())).collect();
+    entries.extend(plain_file(POOLING.into(), &folder.join(POOLING)));
     entries.sort_by(|a, b| a.name.cmp(&b.name));
     folders::send(store, sent, entries).await.map(Some)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use lorimer_core::Digest;
 use lorimer_core::spend::{Role, Spend};
@@ -22,6 +23,22 @@ pub trait Ledger: Send + Sync {
     /// Lets another send what was claimed and got no answer.
     fn disclaim(&self, _key: Digest) -> Result<(), LedgerError> {
         Ok(())
+    }
+}
+
+/// The recorded reply, once whoever is sending the request has it. `None` when it falls to us to send.
+pub(crate) async fn wait_or_claim(
+    ledger: &dyn Ledger,
+    key: Digest,
+    patience: Duration,
+) -> Result<Option<Recorded>, LedgerError> {
+    let began = Instant::now();
+    loop {
+        let kept = ledger.lookup(key)?;
+        if kept.is_some() || ledger.claim(key)? || began.elapsed() > patience {
+            return Ok(kept);
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
     }
 }
 

@@ -57,6 +57,12 @@ impl Local {
         fs::read_to_string(Path::new(&self.source).join(WEIGHTS_HASH)).unwrap_or_default()
     }
 
+    /// Tells an encoder in a folder from the next that is put there, since their vectors cannot be compared.
+    pub fn encoder_identity(&self) -> String {
+        let weights = fs::read(Path::new(&self.source).join("model.safetensors"));
+        weights.map(|bytes| Digest::of([bytes]).to_string()).unwrap_or_default()
+    }
+
     pub async fn load(&self, embeds: bool) -> Result<(), &LocalError> {
         if embeds { self.encoder().await.map(drop) } else { self.model().await.map(drop) }
     }

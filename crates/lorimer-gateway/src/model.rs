@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use lorimer_core::chat::Usage;
-use lorimer_core::config::{Config, ModelSettings, Provider};
+use lorimer_core::config::{Config, EMBEDDING, ModelSettings, Provider};
 use lorimer_core::{Digest, InputError};
 use serde_json::json;
 
@@ -71,7 +71,7 @@ impl Model {
         let (backend, place, concurrency) = if provider == Provider::Local {
             let concurrency = settings.concurrency.or(Some(LOCAL_CONCURRENCY));
             let local = Local::new(config, name);
-            let place = local.identity();
+            let place = if table == EMBEDDING { local.encoder_identity() } else { local.identity() };
             (Backend::Local(Box::new(local)), place, concurrency)
         } else {
             let endpoint = Endpoint::new(config, table, settings, (provider, name), variables, secrets)?;

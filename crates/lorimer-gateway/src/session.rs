@@ -14,9 +14,14 @@ use serde_json::json;
 
 use crate::call::{Answer, Errand};
 use crate::gateway::{Route, StandIn};
+use crate::ledger::wait_or_claim;
+use crate::vectors::everyone;
 use crate::waiting::{Wait, Waiting};
 use crate::wire::{Embedding, Inbound};
 use crate::{CallError, Gateway, lock};
+
+/// How long a worker waits for a call that all need and another has begun. That one may have died.
+const SHARED_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
@@ -199,7 +204,11 @@ impl Session {
         let request = Request::default();
         let (answer, spend, replayed) =
             self.fetch(route, embedding.digest(), &request, None, Some(embedding)).await?;
-        self.count(embedding.chars(), spend, replayed);
+        match embedding.coarse {
+            // A look-up has a price, but it is no step of the agent's and adds nothing to its context.
+            true => self.count(0, Spend { calls: 0, ..spend }, replayed),
+            false => self.count(embedding.chars(), spend, replayed),
+        }
         let usd = (spend.unpriced_calls == 0).then_some(spend.usd);
         let value = json!({"model": answer.model, "inputs": embedding.count(), "tokens": spend.input_tokens, "usd": usd});
         self.0.tracer.record(Event::Note { name: EMBEDDING.to_owned(), value });
@@ -241,7 +250,12 @@ impl Session {
         errand: &Errand<'_>,
         route: &Route,
     ) -> Result<(Answer, Spend, bool), CallError> {
-        if let Some(recorded) = errand.gateway.budget.ledger().lookup(errand.key)? {
+        let (ledger, is_shared) = (errand.gateway.budget.ledger(), errand.scope.owner == everyone());
+        let recorded = match is_shared {
+            true => wait_or_claim(ledger, errand.key, SHARED_PATIENCE).await?,
+            false => ledger.lookup(errand.key)?,
+        };
+        if let Some(recorded) = recorded {
             if let Some(answer) = Answer::decode(&recorded.body) {
                 return Ok((answer, recorded.spend, recorded.owner != errand.scope.owner));
             }
@@ -251,7 +265,11 @@ impl Session {
         }
         let wait = self.0.family.waiting.begin();
         // Boxed, so that the futures of all who await a call stay small.
-        let (answer, spend) = Box::pin(errand.run(&route.first, &route.fallbacks)).await?;
+        let sent = Box::pin(errand.run(&route.first, &route.fallbacks)).await;
+        if is_shared && sent.is_err() {
+            ledger.disclaim(errand.key)?;
+        }
+        let (answer, spend) = sent?;
         wait.answered(Duration::from_millis(answer.millis));
         Ok((answer, spend, false))
     }
@@ -262,7 +280,7 @@ impl Session {
             tally.spend += spend;
             tally.prompt_chars += chars;
             if replayed {
-                tally.replayed_calls += 1;
+                tally.replayed_calls += spend.calls;
                 tally.saved += spend;
             }
         }

@@ -10,10 +10,15 @@ use tokio::sync::OnceCell;
 use crate::wire::Embedding;
 use crate::{CallError, Scope, Session};
 
-/// These two keep a request within every provider's limits.
+/// These two keep a request within the usual limits of providers and of embedding servers.
 const MOST_CHARS: usize = 2_000;
-const MOST_IN_CALL: usize = 64;
+const MOST_IN_CALL: usize = 32;
 const CALLS_AT_ONCE: usize = 4;
+
+/// Whose the calls for shared vectors are, in the record.
+pub(crate) fn everyone() -> Digest {
+    Digest::of(["shared vectors"])
+}
 
 /// A direction, at a byte for each dimension. That moves a cosine by a few thousandths.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,8 +52,19 @@ fn dot(a: &[i8], b: &[i8]) -> f64 {
     a.iter().zip(b).map(|(&a, &b)| i64::from(i16::from(a) * i16::from(b))).sum::<i64>() as f64
 }
 
+/// One text that the server will not take would otherwise make every answer a wrong one.
+fn no_fault_of_the_harness(error: CallError) -> CallError {
+    match error {
+        CallError::Rejected { message, .. } => CallError::Outage(format!(
+            "[models.embedding] refused the examples: {message}. It must take {MOST_IN_CALL} texts of {MOST_CHARS} \
+             characters at once"
+        )),
+        other => other,
+    }
+}
+
 impl Session {
-    /// By `[models.embedding]`, as one of this session's own calls.
+    /// By `[models.embedding]`. What it costs is this session's.
     pub async fn vector(&self, text: &str) -> Result<Vector, CallError> {
         Ok(self.vectors(&[text]).await?.remove(0))
     }
@@ -61,8 +77,8 @@ impl Session {
         texts: impl FnOnce() -> Vec<&'t str>,
     ) -> Result<&'a [Vector], CallError> {
         let fetch = async {
-            let (texts, everyone) = (texts(), Digest::of(["shared vectors"]));
-            let scope = Scope { role: self.role(), record: everyone, owner: everyone };
+            let texts = texts();
+            let scope = Scope { role: self.role(), record: everyone(), owner: everyone() };
             // Cut where the texts say, so that an added or a removed one changes only the calls beside it.
             let ends_a_run =
                 |text: &&str| Digest::of([text]).to_u64().is_multiple_of(2 * MOST_IN_CALL as u64);
@@ -78,7 +94,7 @@ impl Session {
             let mut calls = calls.into_iter().peekable();
             while calls.peek().is_some() {
                 for some in join_all(calls.by_ref().take(CALLS_AT_ONCE)).await {
-                    vectors.extend(some?);
+                    vectors.extend(some.map_err(no_fault_of_the_harness)?);
                 }
             }
             Ok(vectors)

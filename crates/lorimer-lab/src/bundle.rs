@@ -66,8 +66,11 @@ impl Solver {
         tables.retain(|name, _| TABLES.contains(&name));
         if let Some(models) = tables.get_mut("models").and_then(toml::Value::as_table_mut) {
             let all = &project.config.models;
+            // Left out where it cannot be called, since a declared model needs its key.
+            let embeds = self.prepared.embeds() || self.prepared.runs_code();
             let direct = |name: &str| {
-                ["main", config::EMBEDDING].contains(&name)
+                name == "main"
+                    || (embeds && name == config::EMBEDDING)
                     || all.get(name).is_some_and(|model| model.for_harness)
             };
             models.retain(|name, _| {

@@ -13,10 +13,12 @@ use lorimer_core::task::{Example, Task, Visible};
 use lorimer_core::{Digest, InputError};
 use lorimer_gateway::{Gateway, Session};
 
+use crate::agent::fault_of;
 use crate::agent::{Agent, Approver, Ended, Setting};
 use crate::clis::{self, Installed};
 use crate::command::{OwnTools, Program, at_command};
 use crate::graders::Grader;
+use crate::hooks::Fault;
 use crate::load_check::compile_python;
 use crate::memory::{self, Teacher};
 use crate::site::{self, trial::no_tests};
@@ -135,6 +137,14 @@ impl Prepared {
             Engine::Command(program) => program.reads_examples || self.learns(),
             Engine::Cli(_) => false,
             Engine::Variants(variants) => variants.members.iter().any(|member| member.uses_pool()),
+        }
+    }
+
+    /// Whether it finds examples by meaning.
+    pub fn embeds(&self) -> bool {
+        match &self.engine {
+            Engine::Variants(variants) => variants.members.iter().any(|member| member.embeds()),
+            _ => self.spec.processors.iter().any(crate::processors::embeds),
         }
     }
 
@@ -359,6 +369,13 @@ impl Runtime {
             Engine::Variants(variants) => variants.route(job.task),
             _ => prepared,
         };
+        // Before the clock starts, and before any call: on a worker, a rollout that waited for the pool while it held
+        // part of the cap could starve the one that is embedding it. The processor reports the harness's own faults.
+        if prepared.embeds()
+            && let Err(Fault::Run(error)) = Box::pin(job.pool.embed(session)).await.map_err(fault_of)
+        {
+            return Err(error);
+        }
         let start = Instant::now();
         // Boxed, so that the thousand plain rollouts that may be in flight do not each hold room for this.
         let (workspace, confine) = Box::pin(self.confine.enter(job.task, None, job.offline)).await?;

@@ -124,9 +124,11 @@ impl Gateway {
         self.0.outside.holds_writes.store(true, Relaxed);
     }
 
-    /// The owners under which the ledger keeps services' replies.
+    /// The owners under which the ledger keeps what every rollout shares: services' replies, and the pool's vectors.
     pub fn recordings(&self) -> Vec<Digest> {
-        self.0.outside.services.values().map(|service| service.recording).collect()
+        let vectors =
+            self.0.routes.contains_key(lorimer_core::config::EMBEDDING).then(crate::vectors::everyone);
+        self.0.outside.services.values().map(|service| service.recording).chain(vectors).collect()
     }
 
     /// A hash of the hosts and services that are open, if any is.

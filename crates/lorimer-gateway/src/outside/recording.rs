@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::http::header::ACCEPT;
 use axum::http::{HeaderValue, StatusCode};
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::upstream::{Answered, Asked, Service};
 use super::{Fate, Visitor};
+use crate::ledger::wait_or_claim;
 use crate::{LedgerError, Recorded, Settlement, lock};
 
 /// A worker that has not recorded a reply by then is taken to be gone.
@@ -80,14 +81,7 @@ pub(super) async fn recall_or_send(
     let ledger = visitor.session.gateway().0.budget.ledger();
     let unrecorded =
         |error: LedgerError| format!("a call to the service `{}` was not recorded: {error}", service.name);
-    let began = Instant::now();
-    let kept = loop {
-        let kept = ledger.lookup(key).map_err(unrecorded)?;
-        if kept.is_some() || ledger.claim(key).map_err(unrecorded)? || began.elapsed() > LONGEST_CLAIM {
-            break kept;
-        }
-        tokio::time::sleep(Duration::from_millis(200)).await;
-    };
+    let kept = wait_or_claim(ledger, key, LONGEST_CLAIM).await.map_err(unrecorded)?;
     let answer = match kept.and_then(|it| decode(&it.body)) {
         Some(answered) => (answered, Fate::Replayed),
         None => {

@@ -16,7 +16,7 @@ pub(crate) struct Embedding {
     dimensions: Option<u64>,
     packed: bool,
     /// It is for Lorimer's own use, which needs no more than a [`Vector`] holds.
-    coarse: bool,
+    pub coarse: bool,
 }
 
 impl Embedding {

@@ -203,9 +203,7 @@ impl Situation<'_> {
         let can_embed = project.config.models.contains_key(EMBEDDING)
             && project.sets().all(|set| project.pool(set).examples().len() <= Pool::MOST_EMBEDDED);
         let present = self.spec.processors.iter().find(|old| old.builtin == plain.builtin);
-        let is_by_meaning =
-            |old: &ProcessorEntry| old.options.get("by").is_some_and(|by| by.as_str() == Some("meaning"));
-        let by_meaning = can_embed && present.is_none_or(is_by_meaning);
+        let by_meaning = can_embed && present.is_none_or(processors::embeds);
         let way = |count: i64, vote: bool, by_meaning: bool| {
             let entry = plain.clone().with("count", count);
             let entry = if vote { entry.with("vote", true) } else { entry };

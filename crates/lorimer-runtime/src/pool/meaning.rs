@@ -1,7 +1,7 @@
 //! Finds examples by what they mean, with `[models.embedding]`.
 
 use lorimer_core::task::Example;
-use lorimer_gateway::{CallError, Session};
+use lorimer_gateway::{CallError, Session, Vector};
 
 use super::Pool;
 use super::vote::{VOTERS, elect};
@@ -9,6 +9,21 @@ use super::vote::{VOTERS, elect};
 impl Pool {
     /// Each task is compared with every example, and all of their vectors are held in memory.
     pub const MOST_EMBEDDED: usize = 100_000;
+
+    /// A vector for each example. Only the first to ask waits for them.
+    pub(crate) async fn embed(&self, session: &Session) -> Result<&[Vector], CallError> {
+        if self.examples.len() > Self::MOST_EMBEDDED {
+            let message = format!(
+                "the pool has {} examples, and `by = \"meaning\"` takes at most {}. Use fewer, or `by = \"words\"`.",
+                self.examples.len(),
+                Self::MOST_EMBEDDED
+            );
+            return Err(CallError::Rejected { context_overflow: false, message });
+        }
+        session
+            .shared_vectors(&self.vectors, || self.examples.iter().map(|it| it.input.as_str()).collect())
+            .await
+    }
 
     /// As [`Self::nearest`], or with `vote` as [`Self::likeliest`], by the cosine of embeddings.
     pub(crate) async fn by_meaning(
@@ -18,19 +33,11 @@ impl Pool {
         k: usize,
         vote: bool,
     ) -> Result<Vec<&Example>, CallError> {
-        let size = self.examples.len();
-        if size == 0 {
+        let all = self.embed(session).await?;
+        if all.is_empty() {
             return Ok(Vec::new());
-        } else if size > Self::MOST_EMBEDDED {
-            let message = format!(
-                "the pool has {size} examples, and `by = \"meaning\"` takes at most {}. Use fewer, or `by = \"words\"`.",
-                Self::MOST_EMBEDDED
-            );
-            return Err(CallError::Rejected { context_overflow: false, message });
         }
-        let inputs = || self.examples.iter().map(|example| example.input.as_str()).collect();
-        let (all, task) =
-            (session.shared_vectors(&self.vectors, inputs).await?, session.vector(input).await?);
+        let task = session.vector(input).await?;
         let scores = all.iter().map(|vector| vector.cosine(&task) as f32).collect();
         let nearest = self.best(scores, input, if vote { VOTERS.max(k) } else { k });
         let (examples, vectors): (Vec<_>, Vec<_>) = nearest.map(|at| (&self.examples[at], &all[at])).unzip();

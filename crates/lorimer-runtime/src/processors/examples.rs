@@ -12,7 +12,7 @@ use super::{Builtin, Dimension, Needs};
 use crate::Confine;
 use crate::agent::fault_of;
 use crate::hooks::*;
-use crate::spec::Flaw;
+use crate::spec::{Flaw, ProcessorEntry};
 
 /// Shows the pool's examples that are most like the task as earlier turns of the chat, with the
 /// nearest last. The task itself is never among them.
@@ -91,6 +91,12 @@ impl Processor for NearestExamples {
             ..StepChange::default()
         }))
     }
+}
+
+/// Whether it finds examples by meaning.
+pub fn embeds(entry: &ProcessorEntry) -> bool {
+    entry.builtin.as_deref() == Some(NearestExamples::NAME)
+        && entry.options.get("by").is_some_and(|by| by.as_str() == Some("meaning"))
 }
 
 /// The label that examples found by meaning pointed to. It cannot be worked out again without a model.

@@ -23,7 +23,7 @@ use lorimer_core::nearest;
 pub(crate) use self::access::Sandbox;
 pub(crate) use self::catalog::schemas;
 pub use self::catalog::{Dimension, Entry, Needs, OptionDoc, catalog, reference};
-pub use self::examples::retrieved_label;
+pub use self::examples::{embeds, retrieved_label};
 use self::options::{Builtin, Registered, register};
 pub(crate) use self::script::Script;
 use crate::Confine;

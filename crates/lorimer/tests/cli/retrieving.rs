@@ -1,5 +1,6 @@
 //! Examples found by meaning: with a scripted embedding model, and with a real one.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -63,6 +64,8 @@ fn the_catalog_finds_examples_by_meaning_and_the_report_credits_retrieval() {
     assert!(report["diff"].as_str().unwrap().contains("by = \"meaning\""), "{report}");
     assert_eq!(cents(&report["spend"]["usd"]), texts_sent(&embedder));
 
+    rig.ok("export bundle before");
+    assert!(!rig.get("before/lorimer.toml").contains("embedding"));
     rig.ok("apply");
     rig.ok("export bundle out");
     assert_eq!(rig.ok("-C out run 5000")["output"], "login");
@@ -74,22 +77,28 @@ fn the_pool_is_paid_for_once_and_by_no_one_rollout() {
     let report = rig.put("harness/harness.toml", BY_MEANING).ok("eval");
     assert_eq!((cents(&report["spend"]["usd"]), texts_sent(&embedder)), (300 + 24, 300 + 24));
     let results = rig.ok("show --results");
-    assert!(results["results"].as_array().unwrap().iter().all(|it| cents(&it["usd"]) == 1), "{results}");
+    assert!(
+        results["results"].as_array().unwrap().iter().all(|it| cents(&it["usd"]) == 1 && it["calls"] == 1),
+        "{results}"
+    );
 
     assert_eq!(cents(&rig.ok("eval --split test")["spend"]["usd"]), 30);
     // A new first row shifts all the others, and most are still not sent again.
     rig.put("pool.csv", table(999..1300));
     let again = cents(&rig.ok("eval")["spend"]["usd"]);
-    assert!((1..200).contains(&again), "{again}");
+    assert!((1..150).contains(&again), "{again}");
 }
 
 #[test]
-fn the_cap_and_an_outage_stop_it_and_no_text_is_paid_for_twice() {
+fn the_cap_and_a_refusal_of_the_pool_stop_it_and_no_text_is_paid_for_twice() {
     let is_down = Arc::new(AtomicBool::new(true));
     let switch = is_down.clone();
     let (rig, embedder) =
-        paraphrased(move |seen| if switch.load(SeqCst) { Act::status(503, "down") } else { embed(seen) });
-    let report = rig.put("harness/harness.toml", BY_MEANING).run("eval").exits(3).json();
+        paraphrased(
+            move |seen| if switch.load(SeqCst) { Act::status(413, "too large") } else { embed(seen) },
+        );
+    let report =
+        rig.put("harness/harness.toml", BY_MEANING).run("eval").exits(3).tells("refused the examples").json();
     assert_eq!((pick(&report, "passed failed"), rig.server.received()), (json!([0, 0]), 0));
 
     is_down.store(false, SeqCst);
@@ -123,14 +132,19 @@ fn a_real_encoder_matches_paraphrases_that_share_no_word_with_their_examples() {
     rig.run("eval").exits(3).tells("its architecture is llama, and embeddings need bert");
 }
 
+/// Saves one in `folder`. Returns PyTorch's vectors of `texts`: by the real encoder, and by that one.
+pub fn tiny_encoder(folder: &Path, texts: &[&str]) -> Vec<Vec<Vec<f32>>> {
+    let arguments = [&["-m", "tests.encoders", ENCODER, folder.to_str().unwrap()], texts].concat();
+    serde_json::from_str(&crate::turbo::run_python(&arguments)).unwrap()
+}
+
 #[tokio::test]
 async fn rust_and_pytorch_agree_on_embeddings() {
     let long = "Why was I charged twice for the same coffee? ".repeat(40);
     let texts = ["Where is my card?", "", "Café crème, 退款申请 🙂", &long];
     let folder = tempfile::tempdir().unwrap();
-    let models = [ENCODER, folder.path().to_str().unwrap()];
-    let printed = crate::turbo::run_python(&[&["-m", "tests.encoders"], &models[..], &texts].concat());
-    let expected: Vec<Vec<Vec<f32>>> = serde_json::from_str(&printed).unwrap();
+    let (models, expected) =
+        ([ENCODER, folder.path().to_str().unwrap()], tiny_encoder(folder.path(), &texts));
     for (model, expected) in models.into_iter().zip(expected) {
         let encoder = LocalEncoder::load(model).await.unwrap();
         let vectors = encoder.encode(texts.map(String::from).into()).await.unwrap().vectors;

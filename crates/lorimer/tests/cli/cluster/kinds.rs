@@ -5,6 +5,7 @@ use crate::clis::{self, Cli};
 use crate::folders::containers::{ON_IMAGE, Podman};
 use crate::folders::{self, TEST, obedient};
 use crate::own_agent::world::{Site, TOKEN, ok, puppet};
+use crate::retrieving::{BY_MEANING, cents, embed, paraphrased, texts_sent, tiny_encoder};
 
 #[test]
 fn a_grader_and_its_files_reach_the_worker_and_no_agent_there_can_read_them() {
@@ -148,15 +149,25 @@ fn a_local_models_folder_and_each_version_of_its_weights_travel_to_the_worker() 
 }
 
 #[test]
-fn the_pool_that_one_worker_embedded_is_billed_and_serves_the_next() {
-    use crate::retrieving::{BY_MEANING, cents, embed, paraphrased, texts_sent};
+fn a_pool_is_embedded_once_whichever_machines_need_it_and_an_encoders_folder_travels() {
     let Some(cluster) = Cluster::start() else { return };
-    let (rig, embedder) = paraphrased(embed);
+    let (rig, embedder) = paraphrased(|seen| embed(seen).after(Duration::from_millis(500)));
     cluster.serve(rig.put("harness/harness.toml", BY_MEANING).set("[budget]\nusd = 500"));
-    for (line, bill) in [("eval --limit 4", 300 + 4), ("eval --limit 4 --split test", 4)] {
-        let _worker = cluster.worker("--no-containers");
-        let report = rig.ok(line);
-        assert_eq!((&report["score"], cents(&report["spend"]["usd"])), (&json!(1.0), bill));
-    }
-    assert_eq!(texts_sent(&embedder), 308);
+    let _workers = [(); 2].map(|()| cluster.worker("--jobs 2 --no-containers"));
+    let report = rig.ok("eval --limit 8");
+    assert_eq!(report["score"], 1.0);
+    assert_eq!((cents(&report["spend"]["usd"]), texts_sent(&embedder)), (300 + 8, 300 + 8));
+
+    let (rig, embedder) = paraphrased(embed);
+    rig.put("harness/harness.toml", BY_MEANING).ok("eval --limit 1");
+    cluster.serve(&rig);
+    rig.ok("eval --limit 2 --split test");
+    assert_eq!(texts_sent(&embedder), 300 + 1 + 2);
+
+    let rig = Rig::new(4, 0, model);
+    tiny_encoder(&rig.path("encoder"), &[]);
+    rig.put("harness/harness.toml", BY_MEANING).set("[models.embedding]\nmodel = 'local/encoder'");
+    cluster.serve(rig.replace("lorimer.toml", "test = 'test.jsonl'", ""));
+    assert_eq!(rig.ok("eval")["errored"], 0);
+    assert!(rig.server.seen().iter().all(|seen| seen.messages.len() > 1));
 }

@@ -9,7 +9,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lorimer_testkit::Act;
 use serde_json::{Value, json};
@@ -69,10 +69,14 @@ fn is_listening(port: u16) -> bool {
 }
 
 fn happens(mut is_so: impl FnMut() -> bool) -> bool {
-    (0..2400).any(|_| {
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(180) {
         std::thread::sleep(Duration::from_millis(50));
-        is_so()
-    })
+        if is_so() {
+            return true;
+        }
+    }
+    false
 }
 
 #[track_caller]

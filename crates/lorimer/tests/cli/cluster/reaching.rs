@@ -48,10 +48,11 @@ fn start_s3(folder: &Path, port: u16) -> Running {
         let mut curl = Command::new("curl");
         curl.args(signed.split(' ')).args(["--data", content, &url]).output().unwrap().status.success()
     };
-    let running = Running::server(weed.envs(aws(port)), || put("bucket", ""));
-    // For its first 15 seconds or so, a write with any content stalls.
-    until("the bucket took a write", || put("bucket/ready", "yes"));
-    running
+    // For its first 15 seconds or so it makes a bucket, but a write with any content stalls.
+    Running::server(weed.envs(aws(port)), || {
+        put("bucket", "");
+        put("bucket/ready", "yes")
+    })
 }
 
 fn aws(port: u16) -> [(&'static str, String); 3] {
