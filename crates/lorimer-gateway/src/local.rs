@@ -59,8 +59,7 @@ impl Local {
 
     /// Tells an encoder in a folder from the next that is put there, since their vectors cannot be compared.
     pub fn encoder_identity(&self) -> String {
-        let weights = fs::read(Path::new(&self.source).join("model.safetensors"));
-        weights.map(|bytes| Digest::of([bytes]).to_string()).unwrap_or_default()
+        LocalEncoder::identity(Path::new(&self.source)).map(|it| it.to_string()).unwrap_or_default()
     }
 
     pub async fn load(&self, embeds: bool) -> Result<(), &LocalError> {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use tokenizers::Tokenizer;
 
 use crate::net::Config;
-use crate::source::{Source, read_json};
+use crate::source::{Source, read_json, read_text};
 use crate::{LocalError, Turn};
 
 pub(crate) struct Chat {
@@ -131,7 +131,7 @@ fn template(source: &mut Source, settings: &Value) -> Result<String, LocalError>
         return Ok(text.to_owned());
     }
     match source.optional("chat_template.jinja")? {
-        Some(path) => std::fs::read_to_string(&path).map_err(|error| LocalError::bad_file(&path, error)),
+        Some(path) => read_text(&path),
         None => Err(source.unsupported("it has no chat template (its instruction-tuned version should)")),
     }
 }

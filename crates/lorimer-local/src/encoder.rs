@@ -1,7 +1,10 @@
 //! A sentence encoder, as the sentence-transformers library saves one: from texts to vectors.
 
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
+use lorimer_core::Digest;
 use rayon::prelude::*;
 use serde_json::Value;
 use tokenizers::{Tokenizer, TruncationParams};
@@ -14,6 +17,7 @@ use crate::{LocalError, on_a_thread};
 const TEXTS_AT_ONCE: usize = 8;
 /// No token is longer, so the rest of a huge text need not be read.
 const CHARS_IN_TOKEN: usize = 100;
+const POOLING: &str = "1_Pooling/config.json";
 
 /// A loaded encoder. Clones share it.
 #[derive(Clone)]
@@ -44,6 +48,15 @@ impl LocalEncoder {
     pub async fn load(name_or_folder: &str) -> Result<Self, LocalError> {
         let name = name_or_folder.to_owned();
         on_a_thread(move || Parts::read(&mut Source::find(&name)?)).await.map(|parts| Self(Arc::new(parts)))
+    }
+
+    /// A hash of the weights and settings in `folder`, since a change to either changes the vectors.
+    pub fn identity(folder: &Path) -> Option<Digest> {
+        let mut files: Vec<_> = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()).collect();
+        files.retain(|path| path.extension().is_some_and(|it| it == "safetensors" || it == "json"));
+        files.sort();
+        files.push(folder.join(POOLING));
+        Some(Digest::of(files.iter().filter_map(|path| fs::read(path).ok())))
     }
 
     /// A text is cut to the model's limit. Its vector does not depend on the texts beside it.
@@ -109,7 +122,7 @@ impl Pooling {
                 return Err(source.unsupported(format!("it has a {kind} module")));
             }
         }
-        let settings: Value = read_json(&source.required("1_Pooling/config.json")?)?;
+        let settings: Value = read_json(&source.required(POOLING)?)?;
         // Older files have a switch for each way, and newer ones name it.
         let switched = settings.as_object().into_iter().flatten().filter(|(_, is_on)| **is_on == true);
         let switched = switched.filter_map(|(key, _)| key.strip_prefix("pooling_mode_"));

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use lorimer_core::text;
 use serde::de::DeserializeOwned;
 use tokenizers::{Tokenizer, TruncationParams};
 
@@ -65,7 +66,7 @@ impl Source {
     ) -> Result<Tokenizer, LocalError> {
         let path = self.required("tokenizer.json")?;
         let unreadable = |error| LocalError::bad_file(&path, error);
-        let mut tokenizer = Tokenizer::from_file(&path).map_err(unreadable)?;
+        let mut tokenizer = Tokenizer::from_bytes(read_text(&path)?).map_err(unreadable)?;
         tokenizer.with_padding(None).with_truncation(truncation).map_err(unreadable)?;
         if tokenizer.get_vocab(true).values().any(|&id| id as usize >= vocab_size) {
             return Err(LocalError::bad_file(&path, "it has more tokens than config.json's vocab_size"));
@@ -78,7 +79,11 @@ impl Source {
     }
 }
 
+/// People edit a model's settings and its template by hand.
+pub(crate) fn read_text(path: &Path) -> Result<String, LocalError> {
+    std::fs::read(path).map(|bytes| text::decode(&bytes)).map_err(|error| LocalError::bad_file(path, error))
+}
+
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, LocalError> {
-    let bytes = std::fs::read(path).map_err(|error| LocalError::bad_file(path, error))?;
-    serde_json::from_slice(&bytes).map_err(|error| LocalError::bad_file(path, error))
+    serde_json::from_str(&read_text(path)?).map_err(|error| LocalError::bad_file(path, error))
 }

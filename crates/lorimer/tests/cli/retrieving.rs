@@ -154,3 +154,18 @@ async fn rust_and_pytorch_agree_on_embeddings() {
         assert_eq!(encoder.encode(vec![texts[2].into()]).await.unwrap().vectors, vectors[2..3]);
     }
 }
+
+#[test]
+fn an_encoder_whose_settings_are_edited_embeds_the_pool_again() {
+    let rig = Rig::new(4, 0, model);
+    tiny_encoder(&rig.path("encoder"), &[]);
+    rig.put("harness/harness.toml", BY_MEANING).set("[models.embedding]\nmodel = 'local/encoder'");
+    rig.replace("lorimer.toml", "test = 'test.jsonl'", "");
+    let tokens = || rig.ok("eval --new")["spend"]["input_tokens"].as_u64().unwrap();
+    assert!(tokens() > 0);
+    rig.put("encoder/README.md", "Ours.");
+    assert_eq!(tokens(), 0);
+    // As Notepad saves it.
+    rig.put("encoder/1_Pooling/config.json", "\u{feff}{\r\n\"pooling_mode_mean_tokens\": true\r\n}\r\n");
+    assert!(tokens() > 0);
+}
