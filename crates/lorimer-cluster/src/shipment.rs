@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use lorimer_core::config::{self, Config, EMBEDDING, GraderKind, ModelSettings, Provider};
+use lorimer_core::config::{self, Config, EMBEDDING, GraderKind, ModelSettings, POOLING, Provider};
 use lorimer_core::harness::Harness;
 use lorimer_core::spend::Role;
 use lorimer_core::toml_file::TomlFile;
@@ -85,9 +85,6 @@ impl Shipment {
         Ok((config, own))
     }
 }
-
-/// The one file of a model that lies in a subfolder: a sentence encoder's.
-const POOLING: &str = "1_Pooling/config.json";
 
 /// A local model's files, if it is a folder. Links are followed, since the hub's cache is made of them.
 pub async fn send_weights(

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lorimer_core::Digest;
+use lorimer_core::config::POOLING;
 use rayon::prelude::*;
 use serde_json::Value;
 use tokenizers::{Tokenizer, TruncationParams};
@@ -17,7 +18,6 @@ use crate::{LocalError, on_a_thread};
 const TEXTS_AT_ONCE: usize = 8;
 /// No token is longer, so the rest of a huge text need not be read.
 const CHARS_IN_TOKEN: usize = 100;
-const POOLING: &str = "1_Pooling/config.json";
 
 /// A loaded encoder. Clones share it.
 #[derive(Clone)]

@@ -30,6 +30,8 @@ use crate::toml_file::TomlFile;
 pub const FILE_NAME: &str = "lorimer.toml";
 /// The folder beside `lorimer.toml` that holds the archive.
 pub const STATE_FOLDER: &str = ".lorimer";
+/// The one file of a model that lies in a subfolder: a sentence encoder's.
+pub const POOLING: &str = "1_Pooling/config.json";
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
