@@ -89,22 +89,23 @@ def plant_traces(folder: Path) -> list[str]:
 
 @contextmanager
 def viewing(lorimer: Path, folder: Path) -> Iterator[str]:
-    """The host and port of a viewer that has just started."""
+    """The address of a viewer that has just started."""
     command = [str(lorimer), "view", "--port", "0"]
     pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, text=True, **pipes) as viewer:
         assert viewer.stdout
         try:
-            yield viewer.stdout.readline().split("/")[2]
+            yield viewer.stdout.readline().strip()
         finally:
             viewer.terminate()
 
 
-def ask(host: str, path: str) -> tuple[float, Any]:
+def ask(url: str, path: str) -> tuple[float, Any]:
     """The milliseconds to the last byte of a page's data, and the data."""
+    host, secret = url.split("/")[2:4]
     with closing(HTTPConnection(host)) as connection:
         start = time.perf_counter()
-        connection.request("GET", f"/api/runs/{path}".rstrip("/"))
+        connection.request("GET", f"/{secret}/api/runs/{path}".rstrip("/"))
         response = connection.getresponse()
         body = response.read()
         millis = 1000 * (time.perf_counter() - start)

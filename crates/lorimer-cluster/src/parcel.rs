@@ -40,7 +40,9 @@ pub struct Rollout {
     pub memory: Option<Digest>,
     pub weights: Option<Digest>,
     pub offline: bool,
+    pub is_edit: bool,
     pub grading: Grading,
+    pub judge_record: Digest,
     pub keeps_large_files: bool,
 }
 
@@ -105,16 +107,10 @@ impl WholeTask {
     }
 
     pub fn into_task(self) -> Task {
-        Task {
-            visible: Visible {
-                files: self.files.map(Arc::new),
-                site: self.site.map(Arc::new),
-                ..self.visible
-            },
-            hidden: Hidden { verifier: self.verifier.map(Arc::new), ..self.hidden },
-            set: self.set,
-            line: 0,
-        }
+        let visible =
+            Visible { files: self.files.map(Arc::new), site: self.site.map(Arc::new), ..self.visible };
+        let hidden = Hidden { verifier: self.verifier.map(Arc::new), ..self.hidden };
+        Task { set: self.set, ..Task::new(visible, hidden) }
     }
 }
 

@@ -1,5 +1,7 @@
 //! What came of one harness on one task.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::spend::Spend;
@@ -27,6 +29,34 @@ pub struct Execution {
     pub millis: u64,
     #[serde(default, skip_serializing_if = "Produced::is_empty")]
     pub produced: Produced,
+    #[serde(default, skip_serializing_if = "Incidents::is_empty")]
+    pub incidents: Incidents,
+    /// When the command that ran it was started, in UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured_at: Option<String>,
+}
+
+/// What befell some calls, short of an outage, that another try might not meet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Incidents {
+    /// The fall-back models that answered in another's place.
+    pub fallbacks: BTreeSet<String>,
+    /// The server refused a request.
+    pub refused: bool,
+    /// Some replies were kept from an earlier try, which was cut short.
+    pub resumed: bool,
+}
+
+impl Incidents {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether work that met these may stand in for a later run's own.
+    pub fn allow_reuse(&self) -> bool {
+        self.fallbacks.is_empty() && !self.refused
+    }
 }
 
 /// How the workspace differed, at the end, from what the task gave.
@@ -80,4 +110,13 @@ pub struct Grade {
     /// From 0 to 1.
     pub score: f64,
     pub feedback: String,
+    /// The fall-back models that judged in the judge's place.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub fallbacks: BTreeSet<String>,
+}
+
+impl Grade {
+    pub fn new(score: f64, feedback: String) -> Self {
+        Self { score, feedback, fallbacks: BTreeSet::new() }
+    }
 }

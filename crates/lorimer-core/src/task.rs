@@ -1,12 +1,14 @@
 //! A task, with what an agent may see kept apart from what only a grader may see.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Digest;
-use crate::site::{Site, Verifier};
+use crate::data::cell_text;
+use crate::site::{Image, Site, Verifier};
 use crate::tree::Tree;
 
 /// One unit of work. Runners take the [`Visible`] part alone, so they cannot leak a target.
@@ -16,6 +18,8 @@ pub struct Task {
     pub hidden: Hidden,
     /// The name of the data set that it belongs to; empty when the project has only one.
     pub set: String,
+    /// Tasks that share this are one unit of evidence: a `keep_together` group, or copies of one row.
+    pub unit: Digest,
     /// The line or row that it came from. For messages only: it is no part of the task's identity.
     pub line: usize,
 }
@@ -70,9 +74,32 @@ impl Split {
     }
 }
 
+impl Task {
+    /// A task that comes from no data file, and so is a unit by itself.
+    pub fn new(visible: Visible, hidden: Hidden) -> Self {
+        Self { unit: visible.id, visible, hidden, set: String::new(), line: 0 }
+    }
+}
+
+impl Hidden {
+    /// A hash of every cell, whatever the order of the columns.
+    pub fn row_id(&self) -> Digest {
+        let filled = self.row.iter().filter(|(_, cell)| **cell != Value::Null);
+        let cells: BTreeMap<_, _> = filled.map(|(name, cell)| (name.clone(), cell_text(cell))).collect();
+        Digest::of(cells.into_iter().flat_map(|(name, cell)| [name, cell]))
+    }
+}
+
 impl Visible {
     pub fn new(set: &str, input: String, group: Option<String>) -> Self {
         Self { id: Digest::of([set, &input]), input, group, files: None, site: None }
+    }
+
+    /// A hash of the files and the image that it starts from. It is zero for a task that is text alone.
+    pub fn workspace_id(&self) -> Digest {
+        let image = self.site.as_ref().and_then(|site| site.environment.image.as_ref().map(Image::id));
+        let parts: Vec<_> = image.into_iter().chain(self.files.as_ref().map(|files| files.id)).collect();
+        if parts.is_empty() { Digest::default() } else { Digest::of(parts) }
     }
 
     /// The same task, begun from these files. They are part of its identity.

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::STATE_FOLDER;
+use crate::harness::secrets;
 use crate::{Digest, InputError};
 
 pub const MAX_ENTRIES: usize = 200_000;
@@ -165,5 +167,22 @@ impl Entry {
             if self.metadata.mode() & 0o100 != 0 { b"x" } else { b"-" }
         };
         Ok(Digest::of([self.name.as_os_str().as_encoded_bytes(), kind, content.finalize().as_bytes()]))
+    }
+}
+
+impl Tree {
+    /// As [`Self::read`], without the keys and the other projects' archives that lie inside. One that the user names
+    /// itself stays.
+    pub fn read_without_keys(sources: &[PathBuf], private: &[PathBuf]) -> Result<Self, InputError> {
+        let tree = Self::read(sources, private)?;
+        let entries = tree.list().unwrap_or_default().into_iter();
+        let inner = entries.filter(|it| tree.folder().is_some() || it.name.components().count() > 1);
+        // A folder called `.env` is a Python environment.
+        let is_secret = |it: &Entry| match it.metadata.is_dir() {
+            true => it.name.ends_with(STATE_FOLDER),
+            false => secrets::is_key_store(&it.name.file_name().unwrap_or_default().to_string_lossy()),
+        };
+        let secret: Vec<PathBuf> = inner.filter(is_secret).map(|it| it.source).collect();
+        if secret.is_empty() { Ok(tree) } else { Self::read(sources, &[private, &secret].concat()) }
     }
 }

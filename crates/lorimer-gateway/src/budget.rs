@@ -52,6 +52,7 @@ struct State {
     in_flight: usize,
     /// The most that one call of a worker's has cost.
     dearest: Option<f64>,
+    has_refused: bool,
 }
 
 impl Budget {
@@ -72,6 +73,15 @@ impl Budget {
 
     pub fn is_capped(&self) -> bool {
         self.cap.is_some()
+    }
+
+    pub fn has_refused(&self) -> bool {
+        lock(&self.state).has_refused
+    }
+
+    fn refuse(&self) -> Stop {
+        lock(&self.state).has_refused = true;
+        Stop::Budget
     }
 
     pub fn spent(&self) -> f64 {
@@ -118,7 +128,7 @@ impl Budget {
                     let lent = purse.draw(need).await?;
                     lock(&self.state).spent = -lent;
                 }
-                None => return Err(Stop::Budget),
+                None => return Err(self.refuse()),
             }
         }
     }
@@ -166,8 +176,9 @@ impl Gateway {
     /// Fails once the cap is used up. For a worker, the driver has looked.
     pub fn check_room(&self) -> Result<(), Stop> {
         let budget = &self.0.budget;
-        let (cap, state) = (budget.cap.filter(|_| budget.purse.is_none()), lock(&budget.state));
-        if cap.is_some_and(|cap| state.spent + state.aside >= cap) { Err(Stop::Budget) } else { Ok(()) }
+        let State { spent, aside, .. } = *lock(&budget.state);
+        let is_used_up = budget.purse.is_none() && budget.cap.is_some_and(|cap| spent + aside >= cap);
+        if is_used_up { Err(budget.refuse()) } else { Ok(()) }
     }
 
     /// Bills `usage`, the sum over `calls`, at the price of the role's model.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use lorimer_core::Digest;
-use lorimer_core::chat::{Reply, Request};
-use lorimer_core::spend::Spend;
+use lorimer_core::chat::{Message, Reply, Request, Speaker};
+use lorimer_core::spend::{Role, Spend};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,6 +16,8 @@ use crate::model::{Backend, Model};
 use crate::wire::{Dialect, Embedding, Inbound};
 use crate::{CallError, Recorded, Scope, Settlement, Stop};
 
+/// What any working model answers.
+pub(crate) const PLAIN_REQUEST: &str = "Reply with the one word: ready";
 const DEFAULT_RETRIES: u32 = 2;
 /// A rate limit passes by itself, so it is retried this many times more often.
 const RATE_LIMIT_PATIENCE: u32 = 4;
@@ -59,7 +61,7 @@ impl Errand<'_> {
     pub async fn run(&self, first: &Model, fallbacks: &[Arc<Model>]) -> Result<(Answer, Spend), CallError> {
         let ends_the_call =
             |error: &CallError| matches!(error, CallError::Stop(Stop::Budget | Stop::Ledger(_)));
-        let mut failure = match self.try_model(first, &[]).await {
+        let mut failure = match self.try_first_model(first).await {
             Err(error) if !ends_the_call(&error) && !matches!(error, CallError::Rejected { .. }) => error,
             outcome => return outcome,
         };
@@ -84,6 +86,31 @@ impl Errand<'_> {
             attempted.push(model.settings.model.clone());
         }
         Err(failure)
+    }
+
+    /// A refusal is the request's own fault only if the server then answers a plain request, and refuses this one
+    /// again. Its words prove nothing: spending limits and bad settings come with the same status as a bad request.
+    async fn try_first_model(&self, model: &Model) -> Result<(Answer, Spend), CallError> {
+        let was_sent =
+            || matches!(model.backend, Backend::Http(_)) && self.draft(model, &self.target(model)).is_ok();
+        match self.try_model(model, &[]).await {
+            Err(CallError::Rejected { .. }) if was_sent() => {}
+            outcome => return outcome,
+        }
+        // A server that takes no system message refuses every harness that has a prompt.
+        let has_system = self.request.messages.iter().any(|message| message.role == Speaker::System);
+        let system = has_system.then(|| Message::system("Follow the instruction."));
+        let request = Request::new(system.into_iter().chain([Message::user(PLAIN_REQUEST)]).collect());
+        let embedding = Embedding::coarse(&["ready"]);
+        let embedding = self.embedding.and(Some(&embedding));
+        let plain = Errand { key: unused_key(), request: &request, inbound: None, embedding, ..*self };
+        match plain.try_model(model, &[]).await {
+            Err(CallError::Rejected { message, .. }) => {
+                return Err(Stop::Refused(format!("{}: {message}", model.label())).into());
+            }
+            outcome => outcome?,
+        };
+        self.try_model(model, &[]).await
     }
 
     async fn try_model(&self, model: &Model, attempted: &[String]) -> Result<(Answer, Spend), CallError> {
@@ -158,7 +185,10 @@ impl Errand<'_> {
         let answer = Answer { version: Answer::VERSION, model, attempted_models, reply, native, millis };
         let body = serde_json::to_string(&answer).map_err(|error| Stop::Ledger(error.to_string()))?;
         let recorded = Recorded { owner: self.scope.owner, body, spend };
-        reservation.settle(Settlement::Answered { key: self.key, recorded })?;
+        // A fall-back's reply must never be replayed as the measured model's. An editor's only resumes its own work.
+        let key =
+            if attempted.is_empty() || self.scope.role == Role::Editor { self.key } else { unused_key() };
+        reservation.settle(Settlement::Answered { key, recorded })?;
         permit.succeeded();
         Ok(Ok((answer, spend)))
     }
@@ -195,7 +225,6 @@ impl Errand<'_> {
         let stop = match (fault.kind, &model.backend) {
             (Kind::Transient | Kind::RateLimit, _) => return CallError::Outage(story),
             (Kind::Rejected | Kind::Overflow, _) => {
-                // A setting that the server refuses fails every rollout, and would pass for a bad harness.
                 self.gateway.warn(model, "rejection", || format!("rejected a request: {}", fault.message));
                 let context_overflow = fault.kind == Kind::Overflow;
                 return CallError::Rejected { context_overflow, message: fault.message.clone() };
@@ -210,6 +239,11 @@ impl Errand<'_> {
         };
         model.disabled.get_or_init(|| stop).clone().into()
     }
+}
+
+/// A key that no request will look up.
+pub(crate) fn unused_key() -> Digest {
+    Digest(fastrand::u128(..).to_le_bytes())
 }
 
 /// A low guess at a request's tokens: one for each word, and one more for each six bytes of a long word.

@@ -19,6 +19,8 @@ const MOST_OUTPUT: u64 = 1_000_000;
 const TEMPLATE_TOKENS: u64 = 128;
 const TOOL_TEMPLATE_TOKENS: u64 = 1024;
 const ATTACHMENT_TOKENS: u64 = 50_000;
+/// A few kilobytes of PDF can be hundreds of pages, so only the largest context window bounds a request that has one.
+const DOCUMENT_TOKENS: u64 = 1_000_000;
 
 /// A request written for one model.
 #[derive(Default)]
@@ -96,7 +98,8 @@ impl Errand<'_> {
         let bound = Bound {
             input: (body.len() as u64).saturating_sub(attached_bytes)
                 + template
-                + attachments * ATTACHMENT_TOKENS,
+                + attachments * ATTACHMENT_TOKENS
+                + if target.extras.is_some_and(|extras| extras.has_document) { DOCUMENT_TOKENS } else { 0 },
             output: target.limit.unwrap_or(DEFAULT_LIMIT).saturating_mul(choices),
         };
         if self.gateway.budget.is_capped() && bound.output > MOST_OUTPUT {

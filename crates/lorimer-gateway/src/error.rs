@@ -35,6 +35,12 @@ pub enum Stop {
     /// A refused key, an unknown model, or a local model that cannot load.
     #[error("{0}\nMend that, and repeat the command to go on. `lorimer check` tries each model.")]
     Auth(String),
+    /// The server refuses a plain request too, so no harness is to blame.
+    #[error(
+        "{0}\nIt refuses a plain one-line request too, so the cause is the account or the model's settings. Fix \
+         that, and repeat the command to go on."
+    )]
+    Refused(String),
     #[error(
         "a call could not be recorded: {0}\nCheck the free space on the disk, and repeat the command to go on."
     )]

@@ -85,7 +85,8 @@ impl Gateway {
         let mut secrets = Secrets::default();
         let mut models = BTreeMap::new();
         for (table, settings) in &config.models {
-            let model = Model::new(config, table, settings, &keys, &mut secrets)?;
+            let is_capped = cap.usd.or(config.budget.usd).is_some();
+            let model = Model::new(config, table, settings, is_capped, &keys, &mut secrets)?;
             if cap.usd.is_some() && model.rates.is_none() {
                 return Err(config.error(
                     &format!("models.{table}.model"),
@@ -128,6 +129,11 @@ impl Gateway {
         self.0.budget.spent()
     }
 
+    /// Whether the cap has turned a call away since this gateway was made.
+    pub fn has_met_cap(&self) -> bool {
+        self.0.budget.has_refused()
+    }
+
     /// A hash of every setting that shapes the replies that `role` can get.
     pub fn identity(&self, role: Role) -> Digest {
         let named =
@@ -155,7 +161,8 @@ impl Gateway {
         let settings = ModelSettings { model, fallbacks: Vec::new(), ..main.settings.clone() };
         let keys = |variable: &str| std::env::var(variable).ok();
         // Its key is that of `main`, which is already struck from all that is kept.
-        let model = Model::new(config, &main.table, &settings, &keys, &mut Secrets::default())?;
+        let is_capped = self.0.budget.is_capped();
+        let model = Model::new(config, &main.table, &settings, is_capped, &keys, &mut Secrets::default())?;
         Ok(StandIn(Route::new(&Arc::new(model), &BTreeMap::new())))
     }
 
@@ -181,7 +188,7 @@ impl Shared {
         let Some(name) = name else { return own };
         let mut allowed = std::iter::once(own).chain(self.for_harness());
         (allowed.clone().find(|route| route.first.table == name))
-            .or_else(|| allowed.find(|route| route.first.name == name || route.first.settings.model == name))
+            .or_else(|| allowed.find(|route| route.is_named(name)))
             .unwrap_or(own)
     }
 
@@ -199,6 +206,11 @@ impl Shared {
 }
 
 impl Route {
+    /// Whether `name` is its table's, or its first model's own.
+    pub fn is_named(&self, name: &str) -> bool {
+        [&self.first.table, &self.first.name, &self.first.settings.model].iter().any(|own| *own == name)
+    }
+
     /// A fall-back's own fall-backs are not followed, so the list that the user wrote is the whole order.
     fn new(first: &Arc<Model>, models: &BTreeMap<String, Arc<Model>>) -> Self {
         let fallbacks: Vec<_> =

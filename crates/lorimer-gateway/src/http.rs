@@ -131,9 +131,9 @@ impl Endpoint {
         format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
     }
 
-    /// Its address as part of a model's identity. A server on this machine may come back on another port.
+    /// Its whole address, to be hashed into a model's identity. The port or the query may be what picks the model.
     pub fn identity(&self) -> String {
-        if is_loopback(&self.url) { format!("loopback{}", self.url.path()) } else { self.place() }
+        self.url.to_string()
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -239,6 +239,11 @@ fn address(base: &str, protocol: Protocol, name: &str, embeds: bool) -> Result<U
     };
     url.set_path(&path);
     Ok(url)
+}
+
+/// Whether a server's address is a loopback one.
+pub fn is_on_this_machine(base_url: &str) -> bool {
+    Url::parse(base_url).is_ok_and(|url| is_loopback(&url))
 }
 
 fn is_loopback(url: &Url) -> bool {

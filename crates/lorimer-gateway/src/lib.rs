@@ -31,6 +31,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use budget::{Cap, Need};
 pub use error::{CallError, Stop};
 pub use gateway::{Gateway, StandIn};
+pub use http::is_on_this_machine;
 pub use ledger::{Ledger, LedgerError, MemoryLedger, Recorded, Settlement};
 pub use lending::{Hold, Purse};
 pub use local::local_obstacle;

@@ -15,6 +15,7 @@ use crate::limiter::Limiter;
 use crate::local::Local;
 use crate::price::Rates;
 use crate::secrets::Secrets;
+use crate::wire::Protocol;
 
 /// Enough to fill a local model's batches. The rest wait in our queue, which is not held against a harness.
 const LOCAL_CONCURRENCY: usize = 16;
@@ -62,6 +63,7 @@ impl Model {
         config: &Config,
         table: &str,
         settings: &ModelSettings,
+        is_capped: bool,
         variables: Variables,
         secrets: &mut Secrets,
     ) -> Result<Self, InputError> {
@@ -75,7 +77,15 @@ impl Model {
             (Backend::Local(Box::new(local)), place, concurrency)
         } else {
             let endpoint = Endpoint::new(config, table, settings, (provider, name), variables, secrets)?;
-            let place = endpoint.identity() + settings.weights.as_deref().unwrap_or_default();
+            let mut place = endpoint.identity() + settings.weights.as_deref().unwrap_or_default();
+            // A cap needs a limit on each reply, so one is sent where otherwise none would be.
+            if is_capped
+                && settings.max_tokens.is_none()
+                && endpoint.protocol != Protocol::Messages
+                && table != EMBEDDING
+            {
+                place += " with the default limit";
+            }
             (Backend::Http(Box::new(endpoint)), place, settings.concurrency)
         };
         let shape = json!([settings.model, place, settings.temperature, settings.max_tokens]);

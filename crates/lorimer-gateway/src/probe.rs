@@ -2,13 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use lorimer_core::Digest;
 use lorimer_core::chat::{Message, Request, ToolSpec};
 use lorimer_core::config::EMBEDDING;
 use lorimer_core::spend::{Role, Spend};
 use serde_json::json;
 
-use crate::call::Errand;
+use crate::call::{Errand, PLAIN_REQUEST, unused_key};
 use crate::model::Backend;
 use crate::wire::Embedding;
 use crate::{CallError, Gateway, Scope, Stop};
@@ -33,7 +32,7 @@ impl Gateway {
         let route = self.0.routes.get(model);
         let model = &route.ok_or_else(|| Stop::Auth(format!("there is no [models.{model}]")))?.first;
         let is_local = matches!(model.backend, Backend::Local(_));
-        let mut request = Request::new(vec![Message::user("Reply with the one word: ready")]);
+        let mut request = Request::new(vec![Message::user(PLAIN_REQUEST)]);
         request.max_tokens = Some(if is_local { LOCAL_LIMIT } else { SERVED_LIMIT });
         if with_tools && !is_local {
             request.messages = vec![Message::user("Call the `report` tool with the status \"ready\".")];
@@ -42,7 +41,7 @@ impl Gateway {
                 vec![ToolSpec { name: "report".into(), description: "Reports a status.".into(), parameters }];
         }
         let role = Role::ALL.into_iter().find(|role| role.name() == model.table).unwrap_or(Role::Main);
-        let key = Digest(fastrand::u128(..).to_le_bytes());
+        let key = unused_key();
         let scope = Scope { role, record: key, owner: key };
         let embedding = (model.table == EMBEDDING).then(|| Embedding::coarse(&["ready"]));
         let (request, embedding) = (&request, embedding.as_ref());

@@ -7,6 +7,7 @@ use std::time::Duration;
 use lorimer_core::Digest;
 use lorimer_core::chat::{Reply, Request, Usage};
 use lorimer_core::config::EMBEDDING;
+use lorimer_core::rollout::Incidents;
 use lorimer_core::spend::{Role, Spend};
 use lorimer_core::trace::{Call, Event, Tracer};
 use serde::{Deserialize, Serialize};
@@ -65,16 +66,17 @@ struct Family {
     /// The outages of hosts and services, by request.
     troubles: Mutex<BTreeMap<Digest, String>>,
     waiting: Waiting,
+    incidents: Mutex<Incidents>,
+    /// The names under which the role's own model was asked for.
+    aliases: Mutex<BTreeSet<String>>,
 }
 
 impl Session {
     pub(crate) fn new(gateway: Gateway, scope: Scope, tracer: Tracer, stand_in: Option<StandIn>) -> Self {
-        let (repeats, failures, troubles, waiting) = Default::default();
-        Self::join(
-            Arc::new(Family { gateway, scope, stand_in, repeats, failures, troubles, waiting }),
-            None,
-            tracer,
-        )
+        let (repeats, failures, troubles, waiting, incidents, aliases) = Default::default();
+        let family =
+            Family { gateway, scope, stand_in, repeats, failures, troubles, waiting, incidents, aliases };
+        Self::join(Arc::new(family), None, tracer)
     }
 
     fn join(family: Arc<Family>, parent: Option<Session>, tracer: Tracer) -> Self {
@@ -112,6 +114,17 @@ impl Session {
 
     pub fn tally(&self) -> Tally {
         *lock(&self.0.tally)
+    }
+
+    /// What has befallen its calls and those of its sub-agents.
+    pub fn incidents(&self) -> Incidents {
+        lock(&self.0.family.incidents).clone()
+    }
+
+    /// Each name that was asked for and got the role's own model, with whether it is one of that model's names.
+    pub fn aliases(&self) -> Vec<(String, bool)> {
+        let own = self.gateway().0.route(self.role(), None);
+        lock(&self.0.family.aliases).iter().map(|name| (name.clone(), own.is_named(name))).collect()
     }
 
     /// An outage or a stop that a proxied program met, and that no later success of the same request made good.
@@ -168,6 +181,9 @@ impl Session {
     ) -> Result<Answer, CallError> {
         let Family { gateway, scope, stand_in, .. } = &*self.0.family;
         let route = gateway.0.route(scope.role, name);
+        if route.first.table == gateway.0.route(scope.role, None).first.table {
+            lock(&self.0.family.aliases).extend(name.map(str::to_owned));
+        }
         let stand_in = stand_in.as_ref().filter(|it| it.0.first.table == route.first.table);
         let route = stand_in.map_or(route, |it| &it.0);
         let content = match inbound {
@@ -242,6 +258,13 @@ impl Session {
             Err(error @ (CallError::Outage(_) | CallError::Stop(_))) => note(error.clone()),
             _ => drop(lock(&family.failures).remove(&asked)),
         }
+        match &outcome {
+            Ok((answer, ..)) if !answer.attempted_models.is_empty() => {
+                lock(&family.incidents).fallbacks.insert(answer.model.clone());
+            }
+            Err(CallError::Rejected { .. }) => lock(&family.incidents).refused = true,
+            _ => {}
+        }
         outcome.inspect(|_| repeat.keep())
     }
 
@@ -257,7 +280,9 @@ impl Session {
         };
         if let Some(recorded) = recorded {
             if let Some(answer) = Answer::decode(&recorded.body) {
-                return Ok((answer, recorded.spend, recorded.owner != errand.scope.owner));
+                let is_own = recorded.owner == errand.scope.owner;
+                lock(&self.0.family.incidents).resumed |= is_own && !is_shared;
+                return Ok((answer, recorded.spend, !is_own));
             }
             let text =
                 || "has a recorded reply that this version cannot read, so the call is made again.".into();

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use lorimer_core::harness::Harness;
 use lorimer_core::rollout::Exit;
-use lorimer_core::stats::{self, Estimate, LabelReport, Verdict};
+use lorimer_core::stats::{self, Estimate, LabelReport};
 use lorimer_core::task::{Split, Task, canonical_input};
 use lorimer_core::{Digest, text};
 use lorimer_runtime::Prepared;
 use serde::{Deserialize, Serialize};
 
 use crate::archive::Outcome;
-use crate::report::{Comparison, EvalFindings, Measured, Report, Scores};
-use crate::rollout::Order;
+use crate::report::{EvalFindings, Measured, Report, Scores};
+use crate::rollout::{Order, Purpose};
 use crate::{Halt, Lab, LabError, Selection};
 
 /// A vote takes about a millisecond, which is not worth spending on a footnote for more tasks than this.
@@ -44,7 +44,7 @@ impl Lab {
         self.progress()
             .stage(&format!("Evaluating {}", text::count(tasks.len(), &format!("{} task", split.name()))));
         self.progress().expect(rollouts.saturating_sub(self.allowance.used()));
-        let ([sheet], stop) = self.measure([(&prepared, 0)], &tasks, split, trials).await;
+        let (sheet, stop) = self.measure(&prepared, &tasks, split, trials, Purpose::Score).await;
         let measured = self.measured(harness, split, &sheet)?;
         let halt = halt_of(stop)?.or_else(|| {
             (measured.scores.errored > measured.scores.passed + measured.scores.failed)
@@ -63,33 +63,22 @@ impl Lab {
         )
     }
 
-    /// Runs each harness on each task. They go task by task, so that a stop leaves whole pairs.
-    /// Each comes with its first trial.
-    pub(crate) async fn measure<'a, const N: usize>(
+    /// Runs one harness on each task. Also returns what stopped it, if anything did.
+    pub(crate) async fn measure<'a>(
         &self,
-        harnesses: [(&Arc<Prepared>, u32); N],
+        harness: &Arc<Prepared>,
         tasks: &[&'a Task],
         split: Split,
         trials: u32,
-    ) -> ([Sheet<'a>; N], Result<(), LabError>) {
-        let places = || {
-            (0..tasks.len())
-                .flat_map(|task| (0..trials).flat_map(move |trial| (0..N).map(move |arm| (task, trial, arm))))
+        purpose: Purpose,
+    ) -> (Sheet<'a>, Result<(), LabError>) {
+        let orders_of = |&task| {
+            (0..trials).map(move |trial| Order { harness: harness.clone(), task, split, trial, purpose })
         };
-        let orders: Vec<_> = places()
-            .map(|(task, trial, arm)| Order {
-                harness: harnesses[arm].0.clone(),
-                task: tasks[task],
-                split,
-                trial: harnesses[arm].1 + trial,
-            })
-            .collect();
-        let batch = self.run_all(&orders).await;
-        let mut sheets = [(); N].map(|()| Sheet(tasks.iter().map(|&task| (task, Vec::new())).collect()));
-        for ((task, _, arm), outcome) in places().zip(batch.outcomes) {
-            sheets[arm].0[task].1.extend(outcome);
-        }
-        (sheets, batch.stop)
+        let batch = self.run_all(&tasks.iter().flat_map(orders_of).collect::<Vec<_>>()).await;
+        let by_task =
+            batch.outcomes.chunks(trials as usize).map(|trials| trials.iter().flatten().cloned().collect());
+        (Sheet(tasks.iter().copied().zip(by_task).collect()), batch.stop)
     }
 
     pub fn measured(&self, harness: &Harness, split: Split, sheet: &Sheet) -> Result<Measured, LabError> {
@@ -99,7 +88,15 @@ impl Lab {
         );
         let scores =
             Scores { labels: Some(labels).filter(|labels| !labels.recall.is_empty()), ..sheet.scores() };
-        Ok(Measured { harness: harness.id(), path: self.archive.harness_folder(harness)?, split, scores })
+        let oldest = sheet.scored().filter_map(|(_, outcome, _)| outcome.measured_at.as_ref()).min();
+        Ok(Measured {
+            harness: harness.id(),
+            path: self.archive.harness_folder(harness)?,
+            split,
+            measured_at: oldest.map(|time| time.split('.').next().unwrap_or_default().to_owned()),
+            is_from_archive: oldest.is_some_and(|time| *time != self.started),
+            scores,
+        })
     }
 
     /// Notes that something is being put forward on test tasks. Returns how many things now have been.
@@ -162,8 +159,7 @@ impl<'a> Sheet<'a> {
     }
 
     pub fn scores(&self) -> Scores {
-        let estimate =
-            Estimate::of_scores(&stats::by_set(self.by_task().map(|(task, score)| (&*task.set, score))));
+        let estimate = Estimate::of_scores(&stats::by_unit(self.by_task()));
         let count =
             |test: fn(Option<f64>) -> bool| self.outcomes().filter(|(_, it)| test(it.score)).count() as u64;
         let mut troubles = BTreeMap::new();
@@ -183,6 +179,7 @@ impl<'a> Sheet<'a> {
             passed: count(|score| score.is_some_and(|score| score >= 1.0)),
             failed: count(|score| score.is_some_and(|score| score < 1.0)),
             errored: count(|score| score.is_none()),
+            by_fallback: self.scored().filter(|(_, outcome, _)| !outcome.fallbacks.is_empty()).count() as u64,
             context_chars: stats::mean(self.scored().map(|(_, outcome, _)| outcome.context_chars as f64)),
             usd_per_rollout: stats::mean(self.scored().map(|(_, outcome, _)| outcome.usd)),
             tokens_per_rollout: stats::mean(self.scored().map(|(_, outcome, _)| outcome.tokens as f64)),
@@ -195,42 +192,6 @@ impl<'a> Sheet<'a> {
             ),
             labels: None,
             troubles,
-        }
-    }
-
-    /// Compares `self`, the baseline, with `other`. A task that either has no score for is taken out of both.
-    pub fn compare(&mut self, other: &mut Self) -> Comparison {
-        let (mut gains, mut at_worst, mut at_best) = (Vec::new(), Vec::new(), Vec::new());
-        for ((task, ours), (_, theirs)) in self.0.iter_mut().zip(&mut other.0) {
-            let ungraded = |side: &[Outcome]| side.iter().any(|outcome| outcome.ungraded);
-            match (mean_score(ours), mean_score(theirs)) {
-                (Some(before), None) if ungraded(theirs) => at_worst.push((&*task.set, -before)),
-                (None, Some(after)) if ungraded(ours) => at_best.push((&*task.set, after)),
-                _ => {}
-            }
-            match (mean_score(ours), mean_score(theirs)) {
-                (Some(before), Some(after)) => gains.push((&*task.set, after - before)),
-                _ => {
-                    [ours, theirs].into_iter().for_each(|side| side.retain(|outcome| outcome.score.is_none()))
-                }
-            }
-        }
-        let with =
-            |more: &[(&'a str, f64)]| Estimate::of_gains(&stats::by_set(gains.iter().chain(more).copied()));
-        // An answer that breaks the grader may well be wrong, so the interval must hold if those scored 0.
-        let estimate = with(&[]).map(|Estimate { mean, interval: [low, high] }| {
-            let end = |more: &[_], side: usize| with(more).map_or(mean, |estimate| estimate.interval[side]);
-            Estimate { mean, interval: [low.min(end(&at_worst, 0)), high.max(end(&at_best, 1))] }
-        });
-        Comparison {
-            verdict: estimate.as_ref().map(Verdict::of),
-            gain: estimate.map(|estimate| estimate.mean),
-            interval: estimate.map(|estimate| estimate.interval),
-            test_tasks: gains.len(),
-            dropped_tasks: self.0.len() - gains.len(),
-            tasks_won: gains.iter().filter(|(_, gain)| *gain > 0.0).count(),
-            tasks_lost: gains.iter().filter(|(_, gain)| *gain < 0.0).count(),
-            ..Comparison::default()
         }
     }
 }

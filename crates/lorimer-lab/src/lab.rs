@@ -1,13 +1,15 @@
 //! One run of one command: its archive, its gateway, its cap and its lock.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use lorimer_core::config::GraderKind;
 use lorimer_core::harness::Harness;
 use lorimer_core::spend::Role;
 use lorimer_core::task::Visible;
+use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError};
 use lorimer_gateway::{Gateway, StandIn};
 use lorimer_runtime::{Prepared, Runtime};
@@ -15,9 +17,11 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::archive::{Archive, Books, Run, RunLedger};
+use crate::archive::{Archive, Books, NewRun, Run, RunLedger};
+use crate::figures::dollars;
+use crate::identity::{project_id, setting_id};
 use crate::learning::Memories;
-use crate::report::Report;
+use crate::report::{Account, Report};
 use crate::schedule::Allowance;
 use crate::work::{Crew, Hire};
 use crate::{Halt, LabError, Progress, Project, Silent, lock};
@@ -31,14 +35,27 @@ pub struct Options {
     pub jobs_are_fixed: bool,
     /// `None` in a build that cannot use a cluster.
     pub hire: Option<Hire>,
-    /// Start a new run, even if the same command has been given before.
+    /// Start a new run with a cap of its own, even if the same command has been given before.
     pub new: bool,
+    /// With `new`: reuse nothing that earlier runs have measured, in this run or in any later one.
+    pub afresh: bool,
+    pub part_of: Option<PartOf>,
     /// Serve a request from another harness's record when it is the same.
     pub replay: bool,
     pub no_sandbox: bool,
     pub progress: Arc<dyn Progress>,
     /// Cancel this to stop cleanly.
     pub interrupt: CancellationToken,
+}
+
+/// A command that makes several runs under one cap.
+#[derive(Clone)]
+pub struct PartOf {
+    pub command: &'static str,
+    /// The project whose archive keeps them all.
+    pub root: PathBuf,
+    /// The name of its first run, once there is one.
+    pub first: Option<String>,
 }
 
 impl Default for Options {
@@ -49,6 +66,8 @@ impl Default for Options {
             jobs_are_fixed: false,
             hire: None,
             new: false,
+            afresh: false,
+            part_of: None,
             replay: true,
             no_sandbox: false,
             progress,
@@ -68,13 +87,23 @@ pub struct Lab {
     pub(crate) options: Options,
     pub(crate) allowance: Allowance,
     pub(crate) memories: Memories,
-    /// A hash of the model and the environment: all but the harness and the task that shapes an execution.
-    pub(crate) world: Digest,
+    /// A hash of the models, the environment and the epoch.
+    pub(crate) setting: Digest,
+    pub(crate) epoch: u64,
+    pub(crate) installation: OnceLock<Digest>,
+    /// When this start of the command was, in UTC.
+    pub(crate) started: String,
+    /// What the runs that share its cap have spent.
+    inherited: Account,
+    /// What it had spent when it last finished, if the cap had held it back.
+    capped_at: Option<Account>,
     /// In a co-evolution, the newest version of the model's weights, with its number.
     pub(crate) trained: Mutex<Option<(u32, StandIn)>>,
+    /// The harnesses that the user has given or chosen, and their variants.
+    users_own: Mutex<HashSet<Digest>>,
     warnings: Mutex<Vec<String>>,
     /// Held until the process ends, however it ends.
-    _lock: File,
+    _locks: [File; 2],
 }
 
 impl Lab {
@@ -86,24 +115,31 @@ impl Lab {
         options: Options,
     ) -> Result<Self, LabError> {
         lorimer_sandbox::remove_leftovers();
-        let fingerprint = fingerprint(&project, &options)?;
+        let (gateway, runtime) = project.rehearse(options.no_sandbox)?;
+        let fingerprint = project_id(&project, &gateway, &runtime);
         let settings = serde_json::to_value(settings).map_err(|error| LabError::Fault(error.to_string()))?;
         let words = Digest::of([command, &settings.to_string(), &options.replay.to_string()]);
-        let key = Digest::of([fingerprint, project.in_use().id(), words]);
-        let archive = Archive::open(&project.config.root)?;
-        let run = archive.begin_run(key, fingerprint, command, &settings, options.new)?;
-        if let Some(other) = archive.unfinished_before(&run)?.filter(|_| !options.new) {
-            let cause = if other.project == fingerprint {
-                "harness, editor or flags"
-            } else {
-                "tasks, grader or model settings"
-            };
-            let (new, old) = (run.name(), other.name());
-            options.progress.note(&format!(
-                "Starting {new}, with a fresh budget. It does not resume {old}, whose {cause} differ."
-            ));
-        }
-        Self::enter(project, archive, run, options)
+        let part_of = options.part_of.as_ref();
+        let archive = Archive::open(part_of.map_or(&project.config.root, |it| &it.root))?;
+        // One that does not load is reported when it is first run.
+        let in_use = runtime.prepare(project.in_use(), &project.config.harness_folder()).ok();
+        let surroundings = in_use.and_then(|harness| runtime.surroundings_id(&harness));
+        let cap_of = match part_of.and_then(|it| it.first.as_ref()) {
+            Some(first) => Some(archive.cap_of(archive.run_named(first)?.id)?),
+            None if options.new => None,
+            None => archive.cap_to_inherit(part_of.map_or(command, |it| it.command), &settings)?,
+        };
+        let run = archive.begin_run(&NewRun {
+            key: Digest::of([fingerprint, project.in_use().id(), words].into_iter().chain(surroundings)),
+            project: fingerprint,
+            command,
+            settings: &settings,
+            part_of: part_of.map(|it| it.command),
+            cap_of,
+            is_forced: options.new,
+            begins_epoch: options.new && options.afresh,
+        })?;
+        Self::enter(project, &runtime, archive, run, options)
     }
 
     /// Opens an earlier run to spend more on it. Its tasks, grader and model must be as they were.
@@ -113,35 +149,54 @@ impl Lab {
             let remedy = "Name the trained model under [models.main], and use `lorimer eval --from RUN --candidate N`.";
             return Err(InputError::new(problem, remedy).into());
         }
-        if fingerprint(&project, &options)? != run.project {
+        let (gateway, runtime) = project.rehearse(options.no_sandbox)?;
+        if project_id(&project, &gateway, &runtime) != run.project {
             let problem = format!("the tasks, the grader or the model have changed since {}", run.name());
             return Err(InputError::new(problem, "Change them back, or run `lorimer search` again.").into());
         }
         let archive = Archive::open(&project.config.root)?;
-        Self::enter(project, archive, run, options)
+        Self::enter(project, &runtime, archive, run, options)
     }
 
-    fn enter(project: Project, archive: Archive, run: Run, options: Options) -> Result<Self, LabError> {
+    fn enter(
+        project: Project,
+        rehearsed: &Runtime,
+        archive: Archive,
+        run: Run,
+        options: Options,
+    ) -> Result<Self, LabError> {
         let lock = archive.lock_run(run.id)?.ok_or_else(|| Halt::Busy(run.name()))?;
+        let shares_cap = || Halt::Busy(format!("a run that shares the cap of {}", run.name()));
+        let cap_lock = archive.lock_cap(archive.cap_of(run.id)?)?.ok_or_else(shares_cap)?;
         // Read again, since another process may have moved it on before the lock was ours.
         let run = archive.run_named(&run.name())?;
-        let spent = archive.bill(run.id)?.total;
+        let (spent, inherited) = (archive.bill(run.id)?.total, archive.inherited(run.id)?);
+        let has_finished = run.report.as_ref().is_some_and(|report| report["finished"] == true);
+        let was_capped = archive.take_turn(run.id)? && has_finished;
         let ledger = Arc::new(RunLedger {
             archive: archive.clone(),
             run: run.id,
             interrupt: options.interrupt.clone(),
         });
-        let (gateway, runtime) = project.connect(ledger, spent.spend.usd, options.no_sandbox)?;
+        let gateway = project.gateway(ledger, spent.spend.usd + inherited.spend.usd)?;
+        let runtime = rehearsed.through(gateway.clone());
+        let rollouts = project.config.budget.rollouts.map(|cap| cap.saturating_sub(inherited.rollouts));
         let hire = project.config.cluster.as_ref().map(|_| options.hire.ok_or_else(no_cluster)).transpose();
         let books = Books { archive: archive.clone(), run: run.id };
         let mut lab = Self {
             crew: None,
-            allowance: Allowance::new(project.config.budget.rollouts, spent.rollouts),
+            allowance: Allowance::new(rollouts, spent.rollouts),
             memories: Memories::default(),
-            world: world(&gateway, &runtime),
+            setting: setting_id(&gateway, &runtime),
+            epoch: archive.epoch(run.id)?,
+            installation: OnceLock::new(),
+            started: archive.now()?,
+            inherited,
+            capped_at: was_capped.then_some(spent),
             trained: Mutex::default(),
+            users_own: Mutex::default(),
             warnings: Mutex::default(),
-            _lock: lock,
+            _locks: [lock, cap_lock],
             project,
             archive,
             run,
@@ -149,12 +204,24 @@ impl Lab {
             runtime,
             options,
         };
+        lab.setting = lab.in_epoch(lab.setting);
         if let Some(hire) = hire? {
             lab.crew = Some(hire(&lab.project, books, lab.gateway.clone(), &lab.options)?);
         }
         lab.project.warnings.iter().for_each(|warning| lab.warn(warning));
         if spent.rollouts > 0 {
             lab.progress().note(&format!("Resuming {}. Pass --new to start afresh.", lab.run.name()));
+        }
+        let is_capped = lab.project.config.budget.usd.is_some() || rollouts.is_some();
+        let is_first_part = lab.options.part_of.as_ref().is_none_or(|it| it.first.is_none());
+        if is_capped && is_first_part && inherited != Account::default() {
+            lab.progress().note(&format!(
+                "{} shares its cap with the capped or unfinished runs that it replaces. They spent {} and {}. \
+                 Pass --new for a fresh budget.",
+                lab.run.name(),
+                dollars(inherited.spend.usd),
+                count(inherited.rollouts, "rollout")
+            ));
         }
         Ok(lab)
     }
@@ -213,7 +280,14 @@ impl Lab {
                 "Mend it. `lorimer check` tries it again.",
             )
         })?;
+        lock(&self.users_own).extend(prepared.members().iter().map(|member| member.harness.id()));
         Ok(prepared)
+    }
+
+    /// Whether an editor made this harness, and the user has not chosen it.
+    pub(crate) fn is_edit(&self, harness: &Prepared) -> bool {
+        let id = harness.harness.id();
+        id != self.project.harness.id() && !lock(&self.users_own).contains(&id)
     }
 
     /// Checks that each task can be given what it asks for, and makes its images, before anything is spent.
@@ -256,6 +330,13 @@ impl Lab {
         self.pass_on_warnings();
         // An interrupt shows itself first as a call that was refused.
         let halt = halt.map(|halt| self.check_interrupt().err().unwrap_or(halt));
+        let mut spend = self.archive.bill(self.run.id)?;
+        let is_capped =
+            self.allowance.has_met_cap() || self.gateway.has_met_cap() || self.capped_at == Some(spend.total);
+        if halt.is_none() && !is_capped {
+            self.archive.close_run(self.run.id)?;
+        }
+        spend.inherited = self.inherited;
         Ok(Report {
             run: self.run.name(),
             model: self
@@ -268,7 +349,7 @@ impl Lab {
             stopped: halt.as_ref().map(Halt::reason).or(ended),
             finished: halt.is_none(),
             findings,
-            spend: self.archive.bill(self.run.id)?,
+            spend,
             warnings: lock(&self.warnings).clone(),
             halt,
         })
@@ -311,11 +392,5 @@ pub fn no_cluster() -> InputError {
 /// A hash of all that a score depends on but the harness. Making it also makes every check that needs no model.
 pub(crate) fn fingerprint(project: &Project, options: &Options) -> Result<Digest, InputError> {
     let (gateway, runtime) = project.rehearse(options.no_sandbox)?;
-    Ok(Digest::of([project.data_id(), runtime.grader_id(), world(&gateway, &runtime)]))
-}
-
-fn world(gateway: &Gateway, runtime: &Runtime) -> Digest {
-    let always = [gateway.identity(Role::Main), runtime.environment_id().unwrap_or_default()];
-    let when_set = [gateway.outside_id(), runtime.confine().setup_id(), runtime.sites_id()];
-    Digest::of(always.into_iter().chain(when_set.into_iter().flatten()))
+    Ok(project_id(project, &gateway, &runtime))
 }

@@ -12,7 +12,9 @@ mod error;
 mod evaluate;
 pub mod evolution;
 pub mod figures;
+mod held_out;
 pub mod history;
+mod identity;
 mod lab;
 mod learning;
 pub mod optimization;
@@ -27,13 +29,14 @@ pub mod trajectories;
 pub mod view;
 pub mod work;
 
+pub use compare::{Compared, Design};
 pub use error::{Halt, LabError};
 pub use evaluate::{Evaluation, Sheet, halt_of};
-pub use lab::{Lab, Options, no_cluster};
+pub use lab::{Lab, Options, PartOf, no_cluster};
 pub use lorimer_runtime::Prepared;
 pub use progress::{Progress, Silent};
 pub use project::{Project, Selection};
-pub use rollout::Order;
+pub use rollout::{Order, Purpose};
 pub use schedule::Batch;
 pub use solve::{Answer, Question, Solver};
 

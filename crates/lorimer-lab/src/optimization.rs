@@ -94,6 +94,15 @@ pub struct Course {
     /// Rollouts kept for retrying the baseline.
     #[serde(default)]
     pub for_retries: u64,
+    /// The iterations that exploring has been given. Asking for more plans it again.
+    #[serde(default)]
+    pub explored: u32,
+    /// The contest's iterations that were not exploring's, when exploring last began.
+    #[serde(default)]
+    pub other_iterations: Option<u32>,
+    /// The candidate that the last pruning left in the lead.
+    #[serde(default)]
+    pub pruned: Option<usize>,
 }
 
 /// The baseline, given as many tries as the winner's cost would buy.

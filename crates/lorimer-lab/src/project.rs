@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lorimer_core::config::{self, Config, Price};
-use lorimer_core::data::{self, Data};
+use lorimer_core::data::{self, Data, Quotes};
 use lorimer_core::harness::{self, Filter, Harness};
 use lorimer_core::spend::Role;
 use lorimer_core::task::{Split, Task};
@@ -52,11 +52,11 @@ impl Project {
                 "Create it with a system.md inside, or correct the path.",
             ));
         }
-        let (harness, mut warnings) = Self::read_harness(&config, &folder)?;
         let load = |tasks| data::load(tasks, &config.root, config.grader.needs_target());
         let data = config.tasks.as_ref().map(load).transpose().map_err(|error| config.locate(error))?;
         let Data { search, test, pools, mut labels, warnings: about_tasks } = data.unwrap_or_default();
-        warnings.extend(about_tasks.into_iter().chain(unsealed(&harness, &test)));
+        let (harness, mut warnings) = Self::read_harness(&config, &folder, &test)?;
+        warnings.extend(about_tasks);
         let pool = |(set, examples): (String, _)| {
             let labels = labels.remove(&set).unwrap_or_default();
             (set, Pool::new(examples, labels))
@@ -79,17 +79,22 @@ impl Project {
         })
     }
 
-    /// Reads and checks a harness folder of the user's. Returns it with any warnings.
-    pub fn read_harness(config: &Config, folder: &Path) -> Result<(Harness, Vec<String>), InputError> {
-        // Output that is redirected into the folder would otherwise make a new harness each time.
-        let output =
-            ["/dev/stdout", "/dev/stderr"].iter().filter_map(|path| Path::new(path).canonicalize().ok());
-        let private = config.private_paths().into_iter().chain(output).collect();
+    /// Reads and checks a harness folder of the user's, less any copies of the `test` tasks. Returns it with any warnings.
+    pub fn read_harness(
+        config: &Config,
+        folder: &Path,
+        test: &[Task],
+    ) -> Result<(Harness, Vec<String>), InputError> {
+        let private = config.private_paths().into_iter().chain(config::redirected_output()).collect();
         let filter = Filter { exclude: config.exclude.clone(), private, trusted: true };
         let include = if folder == config.harness_folder() { &config.include[..] } else { &[] };
         let loaded = harness::load_included(folder, &filter, include)?;
-        Spec::of(&loaded.harness).map_err(|error| in_folder(error, folder))?;
-        Ok((loaded.harness, loaded.warnings))
+        let (harness, copies) =
+            loaded.harness.without_copies_of(&Quotes::of(test), &harness::Patterns::new(&config.pinned)?);
+        Spec::of(&harness).map_err(|error| in_folder(error, folder))?;
+        let copies =
+            copies.iter().map(|path| format!("{path} is left out of the harness: it holds test tasks with their answers. If the agent needs it, list it under `pinned`"));
+        Ok((harness, loaded.warnings.into_iter().chain(copies).collect()))
     }
 
     /// The harness to evaluate or use.
@@ -107,13 +112,17 @@ impl Project {
         self.search.iter().chain(&self.test)
     }
 
+    pub fn split(&self, split: Split) -> &[Task] {
+        if split == Split::Search { &self.search } else { &self.test }
+    }
+
     pub fn sets(&self) -> impl Iterator<Item = &str> {
         self.pools.keys().map(String::as_str)
     }
 
     /// Tasks of one split. Data sets take turns, so that any first few hold some of each.
     pub fn select(&self, split: Split, selection: &Selection) -> Result<Vec<&Task>, InputError> {
-        let all = if split == Split::Search { &self.search } else { &self.test };
+        let all = self.split(split);
         if all.is_empty() {
             let remedy = "Under [tasks] give `search` and `test` files, or one `path` to be split. \
                           `lorimer init FILE` writes that table for you.";
@@ -146,7 +155,8 @@ impl Project {
 
     /// A gateway and a runtime that write to no archive, after every check that needs no model.
     pub fn rehearse(&self, no_sandbox: bool) -> Result<(Gateway, Runtime), InputError> {
-        let (gateway, runtime) = self.connect(Arc::new(MemoryLedger::default()), 0.0, no_sandbox)?;
+        let gateway = self.gateway(Arc::new(MemoryLedger::default()), 0.0)?;
+        let runtime = Runtime::new(&self.config, gateway.clone(), &self.harness, no_sandbox)?;
         runtime.allow_overlays(self.tasks().map(|task| &task.visible));
         for (split, tasks) in [(Split::Search, &self.search), (Split::Test, &self.test)] {
             runtime
@@ -158,15 +168,9 @@ impl Project {
         Ok((gateway, runtime))
     }
 
-    pub(crate) fn connect(
-        &self,
-        ledger: Arc<dyn Ledger>,
-        spent: f64,
-        no_sandbox: bool,
-    ) -> Result<(Gateway, Runtime), InputError> {
-        let gateway = Gateway::new(&self.config, ledger, Cap { usd: self.config.budget.usd, spent })?;
-        let runtime = Runtime::new(&self.config, gateway.clone(), &self.harness, no_sandbox)?;
-        Ok((gateway, runtime))
+    /// `spent` is what has already been used of the cap.
+    pub(crate) fn gateway(&self, ledger: Arc<dyn Ledger>, spent: f64) -> Result<Gateway, InputError> {
+        Gateway::new(&self.config, ledger, Cap { usd: self.config.budget.usd, spent })
     }
 
     /// What a rollout of these tasks would cost, were it one short call. `None` if the price is unknown. It needs no key.
@@ -232,22 +236,4 @@ pub(crate) fn in_folder(error: InputError, folder: &Path) -> InputError {
     }
     let file = error.file.as_ref().map_or_else(|| folder.to_owned(), |file| folder.join(file));
     error.in_file(file)
-}
-
-/// A warning for each harness file that holds a test task, which editors and the model would then see.
-fn unsealed(harness: &Harness, test: &[Task]) -> Vec<String> {
-    /// Shorter inputs turn up by chance, and a copy of the data shows in the first few.
-    const SHORTEST: usize = 24;
-    const LOOKED_FOR: usize = 50;
-    let inputs =
-        || test.iter().map(|task| &task.visible.input).filter(|it| it.len() >= SHORTEST).take(LOOKED_FOR);
-    let holding = harness
-        .files()
-        .iter()
-        .filter(|(_, file)| file.text().is_some_and(|text| inputs().any(|it| text.contains(it))));
-    holding
-        .map(|(path, _)| {
-            format!("{path} in the harness holds a test task. Remove it, or list the file under `exclude`.")
-        })
-        .collect()
 }

@@ -8,6 +8,7 @@ use lorimer_core::Digest;
 use lorimer_core::spend::Spend;
 use lorimer_core::stats::{Detectable, LabelReport, Verdict};
 use lorimer_core::task::Split;
+use lorimer_core::text::count;
 use serde::{Deserialize, Serialize};
 
 use crate::Halt;
@@ -30,6 +31,9 @@ pub struct Bill {
     pub lost_usd: f64,
     /// What the archive supplied for nothing: replayed calls, and whole rollouts.
     pub saved: Account,
+    /// What the other runs that share its cap have spent. It is no part of the total.
+    #[serde(default)]
+    pub inherited: Account,
 }
 
 /// What every command that spends reports, around its own findings.
@@ -62,6 +66,9 @@ pub struct Scores {
     pub passed: u64,
     pub failed: u64,
     pub errored: u64,
+    /// Of those that passed or failed, how many a fall-back model answered or judged.
+    #[serde(default)]
+    pub by_fallback: u64,
     pub context_chars: Option<f64>,
     pub usd_per_rollout: Option<f64>,
     #[serde(default)]
@@ -87,6 +94,12 @@ pub struct Measured {
     pub path: PathBuf,
     /// Where the scores come from.
     pub split: Split,
+    /// When the command that ran its oldest rollout was started, in UTC.
+    #[serde(default)]
+    pub measured_at: Option<String>,
+    /// That was not this start of the command.
+    #[serde(skip)]
+    pub is_from_archive: bool,
     #[serde(flatten)]
     pub scores: Scores,
 }
@@ -114,8 +127,14 @@ pub struct Comparison {
     pub interval: Option<[f64; 2]>,
     /// The tasks on which both have a score.
     pub test_tasks: usize,
-    /// Tasks left out of both sides, because one side has no score for them.
+    /// How many units of evidence they are, if some are kept together.
+    #[serde(default)]
+    pub test_groups: Option<usize>,
+    /// Tasks left out of the gain, because a side has no score for them. The interval allows for their worst.
     pub dropped_tasks: usize,
+    /// Tasks that an editor behind the harness could read. They can show a loss, and never a gain.
+    #[serde(default)]
+    pub seen_tasks: usize,
     pub tasks_won: usize,
     pub tasks_lost: usize,
     /// How many harnesses have been put forward on these test tasks, this one included.
@@ -142,6 +161,29 @@ pub struct SearchFindings {
     /// Where a `manual` editor's edits are awaited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub editor_folder: Option<PathBuf>,
+}
+
+impl Comparison {
+    /// The tasks that the gain is over, as in "74 held-out tasks". `kind` is what they are when no editor saw them.
+    pub fn tasks(&self, kind: &str) -> String {
+        let kind = if self.seen_tasks > 0 { "task".to_owned() } else { format!("{kind} task") };
+        let groups = self.test_groups.map(|groups| format!(" in {}", count(groups, "group")));
+        count(self.test_tasks, &kind) + &groups.unwrap_or_default()
+    }
+
+    /// A sentence for each kind of task that could not count in full.
+    pub fn left_out(&self) -> Vec<String> {
+        let dropped = format!(
+            "{} lacked a score on one side, and left both. The interval allows for the worst that they could hold.",
+            count(self.dropped_tasks, "more task")
+        );
+        let seen = format!(
+            "An editor behind this harness could read {}, which can show a loss and never a gain.",
+            count(self.seen_tasks, "task")
+        );
+        let sentences = [(self.dropped_tasks, dropped), (self.seen_tasks, seen)];
+        sentences.into_iter().filter(|(tasks, _)| *tasks > 0).map(|(_, sentence)| sentence).collect()
+    }
 }
 
 impl AddAssign for Account {

@@ -1,5 +1,6 @@
 //! One rollout: found in the archive, regraded from it, or run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lorimer_core::harness::Harness;
@@ -11,7 +12,7 @@ use lorimer_core::{Digest, text};
 use lorimer_gateway::Scope;
 use lorimer_runtime::{Prepared, Workspace};
 
-use crate::archive::{Entry, Outcome, Stored};
+use crate::archive::{Entry, Memory, Outcome, Pairing, Record, Stored};
 use crate::training::TRIALS_FOR_EACH_VERSION;
 use crate::work::{self, Assignment, Graded, Grading, Performed};
 use crate::{Halt, Lab, LabError};
@@ -25,6 +26,36 @@ pub struct Order<'a> {
     pub task: &'a Task,
     pub split: Split,
     pub trial: u32,
+    pub purpose: Purpose,
+}
+
+/// What a rollout's score is for, which decides what may stand in for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// One harness's own figure. An earlier run's rollout will do, and a fall-back's answer counts.
+    Score,
+    /// Choosing among harnesses. An earlier run's rollout will do, and a fall-back's answer has no score.
+    Selection,
+    /// One side of a verdict. Only a rollout that was run for this very comparison will do.
+    Verdict(Pairing),
+}
+
+impl<'a> Order<'a> {
+    /// A rollout on a search task, for choosing among harnesses.
+    pub fn to_select(harness: Arc<Prepared>, task: &'a Task, trial: u32) -> Self {
+        Self { harness, task, split: Split::Search, trial, purpose: Purpose::Selection }
+    }
+}
+
+impl Purpose {
+    pub(crate) fn pairing(self) -> Option<Pairing> {
+        if let Self::Verdict(pairing) = self { Some(pairing) } else { None }
+    }
+
+    /// `id` as it stands in this purpose's comparison alone, if it has one.
+    fn narrow(self, id: Digest) -> Digest {
+        self.pairing().map_or(id, |it| Digest::of([&id.0[..], &it.id.0, &it.round.to_le_bytes()]))
+    }
 }
 
 impl Lab {
@@ -34,11 +65,17 @@ impl Lab {
         order: &Order<'_>,
         may_spend: bool,
     ) -> Result<Option<Outcome>, LabError> {
-        let Order { task, split, trial, .. } = *order;
+        let Order { task, split, trial, purpose, .. } = *order;
         let harness = order.harness.harness.id();
-        let earlier = self.archive.record(self.run.id, harness, task.visible.id, trial)?;
-        if let Some(earlier) = earlier.as_ref().filter(|earlier| self.is_final(harness, &earlier.outcome)) {
-            return Ok(Some(earlier.outcome.clone()));
+        let earlier = self.earlier(order)?;
+        let is_current =
+            |outcome: &Outcome| outcome.pairing.map(|it| it.round) >= purpose.pairing().map(|it| it.round);
+        if let Some(Record { outcome, .. }) = &earlier
+            && is_current(outcome)
+            && !self.is_worth_asking_again(outcome, purpose)
+            && self.is_final(harness, outcome)
+        {
+            return Ok(Some(outcome.clone()));
         }
         if !may_spend {
             return Ok(None);
@@ -46,7 +83,7 @@ impl Lab {
         // A set of variants shares each execution with the member that takes the task.
         let order = &Order { harness: order.harness.route(&task.visible).clone(), ..*order };
         let key = self.rollout_key(order)?;
-        let grader = Digest::of([self.runtime.grader_id(), self.project.hidden_id(task)]);
+        let grader = self.grader_id(task);
         let (outcome, saved) = Default::default();
         let mut entry = Entry {
             harness,
@@ -65,27 +102,27 @@ impl Lab {
         let stored = self
             .archive
             .stored(key, grader)?
+            .filter(|it| it.execution.incidents.allow_reuse())
             .filter(|it| !(never_started(&it.execution) && self.is_own(harness)));
         if let Some(stored) = stored
-            && Box::pin(self.reuse(stored, &mut entry)).await?
+            && Box::pin(self.reuse(stored, purpose, &mut entry)).await?
         {
             entry.saved = if earlier.is_some() { Spend::default() } else { entry.saved };
             return Ok(Some(self.archive.enter(self.run.id, entry, earlier.as_ref())?));
         }
 
-        let memory = Box::pin(self.memory_for(&order.harness, task, split)).await?;
+        let memory = Box::pin(self.memory_for(order)).await?;
         // A second try of a rollout that an outage took is not counted again.
         let claim =
             self.allowance.claim(u64::from(!earlier.as_ref().is_some_and(|earlier| earlier.charged)))?;
         entry.executed = true;
-        let memory = memory.as_deref().map(|memory| &memory.state);
         let mut stop = None::<LabError>;
-        let outage = match Box::pin(self.execute(order, key, memory)).await {
+        let outage = match Box::pin(self.execute(order, key, memory.as_deref())).await {
             Ok(mut performed) => {
                 let graded = performed.graded.take().unwrap_or_else(|| Ok(Err("it was not graded".into())));
                 // What stops the run as it grades must not lose the execution, which has been paid for.
                 let graded = graded.unwrap_or_else(|error| Err(stop.insert(error).to_string()));
-                entry.outcome = outcome_of(&performed.execution, graded);
+                entry.outcome = outcome_of(&performed.execution, graded, purpose);
                 entry.outcome.ungraded &= stop.is_none();
                 if entry.outcome.score < Some(1.0) {
                     performed.check_disk()?;
@@ -93,10 +130,12 @@ impl Lab {
                 let Performed { execution, files, saved, .. } = performed;
                 let files = (!files.is_empty()).then(|| Harness::new(files));
                 (entry.made, entry.saved) = (Some((execution, files)), saved);
-                None
+                // Answers that cannot be used are an outage of the main model, and no more should be paid for.
+                let is_unusable = purpose == Purpose::Selection && !entry.outcome.fallbacks.is_empty();
+                is_unusable.then(|| entry.outcome.feedback.clone())
             }
             Err(LabError::Halt(Halt::Outage(cause))) => {
-                entry.outcome.feedback = cause.clone();
+                (entry.outcome.feedback, entry.outcome.pairing) = (cause.clone(), purpose.pairing());
                 Some(cause)
             }
             Err(stop) => return Err(stop),
@@ -108,42 +147,55 @@ impl Lab {
         stop.map_or(Ok(Some(outcome)), Err)
     }
 
+    /// What this run has already recorded for the order, unless that was for another comparison.
+    pub(crate) fn earlier(&self, order: &Order) -> Result<Option<Record>, LabError> {
+        let record = self.archive.record(
+            self.run.id,
+            order.harness.harness.id(),
+            order.task.visible.id,
+            order.trial,
+        )?;
+        let wanted = order.purpose.pairing().map(|it| it.id);
+        Ok(record.filter(|record| wanted.is_none() || record.outcome.pairing.map(|it| it.id) == wanted))
+    }
+
     /// Whether a recorded outcome stands. When the user's own harness never started, the cause is usually outside it,
     /// such as a missing package or a server's setting, and trying again costs no call.
     pub(crate) fn is_final(&self, harness: Digest, outcome: &Outcome) -> bool {
-        outcome.score.is_some() && !(outcome.never_started && self.is_own(harness))
+        outcome.score.is_some()
+            && outcome.fallbacks.is_empty()
+            && !(outcome.never_started && self.is_own(harness))
+    }
+
+    /// A refusal costs nothing, and its cause may have passed, so no score that is reported rests on an earlier start's.
+    fn is_worth_asking_again(&self, outcome: &Outcome, purpose: Purpose) -> bool {
+        outcome.refused
+            && purpose != Purpose::Selection
+            && outcome.measured_at.as_ref() != Some(&self.started)
     }
 
     fn is_own(&self, harness: Digest) -> bool {
         harness == self.project.harness.id()
     }
 
-    /// A hash of all that shapes an execution. The grader and the target are no part of it.
+    /// The key under which the archive keeps the order's execution.
     fn rollout_key(&self, order: &Order) -> Result<Digest, LabError> {
-        let Order { harness, task, trial, .. } = order;
-        let pool = harness.uses_pool().then(|| self.project.pool(&task.set).id());
-        let memory = harness.learns().then(|| self.lesson_id(harness, task, order.split));
-        let hidden = self.runtime.environment_id().map(|_| self.project.hidden_id(task));
-        let parts = [pool, memory, hidden].map(Option::unwrap_or_default);
-        let weights = self.weights_at(*trial)?.map(|weights| weights.identity());
-        let trial = Digest::of([trial.to_le_bytes()]);
-        // What a live host or service said to an earlier run may not be what it says to this one.
-        let run =
-            (self.project.config.is_live() && harness.runs_code()).then(|| Digest::of([self.run.name()]));
-        Ok(Digest::of(
-            [self.world, harness.harness.id(), task.visible.id, trial]
-                .into_iter()
-                .chain(parts)
-                .chain(harness.engine_id())
-                .chain(run)
-                .chain(weights),
-        ))
+        let Order { ref harness, task, trial, split, purpose } = *order;
+        let lesson = harness.learns().then(|| self.lesson_id(harness, task, split));
+        let id = self.execution_id(harness, task, trial, self.project.pool(&task.set), lesson);
+        Ok(purpose.narrow(self.weights_at(trial)?.map_or(id, |weights| Digest::of([id, weights.identity()]))))
+    }
+
+    /// Under one record, the judge gives the same work the same verdicts, and is paid once.
+    pub(crate) fn judge_record(&self, purpose: Purpose) -> Digest {
+        purpose.narrow(self.in_epoch(Digest::default()))
     }
 
     /// Fills in `entry` from an execution that is already paid for, grading it again if the grader or the target
     /// has changed. Returns false if that needs a workspace that was not kept.
-    async fn reuse(&self, stored: Stored, entry: &mut Entry<'_>) -> Result<bool, LabError> {
+    async fn reuse(&self, stored: Stored, purpose: Purpose, entry: &mut Entry<'_>) -> Result<bool, LabError> {
         let Stored { id, mut execution, files, grade } = stored;
+        execution.incidents.resumed |= grade.is_none();
         let grade = match grade {
             Some(grade) => Ok(grade),
             None => {
@@ -155,11 +207,11 @@ impl Lab {
                 }
                 let Some(workspace) = workspace else { return Ok(false) };
                 execution.trace = self.archive.trace(id)?;
-                self.grade(entry.task, &execution, &workspace).await?
+                self.grade(entry.task, &execution, &workspace, purpose).await?
             }
         };
         (entry.outcome, entry.stored, entry.saved) =
-            (outcome_of(&execution, grade), Some(id), execution.spend);
+            (outcome_of(&execution, grade, purpose), Some(id), execution.spend);
         Ok(true)
     }
 
@@ -167,34 +219,44 @@ impl Lab {
         &self,
         order: &Order<'_>,
         key: Digest,
-        memory: Option<&Result<String, String>>,
+        memory: Option<&Memory>,
     ) -> Result<Performed, LabError> {
-        let Order { task, trial, .. } = *order;
-        if let Some(Err(cause)) = memory {
-            let crashed = Performed::crashed(format!("it crashed while learning from the examples: {cause}"));
-            let graded = Some(self.grade(task, &crashed.execution, &Workspace::new()).await);
+        let Order { task, trial, purpose, .. } = *order;
+        if let Some(crashed) = memory.and_then(Performed::unless_learned) {
+            let graded = Some(self.grade(task, &crashed.execution, &Workspace::new(), purpose).await);
             return Ok(Performed { graded, ..crashed });
         }
         // Harnesses share a record only on the same task and trial, and a fresh trial shares with none.
         let shared = self.options.replay && trial % TRIALS_FOR_EACH_VERSION < FIRST_FRESH_TRIAL;
-        let record = if shared { Digest::of([&task.visible.id.0[..], &trial.to_le_bytes()]) } else { key };
+        let of_trial = self.in_epoch(Digest::of([&task.visible.id.0[..], &trial.to_le_bytes()]));
+        let record = if shared { purpose.narrow(of_trial) } else { key };
         let assignment = || Assignment {
             harness: &order.harness,
             task,
             preface: "",
             pool: self.project.pool(&task.set),
-            memory: memory.and_then(|state| state.as_deref().ok()),
+            memory: memory.and_then(|memory| memory.state.as_deref().ok()),
             scope: Scope { role: Role::Main, record, owner: key },
             weights: self.weights_at(trial).ok().flatten(),
             offline: false,
+            is_edit: self.is_edit(&order.harness),
             grading: Grading::Now,
+            judge_record: self.judge_record(purpose),
             large_files: None,
         };
-        self.perform(assignment).await
+        self.perform(assignment, memory).await
     }
 
-    async fn grade(&self, task: &Task, execution: &Execution, workspace: &Workspace) -> Graded {
-        Box::pin(work::grade(&self.runtime, task, execution, workspace, &self.options.interrupt)).await
+    pub(crate) async fn grade(
+        &self,
+        task: &Task,
+        execution: &Execution,
+        workspace: &Workspace,
+        purpose: Purpose,
+    ) -> Graded {
+        let record = self.judge_record(purpose);
+        Box::pin(work::grade(&self.runtime, task, execution, workspace, record, &self.options.interrupt))
+            .await
     }
 }
 
@@ -202,12 +264,26 @@ fn never_started(execution: &Execution) -> bool {
     execution.exit == Exit::Error && execution.spend.calls == 0
 }
 
-fn outcome_of(execution: &Execution, grade: Result<Grade, String>) -> Outcome {
-    let (score, feedback) =
-        grade.map_or_else(|cause| (None, cause), |grade| (Some(grade.score), grade.feedback));
+fn outcome_of(execution: &Execution, grade: Result<Grade, String>, purpose: Purpose) -> Outcome {
+    let judges = grade.iter().flat_map(|grade| &grade.fallbacks);
+    let fallbacks: BTreeSet<String> = execution.incidents.fallbacks.iter().chain(judges).cloned().collect();
+    let ungraded = grade.is_err();
+    let (score, feedback) = match (grade, fallbacks.first()) {
+        (Err(cause), _) => (None, cause),
+        (Ok(_), Some(model)) if purpose == Purpose::Selection => (
+            None,
+            format!("the fall-back {model} answered, which cannot be set against the main model's answers"),
+        ),
+        (Ok(grade), _) => (Some(grade.score), grade.feedback),
+    };
     Outcome {
         score,
-        ungraded: score.is_none(),
+        ungraded,
+        fallbacks,
+        measured_at: execution.measured_at.clone(),
+        refused: execution.incidents.refused,
+        resumed: execution.incidents.resumed,
+        pairing: purpose.pairing(),
         feedback: text::clip(&feedback, FEEDBACK_KEPT).into_owned(),
         output: execution.output.chars().take(OUTPUT_KEPT).collect(),
         exit: execution.exit,

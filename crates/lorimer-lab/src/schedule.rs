@@ -31,6 +31,7 @@ struct Counts {
     used: u64,
     set_aside: u64,
     outages: u32,
+    has_met_cap: bool,
 }
 
 impl Allowance {
@@ -52,10 +53,21 @@ impl Allowance {
         lock(&self.counts).set_aside = rollouts;
     }
 
+    /// Notes that a cap is what keeps some work from being done.
+    pub fn refuse(&self, halt: Halt) -> Halt {
+        lock(&self.counts).has_met_cap = true;
+        halt
+    }
+
+    pub fn has_met_cap(&self) -> bool {
+        lock(&self.counts).has_met_cap
+    }
+
     /// Takes rollouts from the cap. They go back unless the claim is kept.
     pub fn claim(&self, rollouts: u64) -> Result<Claim<'_>, Halt> {
         let mut counts = lock(&self.counts);
         if rollouts > 0 && self.cap.is_some_and(|cap| counts.used + counts.set_aside + rollouts > cap) {
+            counts.has_met_cap = true;
             return Err(Halt::Rollouts);
         }
         counts.used += rollouts;

@@ -1,7 +1,7 @@
 //! Uses a harness on new tasks, with no grader.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use lorimer_core::chat::Message;
@@ -45,6 +45,13 @@ pub struct Answer {
     pub files: Option<PathBuf>,
 }
 
+impl Answer {
+    /// Whether the harness ended with something to say. One that crashed did not, whatever it printed.
+    pub fn has_output(&self) -> bool {
+        self.execution.exit != Exit::Error && !self.execution.output.trim().is_empty()
+    }
+}
+
 impl Solver {
     /// `set` picks the examples, where the project has several data sets.
     pub async fn new(lab: Arc<Lab>, set: Option<&str>) -> Result<Self, LabError> {
@@ -71,7 +78,7 @@ impl Solver {
             let id = member.harness.id();
             let state = match memories.contains_key(&id) {
                 true => None,
-                false => lab.unless_interrupted(lab.memory(member, set, None)).await??,
+                false => lab.unless_interrupted(lab.memory(member, set)).await??,
             };
             let state = state.map(|memory| memory.state.clone()).transpose().map_err(|cause| {
                 InputError::new(
@@ -89,29 +96,18 @@ impl Solver {
         bundle::is_set(&self.prepared)
     }
 
-    /// Lets this run write to `path`: a file that is not there yet, or that the run itself wrote before.
-    pub fn claim_output(&self, path: &Path) -> Result<(), LabError> {
-        let name = Digest::of([path.as_os_str().as_encoded_bytes()]).to_string();
-        let mark = self.lab.archive.run_folder(self.lab.run.id).join(format!("wrote-{name}"));
-        if path.exists() && !mark.exists() {
-            return Err(InputError::new("it already exists", "Give another name, or remove it first.")
-                .in_file(path)
-                .into());
-        }
-        if !path.parent().is_some_and(Path::is_dir) {
-            return Err(InputError::new("its folder does not exist", "Make it, or give another name.")
-                .in_file(path)
-                .into());
-        }
-        Ok(std::fs::write(mark, "")?)
+    /// Whether the earlier turns of a conversation reach the harness.
+    pub fn takes_history(&self) -> bool {
+        self.prepared.takes_history()
     }
 
-    /// The answer to a question, if the run already has it.
+    /// The answer to a question, if the run already has one.
     pub fn recall(&self, question: &Question) -> Result<Option<Answer>, LabError> {
         let (key, folder) = self.place(question);
         let stored = self.lab.archive.stored(key, Digest::default())?;
-        Ok(stored
-            .map(|stored| Answer { execution: stored.execution, files: folder.exists().then_some(folder) }))
+        let answer = stored
+            .map(|stored| Answer { execution: stored.execution, files: folder.exists().then_some(folder) });
+        Ok(answer.filter(Answer::has_output))
     }
 
     /// The key of a question's answer, and the folder for its files.
@@ -131,9 +127,12 @@ impl Solver {
         let (lab, (key, folder)) = (&self.lab, self.place(&question));
         let Question { input, group, history, tracer, approver, .. } = question;
         let visible = Visible::new(&self.set, input, group);
-        let task = Task { visible, hidden: Default::default(), set: self.set.clone(), line: 0 };
+        let task = Task { set: self.set.clone(), ..Task::new(visible, Default::default()) };
         lab.check_interrupt()?;
-        let session = lab.gateway.session(Scope { role: Role::Main, record: key, owner: key }, tracer);
+        // The replies of a try that gave no answer would only lead to none again.
+        let failed = lab.archive.stored(key, Digest::default())?.map(|stored| stored.id.to_le_bytes());
+        let record = failed.map_or(key, |id| Digest::of([&key.0[..], &id]));
+        let session = lab.gateway.session(Scope { role: Role::Main, record, owner: key }, tracer);
         let claim = lab.allowance.claim(1)?;
         let job = Job {
             memory: self.memories.get(&self.prepared.route(&task.visible).harness.id()).map(String::as_str),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use lorimer_core::Digest;
 use lorimer_core::harness::Files;
 use lorimer_core::rollout::{Execution, Exit, Grade, Produced};
 use lorimer_core::spend::Spend;
@@ -32,7 +33,11 @@ pub struct Assignment<'a> {
     pub scope: Scope,
     pub weights: Option<StandIn>,
     pub offline: bool,
+    /// An editor made the harness, and the user has not chosen it.
+    pub is_edit: bool,
     pub grading: Grading,
+    /// Under one record, the judge is paid once for the same work.
+    pub judge_record: Digest,
     /// Where to keep the files that are too large for the archive, if anywhere.
     pub large_files: Option<PathBuf>,
 }
@@ -89,16 +94,26 @@ impl Performed {
         Self { execution, ..Self::default() }
     }
 
+    /// What every rollout comes to, if the harness crashed while it learned.
+    pub(crate) fn unless_learned(memory: &Memory) -> Option<Self> {
+        let cause = memory.state.as_ref().err()?;
+        let mut crashed = Self::crashed(format!("it crashed while learning from the examples: {cause}"));
+        crashed.execution.incidents = memory.incidents.clone();
+        Some(crashed)
+    }
+
     pub(crate) fn check_disk(&self) -> Result<(), Halt> {
         self.full_disk.as_ref().map_or(Ok(()), |disk| Err(Halt::Storage(format!("{disk} is full"))))
     }
 }
 
 impl Lab {
-    /// Runs it wherever the project's rollouts run, with a second try after an outage.
+    /// Runs it wherever the project's rollouts run, with a second try after an outage. What befell the learning of
+    /// its `memory` has befallen it too.
     pub(crate) async fn perform<'a>(
         &'a self,
         assignment: impl Fn() -> Assignment<'a>,
+        memory: Option<&Memory>,
     ) -> Result<Performed, LabError> {
         let once = || async {
             match &self.crew {
@@ -107,10 +122,17 @@ impl Lab {
                 None => Box::pin(perform(&self.runtime, assignment(), &self.options.interrupt)).await,
             }
         };
-        match once().await {
+        let mut performed = match once().await {
             Err(LabError::Halt(Halt::Outage(_))) if !self.options.interrupt.is_cancelled() => once().await,
             first => first,
+        }?;
+        let Execution { incidents, measured_at, .. } = &mut performed.execution;
+        *measured_at = Some(self.started.clone());
+        if let Some(Memory { incidents: in_learning, .. }) = memory {
+            incidents.fallbacks.extend(in_learning.fallbacks.iter().cloned());
+            incidents.refused |= in_learning.refused;
         }
+        Ok(performed)
     }
 
     pub(crate) async fn teach(
@@ -135,20 +157,40 @@ pub async fn perform(
     assignment: Assignment<'_>,
     interrupt: &CancellationToken,
 ) -> Result<Performed, LabError> {
-    let Assignment { harness, task, preface, pool, memory, scope, weights, offline, grading, large_files } =
-        assignment;
+    let Assignment {
+        harness,
+        task,
+        preface,
+        pool,
+        memory,
+        scope,
+        weights,
+        offline,
+        is_edit,
+        grading,
+        judge_record,
+        large_files,
+    } = assignment;
     let prefaced = (!preface.is_empty())
         .then(|| Visible { input: format!("{preface}{}", task.visible.input), ..task.visible.clone() });
     let session = runtime.confine().gateway().session_with(scope, Tracer::default(), weights);
     let episode = runtime.episode(task).await?;
-    let job = Job { memory, episode, offline, ..Job::new(prefaced.as_ref().unwrap_or(&task.visible), pool) };
+    let job = Job {
+        memory,
+        episode,
+        offline,
+        is_edit,
+        ..Job::new(prefaced.as_ref().unwrap_or(&task.visible), pool)
+    };
     let Finished { execution, workspace, files } = runtime.execute(harness, job, &session).await?;
     // The interrupt may have reached the agent too, which is no fault of its own.
     if execution.exit == Exit::Error && interrupt.is_cancelled() {
         return Err(Halt::Interrupted.into());
     }
     let graded = match grading {
-        Grading::Now => Some(Box::pin(grade(runtime, task, &execution, &workspace, interrupt)).await),
+        Grading::Now => {
+            Some(Box::pin(grade(runtime, task, &execution, &workspace, judge_record, interrupt)).await)
+        }
         Grading::Later | Grading::Never => None,
     };
     let full_disk = workspace.disk_is_full().then(|| std::env::temp_dir().display().to_string());
@@ -170,7 +212,7 @@ pub async fn teach(
 ) -> Result<Memory, LabError> {
     let session = runtime.confine().gateway().session(scope, Tracer::default());
     let state = runtime.learn(harness, examples, &session).await?;
-    Ok(Memory { state, trace: session.tracer().take() })
+    Ok(Memory { state, trace: session.tracer().take(), incidents: session.incidents(), run: String::new() })
 }
 
 pub async fn grade(
@@ -178,14 +220,15 @@ pub async fn grade(
     task: &Task,
     execution: &Execution,
     workspace: &Workspace,
+    judge_record: Digest,
     interrupt: &CancellationToken,
 ) -> Graded {
-    let mut graded = runtime.grade(task, execution, workspace).await;
+    let mut graded = runtime.grade(task, execution, workspace, judge_record).await;
     if matches!(graded, Err(RunError::Outage(_))) {
         if interrupt.is_cancelled() {
             return Err(Halt::Interrupted.into());
         }
-        graded = runtime.grade(task, execution, workspace).await;
+        graded = runtime.grade(task, execution, workspace, judge_record).await;
     }
     match graded {
         Ok(grade) => Ok(Ok(grade)),

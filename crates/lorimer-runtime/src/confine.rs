@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use lorimer_core::InputError;
-use lorimer_core::config::{Config, SandboxKind};
+use lorimer_core::config::{self, Config, SandboxKind, SandboxSettings};
+use lorimer_core::{Digest, InputError};
 use lorimer_gateway::Gateway;
 use lorimer_sandbox::{Choice, Mount, Policy, Sandbox, SandboxError, Toolchain};
 
 use crate::site::{Images, Stage};
 use crate::spec::Limits;
-use crate::{Reach, Workspace, python};
+use crate::{Reach, Workspace, own_copies, python, readable};
 
 /// Fixed places keep the names of temporary folders out of prompts, so that equal runs send equal requests.
 const WORKSPACE: &str = "/workspace";
@@ -39,6 +39,7 @@ struct Opened {
     common: Vec<Toolchain>,
     helper: Mount,
     _helper_folder: Workspace,
+    id: OnceLock<Digest>,
 }
 
 impl Confine {
@@ -54,7 +55,7 @@ impl Confine {
             config: Arc::new(config.clone()),
             gateway,
             choice,
-            private: config.private_paths().into(),
+            private: [config.private_paths(), own_copies::installed(config)].concat().into(),
             opened: Arc::default(),
             reach: Reach::default(),
             images: Arc::default(),
@@ -122,7 +123,7 @@ impl Confine {
         policy.limits.output_bytes =
             settings.output_mb.map_or(policy.limits.output_bytes, |mb| (mb as usize) << 20);
         // The sandbox itself always hides the home folder.
-        policy.hide = self.private.to_vec();
+        policy.hide = self.private.iter().cloned().chain(own_copies::build_caches(&self.config)).collect();
         self.grant(&mut policy, settings.read.iter().map(|path| self.config.root.join(path)));
         // A fixed seed fixes the order of sets, and so the prompts that are built from them.
         for (name, value) in [("PYTHONHASHSEED", "0"), ("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUTF8", "1")]
@@ -151,6 +152,44 @@ impl Confine {
             }
         }
         policy
+    }
+
+    /// A hash of what [`Self::policy`] lets a program read and use.
+    pub(crate) fn policy_id(&self) -> Digest {
+        let Ok(opened) = self.opened() else { return Digest::default() };
+        *opened.id.get_or_init(|| {
+            let SandboxSettings { read, memory_mb, output_mb, .. } = &self.config.sandbox;
+            let granted = read.iter().map(|path| self.config.root.join(path));
+            let common = opened.common.iter().flat_map(|toolchain| toolchain.read.iter().cloned());
+            let limits = serde_json::json!([memory_mb, output_mb, self.choice == Choice::None]).to_string();
+            Digest::of([limits.as_bytes(), &self.fingerprint(granted.chain(common).collect()).0])
+        })
+    }
+
+    /// A hash of what `toolchain` lets a program read, beyond what every program can.
+    pub(crate) fn toolchain_id(&self, toolchain: &Toolchain) -> Digest {
+        let common = || self.opened().into_iter().flat_map(|opened| &opened.common).flat_map(|it| &it.read);
+        self.fingerprint(
+            toolchain.read.iter().filter(|path| common().all(|it| it != *path)).cloned().collect(),
+        )
+    }
+
+    fn fingerprint(&self, mut roots: Vec<PathBuf>) -> Digest {
+        // The harness has a hash of its own. An editable install of it must not make `apply` look like an upgrade.
+        let harness = self.config.harness_folder();
+        roots.retain(|root| {
+            !(self.config.include.is_empty() && root.starts_with(&harness) && self.is_source(root))
+        });
+        let hidden = self.private.iter().cloned().chain(own_copies::build_caches(&self.config));
+        let hidden: Vec<_> = hidden.chain(config::redirected_output()).collect();
+        readable::fingerprint(roots, &hidden)
+    }
+
+    /// Takes Lorimer's Python package away, for a program that has to work without it.
+    pub(crate) fn withhold_helper(&self, policy: &mut Policy) {
+        if let Ok(opened) = self.opened() {
+            policy.read.retain(|mount| *mount != opened.helper);
+        }
     }
 
     /// Resolves a command from `lorimer.toml`. This runs its interpreter unconfined, so it must be the user's.
@@ -212,7 +251,7 @@ impl Confine {
             // An editable install would show today's code, which is the answer to every task drafted from history.
             common.iter_mut().for_each(|toolchain| toolchain.read.retain(|path| !self.is_source(path)));
         }
-        Ok(Opened { sandbox, common, helper, _helper_folder: folder })
+        Ok(Opened { sandbox, common, helper, _helper_folder: folder, id: OnceLock::new() })
     }
 }
 

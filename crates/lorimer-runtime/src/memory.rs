@@ -247,14 +247,13 @@ impl Teacher<'_> {
     async fn score(&self, example: &Example, output: String) -> Result<f64, RunError> {
         let Example { input, target } = example.clone();
         let row = Map::from_iter([("input".to_owned(), json!(input)), ("target".to_owned(), json!(target))]);
-        let task = Task {
-            visible: Visible::new("", input, None),
-            hidden: Hidden { target, row, verifier: None },
-            set: String::new(),
-            line: 0,
-        };
+        let task = Task::new(Visible::new("", input, None), Hidden { target, row, verifier: None });
         let execution = Execution { output, ..Execution::default() };
-        Ok(self.grader.grade(self.confine, &task, &execution, &Workspace::new()).await?.score)
+        Ok(self
+            .grader
+            .grade(self.confine, &task, &execution, &Workspace::new(), Digest::default())
+            .await?
+            .score)
     }
 }
 

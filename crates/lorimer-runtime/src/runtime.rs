@@ -16,6 +16,7 @@ use lorimer_gateway::{Gateway, Session};
 use crate::agent::fault_of;
 use crate::agent::{Agent, Approver, Ended, Setting};
 use crate::clis::{self, Installed};
+use crate::command::standalone::{self, ModelNames};
 use crate::command::{OwnTools, Program, at_command};
 use crate::graders::Grader;
 use crate::hooks::Fault;
@@ -36,6 +37,7 @@ pub struct Runtime {
     environment: Option<Arc<Trusted>>,
     own: Harness,
     own_tools: Arc<OnceLock<Result<Arc<OwnTools>, InputError>>>,
+    model_names: Arc<ModelNames>,
 }
 
 /// A harness that has passed the static checks, ready for any number of rollouts.
@@ -44,6 +46,7 @@ pub struct Prepared {
     pub spec: Spec,
     folder: PathBuf,
     engine: Engine,
+    surroundings: OnceLock<Option<Digest>>,
 }
 
 enum Engine {
@@ -66,6 +69,8 @@ pub struct Job<'a> {
     pub approver: Option<&'a Approver>,
     /// Open no host and no service, whatever the settings and the task say.
     pub offline: bool,
+    /// An editor made the harness, and the user has not chosen it.
+    pub is_edit: bool,
 }
 
 #[derive(Debug)]
@@ -79,7 +84,16 @@ pub struct Finished {
 
 impl<'a> Job<'a> {
     pub fn new(task: &'a Visible, pool: &'a Pool) -> Self {
-        Self { task, pool, memory: None, episode: None, history: &[], approver: None, offline: false }
+        Self {
+            task,
+            pool,
+            memory: None,
+            episode: None,
+            history: &[],
+            approver: None,
+            offline: false,
+            is_edit: false,
+        }
     }
 }
 
@@ -100,11 +114,12 @@ impl Prepared {
         }
     }
 
-    /// What shapes its executions besides its files, if anything does.
-    pub fn engine_id(&self) -> Option<Digest> {
+    /// Whether the earlier turns of a conversation reach it. A program has to read them itself.
+    pub fn takes_history(&self) -> bool {
         match &self.engine {
-            Engine::Cli(cli) => Some(cli.id()),
-            _ => None,
+            Engine::Command(_) => !self.learns() && standalone::reads_history(&self.harness),
+            Engine::Variants(variants) => variants.members.iter().all(|member| member.takes_history()),
+            Engine::Builtin(_) | Engine::Cli(_) => true,
         }
     }
 
@@ -177,6 +192,7 @@ impl Runtime {
             environment: environment.map(Arc::new),
             own: own.clone(),
             own_tools: Arc::default(),
+            model_names: Arc::default(),
         })
     }
 
@@ -196,6 +212,28 @@ impl Runtime {
 
     pub fn environment_id(&self) -> Option<Digest> {
         self.environment.as_ref().map(|program| program.id)
+    }
+
+    /// A hash of what a harness can use besides its own files and the model: packages, granted files, MCP servers and
+    /// its agent CLI. `None` if it uses nothing.
+    pub fn surroundings_id(&self, prepared: &Prepared) -> Option<Digest> {
+        *prepared.surroundings.get_or_init(|| {
+            let mut parts = Vec::from_iter(prepared.runs_code().then(|| self.confine.policy_id()));
+            match &prepared.engine {
+                Engine::Command(program) => parts.push(program.toolchain_id(&self.confine)),
+                Engine::Cli(cli) => parts.push(cli.id()),
+                Engine::Variants(set) => {
+                    parts.extend(set.members.iter().filter_map(|it| self.surroundings_id(it)))
+                }
+                Engine::Builtin(_) => {}
+            }
+            for server in prepared.spec.mcp.keys().filter_map(|name| self.config.mcp.get(name)) {
+                parts.push(Digest::of(server.url.iter().chain(&server.command)));
+                let toolchain = server.url.is_none().then(|| self.confine.toolchain(&server.command).ok());
+                parts.extend(toolchain.flatten().map(|it| self.confine.toolchain_id(&it)));
+            }
+            (!parts.is_empty()).then(|| Digest::of(parts))
+        })
     }
 
     /// Finds the first task that the grader could never use. The error has the task's line, but no file.
@@ -277,7 +315,8 @@ impl Runtime {
                 Engine::Command(Box::new(program))
             }
         };
-        let prepared = Prepared { harness: harness.clone(), spec, folder: folder.to_owned(), engine };
+        let (harness, folder) = (harness.clone(), folder.to_owned());
+        let prepared = Prepared { harness, spec, folder, engine, surroundings: OnceLock::new() };
         if prepared.runs_code() {
             self.confine.sandbox()?;
         }
@@ -396,6 +435,14 @@ impl Runtime {
             Engine::Cli(cli) => Box::pin(cli.run(confine, &job, &workspace, session)).await?,
             Engine::Variants(_) => return Err(RunError::Outage("variants cannot be nested".to_owned())),
         };
+        if let Engine::Command(_) = &prepared.engine
+            && let Some(fault) = self
+                .model_names
+                .check(session, &self.own, job.is_edit.then_some(&prepared.harness))
+                .map_err(RunError::Stop)?
+        {
+            (exit, cause) = (Exit::Error, Some(fault));
+        }
         let Kept { produced, files, bytes } = Box::pin(self.confine.gather(task, &workspace)).await?;
         let room = task.site.as_ref().and_then(|site| site.environment.storage_mb);
         if let Some(mb) = room.filter(|mb| bytes > mb << 20) {
@@ -415,17 +462,20 @@ impl Runtime {
             reward: job.episode.map(|episode| episode.reward()),
             millis: start.elapsed().as_millis() as u64,
             produced,
+            incidents: session.incidents(),
+            measured_at: None,
         };
         Ok(Finished { execution, workspace, files })
     }
 
-    /// A failure of the grader itself is an outage.
+    /// A failure of the grader itself is an outage. Under one `record`, a judge is paid once for the same work.
     pub async fn grade(
         &self,
         task: &Task,
         execution: &Execution,
         workspace: &Workspace,
+        record: Digest,
     ) -> Result<Grade, RunError> {
-        self.grader.grade(&self.confine, task, execution, workspace).await
+        self.grader.grade(&self.confine, task, execution, workspace, record).await
     }
 }

@@ -103,11 +103,8 @@ impl Setup {
     }
 
     /// Held until it is dropped or the process ends.
-    async fn lock(&self, state: &Path, say: &dyn Fn(&str)) -> io::Result<File> {
-        fs::create_dir_all(state.join("setup"))?;
-        if !state.join(".gitignore").exists() {
-            fs::write(state.join(".gitignore"), "*\n")?;
-        }
+    async fn lock(&self, root: &Path, say: &dyn Fn(&str)) -> io::Result<File> {
+        fs::create_dir_all(lorimer_core::config::make_state_folder(root)?.join("setup"))?;
         let (lock, mut told) = (File::create(self.beside("lock"))?, false);
         loop {
             match lock.try_lock() {
@@ -127,6 +124,11 @@ impl Confine {
     pub fn setup_id(&self) -> Option<Digest> {
         Setup::of(self.config()).ok().flatten().map(|setup| setup.id)
     }
+
+    /// Changes when the system's packages do, or `setup` installs again and may get newer ones.
+    pub fn installation_id(&self) -> Digest {
+        crate::readable::of_installation(Setup::of(self.config()).ok().flatten().map(|it| it.beside("json")))
+    }
 }
 
 /// Runs it, unless its result is cached. The inner error is the command's own failure.
@@ -139,7 +141,7 @@ pub(crate) async fn ensure(
         (Some(settings), Ok(Some(setup))) if !setup.is_ready() => (settings, setup),
         (_, found) => return Ok(found.map(drop)),
     };
-    let _lock = match setup.lock(&config.state_folder(), say).await {
+    let _lock = match setup.lock(&config.root, say).await {
         Ok(lock) => lock,
         Err(error) => return Ok(Err(InputError::unwritable(&config.state_folder(), &error))),
     };

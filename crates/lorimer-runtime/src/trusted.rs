@@ -26,7 +26,7 @@ pub(crate) struct Trusted {
     /// Links to those that Python would import from beside its script, or from the project under `-m`.
     /// Python lists a folder to import from it, and Landlock cannot list one that is only partly granted.
     modules: Option<Workspace>,
-    /// The command and the content of those files.
+    /// The command, its packages, and the content of those files.
     pub id: Digest,
 }
 
@@ -63,7 +63,7 @@ impl Trusted {
         let home = if module.is_some() { Some(&*config.root) } else { script.and_then(Path::parent) };
         let modules = home.map(|home| link_from(home, &files)).transpose().map_err(no_room)?;
 
-        let mut parts = vec![Digest::of(command)];
+        let mut parts = vec![Digest::of(command), confine.policy_id(), confine.toolchain_id(&toolchain)];
         for file in &files {
             hash_tree(file, config, &mut parts).map_err(|error| InputError::unreadable(file, &error))?;
         }

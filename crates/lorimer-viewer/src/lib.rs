@@ -12,4 +12,4 @@ mod sheet;
 
 pub use export::{Exported, Form};
 pub use reader::Reader;
-pub use server::{is_loopback, serve};
+pub use server::{Secret, is_loopback, serve};

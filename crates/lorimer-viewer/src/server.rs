@@ -1,8 +1,8 @@
 //! The HTTP side: three files, the pages' data, and the headers that keep a trace's text inert.
 
-use std::io;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, io};
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{self, Path, Request, State};
@@ -11,6 +11,7 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use lorimer_core::Digest;
 use lorimer_lab::LabError;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -20,8 +21,31 @@ use crate::{Reader, assets};
 
 type Shared = Arc<Mutex<Reader>>;
 
-/// Serves the viewer until the future is dropped.
-pub async fn serve(listener: TcpListener, reader: Reader) -> io::Result<()> {
+/// The first part of every path. Other users of the machine can reach the port, and must not read the archive.
+#[derive(Clone, Copy)]
+pub struct Secret(Digest);
+
+impl Secret {
+    pub fn new() -> io::Result<Self> {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+        Ok(Self(Digest(bytes)))
+    }
+
+    /// Hashes are compared, so that the time taken says nothing of the secret.
+    fn opens(self, path: &str) -> bool {
+        Digest::of(path.split('/').nth(1)) == Digest::of([self.to_string()])
+    }
+}
+
+impl fmt::Display for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Serves the viewer under `/SECRET/` until the future is dropped.
+pub async fn serve(listener: TcpListener, reader: Reader, secret: Secret) -> io::Result<()> {
     let reader = Arc::new(Mutex::new(reader));
     // The newest run is likely to be asked for, and can be read while the browser starts.
     tokio::spawn(read(reader.clone(), |reader| {
@@ -31,13 +55,15 @@ pub async fn serve(listener: TcpListener, reader: Reader) -> io::Result<()> {
     let file = |kind: &'static str, text: String| get(async move || ([(header::CONTENT_TYPE, kind)], text));
     let links = r#"<link rel="stylesheet" href="viewer.css"><script src="viewer.js"></script>"#;
     let router = Router::new()
-        .route("/", get(async || Html(assets::page(links))))
-        .route("/viewer.js", file("text/javascript; charset=utf-8", assets::script()))
-        .route("/viewer.css", file("text/css; charset=utf-8", assets::STYLE.to_owned()))
-        .route("/api/{*path}", get(page))
-        .route("/text/{run}/{trace}/{piece}", get(text))
-        .fallback(async || (StatusCode::NOT_FOUND, "There is no such page. The viewer is at /."))
-        .layer(middleware::from_fn(guard))
+        .route(&format!("/{secret}/"), get(async || Html(assets::page(links))))
+        .route(&format!("/{secret}/viewer.js"), file("text/javascript; charset=utf-8", assets::script()))
+        .route(&format!("/{secret}/viewer.css"), file("text/css; charset=utf-8", assets::STYLE.to_owned()))
+        .route(&format!("/{secret}/api/{{*path}}"), get(page))
+        .route(&format!("/{secret}/text/{{run}}/{{trace}}/{{piece}}"), get(text))
+        .fallback(async || {
+            (StatusCode::NOT_FOUND, "There is no such page. Use the address that `lorimer view` printed.")
+        })
+        .layer(middleware::from_fn_with_state(secret, guard))
         .with_state(reader);
     axum::serve(listener, router).await
 }
@@ -50,12 +76,17 @@ pub fn is_loopback(host: &str) -> bool {
         || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-async fn guard(request: Request, next: Next) -> Response {
+async fn guard(State(secret): State<Secret>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-    let mut response = if host.is_some_and(is_loopback) {
-        next.run(request).await
-    } else {
+    let mut response = if !host.is_some_and(is_loopback) {
         (StatusCode::FORBIDDEN, "The viewer answers only to localhost and 127.0.0.1.").into_response()
+    } else if !secret.opens(request.uri().path()) {
+        refusal(
+            StatusCode::FORBIDDEN,
+            "this address lacks the viewer's secret\nUse the one that `lorimer view` printed.",
+        )
+    } else {
+        next.run(request).await
     };
     let policy = format!("{}; connect-src 'self'; frame-ancestors 'none'", assets::policy("'self'"));
     let headers = response.headers_mut();

@@ -25,6 +25,8 @@ pub enum Status {
     Stopped = 3,
     /// Only when a flag asks for it.
     Regressed = 4,
+    /// `run` got no answer from the harness.
+    NoAnswer = 5,
 }
 
 #[derive(Args)]
@@ -47,7 +49,7 @@ pub struct Spending {
     /// Rollouts in flight at once [default: 16, or as many as a cluster's workers take]
     #[arg(long, short, value_name = "N", value_parser = between(1, 10_000))]
     jobs: Option<usize>,
-    /// Start a new run, with a fresh budget, in place of resuming the last one like it
+    /// Start a new run with a fresh budget, and measure everything afresh
     #[arg(long)]
     pub new: bool,
     /// Pay for each call of a new rollout, even one that another harness has made. Finished rollouts are still reused
@@ -180,6 +182,8 @@ impl Context {
             #[cfg(not(feature = "temporal"))]
             hire: None,
             new: spending.new,
+            afresh: true,
+            part_of: None,
             replay: !spending.no_replay,
             no_sandbox: self.globals.no_sandbox,
             progress: self.terminal.clone(),

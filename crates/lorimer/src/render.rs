@@ -46,8 +46,9 @@ pub fn candidates<'a>(candidates: impl IntoIterator<Item = &'a Candidate>) -> St
 }
 
 pub fn eval(report: &Report<EvalFindings>) -> String {
-    let EvalFindings { measured: Measured { split, scores, .. }, no_model_score, test_uses, .. } =
-        &report.findings;
+    let EvalFindings {
+        measured: measured @ Measured { split, scores, .. }, no_model_score, test_uses, ..
+    } = &report.findings;
     let mut text = match (scores.score, scores.interval) {
         (Some(score), Some([low, high])) => format!(
             "Score: {} on {} (95% interval {} to {}), with {}\n",
@@ -64,6 +65,7 @@ pub fn eval(report: &Report<EvalFindings>) -> String {
         text,
         "Rollouts: {passed} passed, {failed} failed, {errored} errored (an outage or a failing grader; not scored)"
     );
+    text += &provenance(measured);
     if let Some(score) = no_model_score {
         let _ = writeln!(text, "With no model, the nearest examples' label scores {}.", percent(*score));
     }
@@ -83,7 +85,7 @@ pub fn outcome(it: &SearchFindings, run: &str) -> String {
         }
         text += "\n";
     }
-    text += &verdict(&it.comparison);
+    text += &verdict(&it.comparison, &beaten_by_no_model(&it.best, it.no_model_score));
     text += "\n";
     text += &sides(&it.baseline, (it.best_candidate, &it.best), it.no_model_score);
     text + &details(&it.best.scores)
@@ -113,8 +115,37 @@ pub fn search(report: &Report<SearchFindings>) -> String {
     text + &bill(&report.spend)
 }
 
-pub fn verdict(comparison: &Comparison) -> String {
-    let Comparison { tasks_won, tasks_lost, dropped_tasks, .. } = comparison;
+/// Lines that say what of a score did not come from the main model just now.
+pub fn provenance(measured: &Measured) -> String {
+    let mut text = String::new();
+    if let Some(time) = measured.measured_at.as_ref().filter(|_| measured.is_from_archive) {
+        let _ = writeln!(
+            text,
+            "Taken from the archive: measured at {time} UTC, or since. --new measures afresh."
+        );
+    }
+    if measured.scores.by_fallback > 0 {
+        let _ = writeln!(
+            text,
+            "A fall-back model answered in {}.",
+            count(measured.scores.by_fallback, "rollout")
+        );
+    }
+    text
+}
+
+/// What the verdict's line goes on to say, if answering with no model beats the harness.
+pub fn beaten_by_no_model(measured: &Measured, no_model_score: Option<f64>) -> String {
+    let score = measured.scores.score;
+    let beating = no_model_score.filter(|no_model| score < Some(*no_model));
+    beating
+        .map(|it| format!(" Answering with no model beats it, {} to {}.", percent(it), percent(score)))
+        .unwrap_or_default()
+}
+
+/// `caveat` ends its first line.
+pub fn verdict(comparison: &Comparison, caveat: &str) -> String {
+    let Comparison { tasks_won, tasks_lost, .. } = comparison;
     let (verdict, [low, high]) = match comparison.verdict.zip(comparison.interval) {
         None => return "No verdict yet: the run stopped before its test was done.\n".to_owned(),
         Some((Verdict::Unchanged, _)) => {
@@ -124,23 +155,17 @@ pub fn verdict(comparison: &Comparison) -> String {
         Some(found) => found,
     };
     let mut text = format!(
-        "Verdict: {}. {} points on {} (95% interval {} to {}); {tasks_won} won, {tasks_lost} lost.\n",
+        "Verdict: {}. {} points on {} (95% interval {} to {}); {tasks_won} won, {tasks_lost} lost.{caveat}\n",
         verdict.name(),
         points(comparison.gain),
-        count(comparison.test_tasks, "held-out task"),
+        comparison.tasks("held-out"),
         points(low),
         points(high)
     );
-    if verdict == Verdict::Inconclusive {
+    if verdict == Verdict::Inconclusive && comparison.seen_tasks < comparison.test_tasks {
         text += "The interval includes zero, so this may be luck. More test tasks would narrow it.\n";
     }
-    if *dropped_tasks > 0 {
-        let _ = writeln!(
-            text,
-            "{} lacked a score on one side, and left both.",
-            count(*dropped_tasks, "more task")
-        );
-    }
+    comparison.left_out().iter().for_each(|sentence| text += &format!("{sentence}\n"));
     if !comparison.lost_labels.is_empty() {
         let _ = writeln!(
             text,
@@ -189,7 +214,7 @@ pub fn sides(baseline: &Measured, (number, best): (usize, &Measured), no_model_s
         ]);
     }
     let heading = if best.split == Split::Test { "on the test split" } else { "on the search split" };
-    table([heading, "score", "passed", "failed", "errored", "context"], rows)
+    table([heading, "score", "passed", "failed", "errored", "context"], rows) + &provenance(baseline)
 }
 
 fn details(scores: &Scores) -> String {
@@ -256,6 +281,9 @@ pub fn bill(bill: &Bill) -> String {
             text,
             "  It includes {usd} reserved for {calls} lost to a kill, a stall or a broken reply."
         );
+    }
+    if bill.inherited != Account::default() {
+        let _ = writeln!(text, "Spent under the same cap by other runs: {}.", line(&bill.inherited));
     }
     if bill.saved != Account::default() {
         let _ = writeln!(text, "Saved by replay from the archive: {}.", line(&bill.saved));

@@ -42,7 +42,9 @@ impl Driver {
             memory: self.text(store, it.memory).await?,
             weights: self.weights(store, it.weights.as_ref()).await?,
             offline: it.offline,
+            is_edit: it.is_edit,
             grading: it.grading,
+            judge_record: it.judge_record,
             keeps_large_files: it.large_files.is_some(),
         };
         let pool = self.once("pool", it.pool.id(), async {

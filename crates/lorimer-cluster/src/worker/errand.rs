@@ -121,14 +121,25 @@ impl Delivery<'_> {
             scope: parcel.scope,
             weights: weights.as_ref().map(|(weights, _)| weights.clone()),
             offline: rollout.offline,
+            is_edit: rollout.is_edit,
             grading: rollout.grading,
+            judge_record: rollout.judge_record,
             large_files: large.as_ref().map(|folder| folder.path().to_owned()),
         };
         let mut performed = work::perform(runtime, assignment, self.cancel).await?;
         if let Some(workspace) = performed.workspace.take() {
             if !runtime.can_restore(&task.visible, &performed.execution.produced) {
-                performed.graded =
-                    Some(work::grade(runtime, &task, &performed.execution, &workspace, self.cancel).await);
+                performed.graded = Some(
+                    work::grade(
+                        runtime,
+                        &task,
+                        &performed.execution,
+                        &workspace,
+                        rollout.judge_record,
+                        self.cancel,
+                    )
+                    .await,
+                );
             }
             workspace.close().await;
         }

@@ -10,7 +10,9 @@ mod sections;
 mod subscription;
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -84,6 +86,26 @@ pub struct Config {
     /// Modules that the grader or the environment imports and the harness needs too, which cannot be hidden.
     #[serde(skip)]
     shared: Vec<PathBuf>,
+}
+
+/// Makes the folder that holds the archive of the project at `root`. It holds every task and trace, so it is for its
+/// owner alone, and git ignores it.
+pub fn make_state_folder(root: &Path) -> io::Result<PathBuf> {
+    let folder = root.join(STATE_FOLDER);
+    fs::create_dir_all(root)?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    if fs::metadata(&folder)?.permissions().mode() & 0o077 != 0 {
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
+    }
+    if !folder.join(".gitignore").exists() {
+        fs::write(folder.join(".gitignore"), "*\n")?;
+    }
+    Ok(folder)
+}
+
+/// The files that this process's output goes to. They change while it runs, so nothing's identity may rest on them.
+pub fn redirected_output() -> impl Iterator<Item = PathBuf> {
+    ["/dev/stdout", "/dev/stderr"].into_iter().filter_map(|path| Path::new(path).canonicalize().ok())
 }
 
 fn default_harness() -> PathBuf {

@@ -7,10 +7,11 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::files::Starts;
+use super::read::ERROR_VALUES;
 use super::text::{cell_text, clean_name, count, fold_name, has_decimal_comma, list, names, quote, raw_text};
-use super::{Numbering, Row, Table, TaskSettings, folder, labels, read_table};
+use super::{Numbering, Row, Table, TaskSettings, folder, labels, normal_form, read_table};
 use crate::task::{Hidden, Task, Visible, canonical_input};
-use crate::{InputError, nearest};
+use crate::{Digest, InputError, nearest};
 
 /// A data file, as messages name it.
 pub struct Source {
@@ -46,6 +47,14 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn new(mut task: Task, question: String, bond: Option<String>, source: &Rc<Source>) -> Self {
+        task.unit = match &bond {
+            Some(bond) => Digest::of(["keep_together", bond]),
+            None => Digest::of([normal_form(&task.visible.input).as_bytes(), &task.visible.workspace_id().0]),
+        };
+        Self { task, question, bond, source: Rc::clone(source) }
+    }
+
     pub fn place(&self) -> String {
         self.source.places(&[self.task.line])
     }
@@ -148,7 +157,7 @@ pub fn read(
     let needs_target = purpose != Purpose::Tasks { needs_target: false };
     let (mut no_input, mut no_target, mut padded) = (Vec::new(), Vec::new(), Vec::new());
     let mut entries = Vec::new();
-    for row in table.rows {
+    for row in table.rows.into_iter().filter(|row| Some(row.line) != table.totals) {
         let Some(input) = layout.input(&row) else {
             no_input.push(row.line);
             continue;
@@ -175,8 +184,8 @@ pub fn read(
             visible = visible.starting_from(files);
         }
         let hidden = Hidden { target, row: row.cells, verifier: None };
-        let task = Task { visible, hidden, set: set.set_name().to_owned(), line: row.line };
-        entries.push(Entry { task, question, bond, source: Rc::clone(&source) });
+        let task = Task { set: set.set_name().to_owned(), line: row.line, ..Task::new(visible, hidden) };
+        entries.push(Entry::new(task, question, bond, &source));
     }
     if entries.is_empty() {
         let (key, lines) = if no_target.is_empty() { ("input", no_input) } else { ("target", no_target) };
@@ -263,7 +272,9 @@ impl Layout {
     }
 
     fn target(&self, row: &Row) -> Result<String, InputError> {
-        let text = self.target.as_ref().map(|column| column.text(row)).unwrap_or_default();
+        // A formula that failed gives no answer to grade by.
+        let text = self.target.as_ref().map(|column| column.text(row));
+        let text = text.filter(|text| !ERROR_VALUES.contains(&text.as_str())).unwrap_or_default();
         let Some(pattern) = self.pattern.as_ref().filter(|_| !text.is_empty()) else { return Ok(text) };
         match pattern.captures(&text).and_then(|groups| groups.get(1)) {
             Some(group) => Ok(group.as_str().trim().to_owned()),

@@ -39,7 +39,7 @@ impl<'a> Starts<'a> {
         if paths.is_empty() {
             return Ok(None);
         }
-        let tree = Tree::read(&paths, &self.private).map_err(|error| {
+        let tree = Tree::read_without_keys(&paths, &self.private).map_err(|error| {
             let file = error.file.as_deref().unwrap_or(&paths[0]).display();
             InputError::new(format!("this row starts from {file}, and {}", error.problem), error.remedy)
         })?;

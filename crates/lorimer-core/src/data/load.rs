@@ -6,7 +6,7 @@ use std::path::Path;
 use super::entry::{self, Entry, Purpose, places};
 use super::settings::setting;
 use super::text::{count, list, names, quote};
-use super::{TaskSettings, labels, split};
+use super::{Copies, TaskSettings, labels, normal_form, split};
 use crate::InputError;
 use crate::task::{Example, Task};
 
@@ -35,8 +35,7 @@ pub fn load(settings: &TaskSettings, root: &Path, needs_target: bool) -> Result<
     }
     // Editors see every set at once, so one set's test inputs are kept out of all.
     let tests: Vec<_> = sets.iter_mut().map(|set| std::mem::take(&mut set.test)).collect();
-    let sealed: HashMap<_, _> =
-        tests.iter().flatten().map(|entry| (entry.question.as_str(), entry)).collect();
+    let sealed = Sealed::new(tests.iter().flatten().collect());
     for (set, test) in sets.iter_mut().zip(&tests) {
         set.seal(&sealed, test, warnings).map_err(|error| set.settings.blame(error))?;
     }
@@ -71,6 +70,29 @@ pub fn load(settings: &TaskSettings, root: &Path, needs_target: bool) -> Result<
     Ok(data)
 }
 
+/// The test rows of every set.
+struct Sealed<'a> {
+    rows: Vec<&'a Entry>,
+    copies: Copies,
+}
+
+impl<'a> Sealed<'a> {
+    fn new(rows: Vec<&'a Entry>) -> Self {
+        let inputs =
+            rows.iter().map(|row| (row.task.visible.input.as_str(), row.task.visible.workspace_id()));
+        Self { copies: Copies::of(inputs), rows }
+    }
+
+    /// The test row that `entry` would give away. One that is only like it, and has another answer, gives nothing away.
+    fn twin(&self, entry: &Entry) -> Option<&'a Entry> {
+        let found = self.copies.find(&entry.task.visible.input, entry.task.visible.workspace_id());
+        let mut rows = found.into_iter().map(|index| self.rows[index]);
+        rows.find(|row| {
+            row.question == entry.question || normal_form(row.target()) == normal_form(entry.target())
+        })
+    }
+}
+
 struct Set {
     settings: TaskSettings,
     search: Vec<Entry>,
@@ -103,20 +125,23 @@ impl Set {
     /// Removes from the search side and the examples whatever would give a test row away.
     fn seal(
         &mut self,
-        sealed: &HashMap<&str, &Entry>,
+        sealed: &Sealed,
         test: &[Entry],
         warnings: &mut Vec<String>,
     ) -> Result<(), InputError> {
         let bonds: HashMap<_, _> =
             test.iter().filter_map(|entry| Some((entry.bond.as_deref()?, entry))).collect();
-        let column = quote(self.settings.keep_together.as_deref().unwrap_or_default());
+        let same_bond =
+            format!("the same {}", quote(self.settings.keep_together.as_deref().unwrap_or_default()));
         let file = self.search.first().map(|entry| entry.source.path.clone()).unwrap_or_default();
         for (entries, noun) in [(Some(&mut self.search), "search row"), (self.examples.as_mut(), "example")] {
             let Some(entries) = entries else { continue };
-            warnings
-                .extend(remove(entries, noun, "input", |entry| sealed.get(entry.question.as_str()).copied()));
-            warnings
-                .extend(remove(entries, noun, &column, |entry| bonds.get(entry.bond.as_deref()?).copied()));
+            warnings.extend(remove(entries, noun, "the same or nearly the same input", |entry| {
+                sealed.twin(entry)
+            }));
+            warnings.extend(remove(entries, noun, &same_bond, |entry| {
+                bonds.get(entry.bond.as_deref()?).copied()
+            }));
         }
         if self.search.is_empty() {
             return Err(InputError::new(
@@ -158,7 +183,7 @@ fn remove<'t>(
     let twins = removed.iter().filter_map(&twin).map(|entry| format!("({})", entry.place()));
     (!removed.is_empty()).then(|| {
         format!(
-            "{}: Left out {} with the same {shared} as a test row, to keep the test sealed. See {}.",
+            "{}: Left out {} with {shared} as a test row, to keep the test sealed. See {}.",
             places(&removed.iter().collect::<Vec<_>>()),
             count(removed.len(), noun),
             list(twins, 3),

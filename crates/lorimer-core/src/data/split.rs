@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde_json::Value;
-
 use super::entry::{Entry, places};
 use super::labels;
-use super::text::{cell_text, count, list};
+use super::text::{count, list};
 use crate::Digest;
 use crate::task::Task;
 
@@ -39,11 +37,11 @@ pub fn distinct(entries: Vec<Entry>, seed: u64, reads_row: bool, warnings: &mut 
             continue;
         }
         // Which of two equal tasks is kept must not depend on their order in the file.
-        rows.sort_by_cached_key(|entry| row_digest(&entry.task));
+        rows.sort_by_cached_key(|entry| entry.task.hidden.row_id());
         let mut variants = BTreeMap::new();
         for entry in rows {
             let task = &entry.task;
-            let row = if reads_row { row_digest(task) } else { Digest::default() };
+            let row = if reads_row { task.hidden.row_id() } else { Digest::default() };
             let group = task.visible.group.as_deref().unwrap_or_default();
             let content =
                 Digest::of([id.as_ref(), entry.target().as_bytes(), group.as_bytes(), row.as_ref()]);
@@ -70,13 +68,6 @@ pub fn distinct(entries: Vec<Entry>, seed: u64, reads_row: bool, warnings: &mut 
     }
     kept.sort_by_cached_key(|entry| Digest::of([&seed.to_le_bytes(), entry.task.visible.id.as_ref()]));
     kept
-}
-
-/// A hash of every cell, whatever the order of the columns.
-fn row_digest(task: &Task) -> Digest {
-    let filled = task.hidden.row.iter().filter(|(_, cell)| **cell != Value::Null);
-    let cells: BTreeMap<_, _> = filled.map(|(name, cell)| (name.clone(), cell_text(cell))).collect();
-    Digest::of(cells.into_iter().flat_map(|(name, cell)| [name, cell]))
 }
 
 /// At most `limit` of some shuffled entries, in the same order, with each label in proportion.

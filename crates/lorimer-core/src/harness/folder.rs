@@ -8,28 +8,14 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use ignore::{DirEntry, WalkBuilder};
 
-use super::{File, Files, Harness, secrets};
+use super::{File, Files, Harness, clutter, is_litter, secrets};
 use crate::InputError;
 
 pub const MAX_FILES: usize = 5000;
 pub const MAX_BYTES: u64 = 64 << 20;
 const MAX_DEPTH: usize = 32;
 
-/// Version control, caches, installed packages and the litter of file managers.
-const NEVER: [&str; 12] = [
-    "nohup.out",
-    ".git",
-    ".hg",
-    ".lorimer",
-    ".venv",
-    "node_modules",
-    "__pycache__",
-    ".mypy_cache",
-    ".pytest_cache",
-    ".ruff_cache",
-    ".DS_Store",
-    "Thumbs.db",
-];
+const PACKAGE_FOLDERS: [&str; 2] = [".venv", "node_modules"];
 
 /// Path patterns, written as in `.gitignore`.
 #[derive(Clone, Debug)]
@@ -116,17 +102,11 @@ pub fn load_included(folder: &Path, filter: &Filter, include: &[String]) -> Resu
         let file = File::read(path).map_err(|error| InputError::unreadable(path, &error))?;
         match secrets::suspect(&entry.file_name().to_string_lossy(), &file.bytes) {
             Some(reason) => warnings.push(format!("{name} is left out of the harness: {reason}")),
-            // A saved report holds test scores, which no editor may see.
-            None if is_report(&file.bytes) => {}
+            None if filter.trusted && clutter::is_own_output(name, &file.bytes) => {}
             None => drop(files.insert(name.to_owned(), file)),
         }
     }
     Ok(Loaded { harness: Harness::new(files), warnings })
-}
-
-fn is_report(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"{\n  \"run\": ")
-        && str::from_utf8(bytes).is_ok_and(|text| text.contains("\n  \"spend\": {"))
 }
 
 /// The existing files and folders that hold all that the patterns can match.
@@ -162,7 +142,8 @@ fn walk(
             return false;
         }
         let real = if private.is_empty() { None } else { path.canonicalize().ok() };
-        !(NEVER.iter().any(|never| name.ends_with(never))
+        !(name.file_name().is_some_and(|name| is_litter(&name.to_string_lossy()))
+            || PACKAGE_FOLDERS.iter().any(|folder| name.ends_with(folder))
             || (is_folder && (path.join("pyvenv.cfg").exists() || path.join("conda-meta").exists()))
             || real.is_some_and(|real| private.iter().any(|hidden| real.starts_with(hidden)))
             || exclude.matched(name, is_folder).is_ignore())

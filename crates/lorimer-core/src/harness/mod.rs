@@ -1,10 +1,12 @@
 //! A harness: a folder of files, identified by the hash of its content.
 
 mod changes;
+mod clutter;
 mod diff;
 mod folder;
 mod passages;
-mod secrets;
+pub mod secrets;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 pub use self::changes::{Change, Changes};
+pub use self::clutter::{is_code, is_litter};
 pub use self::folder::{Filter, Loaded, MAX_BYTES, MAX_FILES, Patterns, load, load_included};
 use crate::{Digest, text};
 

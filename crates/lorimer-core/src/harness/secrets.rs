@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::RegexSet;
+use regex::bytes::Regex;
 
 const NAMES: [&str; 15] = [
     ".env",
@@ -25,31 +25,46 @@ const ENDINGS: [&str; 7] = [".env", ".pem", ".key", ".p12", ".pfx", ".jks", ".ke
 const SAMPLE_ENDINGS: [&str; 3] = [".example", ".sample", ".template"];
 const DATA_ENDINGS: [&str; 5] = ["json", "toml", "yaml", "yml", "txt"];
 
-static TOKENS: LazyLock<RegexSet> = LazyLock::new(|| {
-    RegexSet::new([
-        r"(?-u)-----BEGIN [A-Z ]*PRIVATE KEY-----",
-        r"(?-u)\bsk-(?:ant-|proj-|svcacct-|or-)[A-Za-z0-9_-]{24}",
-        r"(?-u)\bsk-[A-Za-z0-9]{32}",
-        r"(?-u)\bAIza[A-Za-z0-9_-]{35}",
-        r"(?-u)\bAKIA[A-Z0-9]{16}\b",
-        r"(?-u)\bgh[pousr]_[A-Za-z0-9]{36}",
-        r"(?-u)\bhf_[A-Za-z0-9]{34}",
-        r"(?-u)\bxox[abp]-[0-9]{8,}-[A-Za-z0-9-]{16}",
-    ])
-    .unwrap_or_default()
-});
+const TOKEN_PATTERNS: [&str; 8] = [
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\[nr])*",
+    r"\bsk-(?:ant-|proj-|svcacct-|or-)[A-Za-z0-9_-]{24,}",
+    r"\bsk-[A-Za-z0-9]{32,}",
+    r"\bAIza[A-Za-z0-9_-]{35,}",
+    r"\bAKIA[A-Z0-9]{16}\b",
+    r"\bgh[pousr]_[A-Za-z0-9]{36,}",
+    r"\bhf_[A-Za-z0-9]{34,}",
+    r"\bxox[abp]-[0-9]{8,}-[A-Za-z0-9-]{16,}",
+];
+
+static TOKENS: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(&format!("(?-u){}", TOKEN_PATTERNS.join("|"))).ok());
+
+/// `text` without what looks like an API key or a private key.
+pub fn redact(text: &str) -> String {
+    let redacted = TOKENS.as_ref().map(|tokens| tokens.replace_all(text.as_bytes(), &b"[redacted]"[..]));
+    redacted.map_or_else(|| text.to_owned(), |bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Whether a file of this name is where people keep their own keys. Tasks' own certificates and fixtures are not.
+pub fn is_key_store(file_name: &str) -> bool {
+    let name = file_name.to_lowercase();
+    NAMES.contains(&name.as_str())
+        || (name.starts_with(".env.") && !SAMPLE_ENDINGS.iter().any(|ending| name.ends_with(ending)))
+}
 
 /// Why a file looks like a secret, if it does.
 pub(super) fn suspect(file_name: &str, bytes: &[u8]) -> Option<&'static str> {
     let name = file_name.to_lowercase();
     let (stem, extension) = name.rsplit_once('.').unwrap_or_default();
-    let by_name = NAMES.contains(&name.as_str())
+    let by_name = is_key_store(&name)
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || (["secret", "secrets"].contains(&stem) && DATA_ENDINGS.contains(&extension))
-        || (name.starts_with(".env.") && !SAMPLE_ENDINGS.iter().any(|ending| name.ends_with(ending)));
+        || (["secret", "secrets"].contains(&stem) && DATA_ENDINGS.contains(&extension));
     if by_name {
         Some("its name is that of a file of secrets")
     } else {
-        TOKENS.is_match(bytes).then_some("it holds what looks like an API key or a private key")
+        TOKENS
+            .as_ref()
+            .is_some_and(|tokens| tokens.is_match(bytes))
+            .then_some("it holds what looks like an API key or a private key")
     }
 }

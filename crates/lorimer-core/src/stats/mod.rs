@@ -4,6 +4,7 @@ mod frontier;
 mod interval;
 mod labels;
 mod linear;
+mod paired;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ pub use self::frontier::{Point, frontier};
 pub use self::interval::{Estimate, Observation};
 pub use self::labels::{Confusion, LabelRecall, LabelReport};
 pub use self::linear::solve;
+pub use self::paired::{Paired, by_unit, paired_gain};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -84,3 +84,43 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_template_variable_of_any_usual_syntax_may_move_and_may_not_go() {
+    use lorimer_core::harness::Harness;
+    let broken = |path, before: &str, after: &str| {
+        Harness::from_texts([(path, before)]).broken_template(&Harness::from_texts([(path, after)]))
+    };
+    for variable in [
+        "{{name}}",
+        "{{ .Name }}",
+        "{{$input}}",
+        "{{#each orders}}",
+        "{% for o in orders %}",
+        "<%= c %>",
+        "${name}",
+        "{name}",
+        "{0}",
+        "%(name)s",
+        "%s",
+        "$customer",
+        "$ARGUMENTS",
+        "\n```\n{context}\n```\n",
+    ] {
+        let before = format!("Help {variable} now.");
+        assert!(broken("system.md", &before, "Help now.").is_some(), "{variable}");
+        assert_eq!(broken("system.md", &before, &format!("Be kind. First: {variable}")), None, "{variable}");
+    }
+    for text in [
+        "Prices are in $USD, such as $5.",
+        "Call `GET /users/{id}`.",
+        "Reply with {\"a\": 1}.",
+        "It is 5%shy.",
+    ] {
+        assert_eq!(broken("system.md", text, "Help."), None, "{text}");
+    }
+    assert_eq!(broken("system.md", "Help {{name}}.", "Help {{name}}. Reply as Label: {label}"), None);
+    let program = "def answer(task, customer: str = ''):\n    return ask(f'Help {customer}: {task}')\n";
+    assert!(broken("agent.py", program, &program.replace("{customer}", "them")).is_some());
+    assert_eq!(broken("agent.py", program, &program.replace(": {task}')", "', task)")), None);
+}

@@ -159,7 +159,10 @@ fn test_rows_are_kept_from_the_search_side_and_the_pool() {
     let settings = format!("{TWO}keep_together = 'who'\ntest_limit = 1\n");
     let data = folder.load(&settings).unwrap();
     assert_eq!((pairs(&data.search), data.pools[""].len(), data.test.len()), (vec![("c", "x")], 1, 1));
-    assert_says(&data.warnings, "a.csv, line 2: Left out 1 search row with the same input as a test row");
+    assert_says(
+        &data.warnings,
+        "a.csv, line 2: Left out 1 search row with the same or nearly the same input",
+    );
     assert_says(&data.warnings, "a.csv, line 3: Left out 1 search row with the same `who`");
     let pool = &folder.load(&format!("{settings}examples = 'e.csv'")).unwrap().pools[""];
     assert_eq!(pool.iter().map(|example| example.input.as_str()).collect::<Vec<_>>(), ["g"]);

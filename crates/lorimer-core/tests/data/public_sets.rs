@@ -44,9 +44,9 @@ fn banking77() {
         assert_eq!(split.iter().map(|task| &task.hidden.target).collect::<BTreeSet<_>>().len(), 77);
     }
     let pool: BTreeSet<_> = data.pools[""].iter().map(|example| canonical_input(&example.input)).collect();
-    assert!(
-        pool.len() > 9_950 && data.test.iter().all(|t| !pool.contains(&canonical_input(&t.visible.input)))
-    );
+    // Of its training rows, 136 are near copies of test rows, and 4 are repeats.
+    assert_eq!(pool.len(), 10_003 - 136 - 4);
+    assert!(data.test.iter().all(|t| !pool.contains(&canonical_input(&t.visible.input))));
     assert_says(&data.warnings, "to keep the test sealed");
     let guess = guess(&folder.join("train.csv"), "text", "category", 10_003);
     assert_eq!(guess.kind, Kind::Labels(data.labels[""].clone()));

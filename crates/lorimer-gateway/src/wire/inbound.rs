@@ -62,6 +62,8 @@ pub(crate) struct Extras {
     pub one_tool_at_a_time: bool,
     pub choices: u64,
     pub attached: Vec<Attachment>,
+    /// It holds a file such as a PDF.
+    pub has_document: bool,
     /// The first thing in it that only a provider of its own protocol can take.
     pub untranslatable: Option<String>,
 }
@@ -170,6 +172,7 @@ impl Found {
         if kind == "image" {
             self.image_bytes += data.len() as u64;
         }
+        self.extras.has_document |= kind != "image" && kind != "audio";
         match Attachment::from_url(data).or_else(|| Attachment::new(media_type, data)) {
             Some(attachment) => self.loose.push(attachment),
             None => self.untranslatable(format!("this kind of {kind} input")),

@@ -12,6 +12,7 @@ async fn the_official_clients_work_with_every_provider() {
     let Some(environment) = python_env() else { return };
     let server = Server::start(|seen| match seen.tool_results()[..] {
         _ if seen.last_user() == "overflow" => error(400, "maximum context length exceeded"),
+        _ if is_plain(seen) => Act::text("ready"),
         _ if seen.system != "Be brief." => error(400, "the system prompt is missing"),
         [] => {
             let calls = ["Oslo", "Lima"].map(|city| (&seen.tools[0], json!({"city": city})));
@@ -32,10 +33,10 @@ async fn the_official_clients_work_with_every_provider() {
     let output = python.env_clear().envs(guest.pass.env()).output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
-    // Three protocols on four providers, streamed and not, in two steps.
+    // Three protocols on four providers, streamed and not, in two steps. Each of the two overflows adds a plain request.
     let spend = rig.session.tally().spend;
     assert_eq!(
         (server.answered(), spend.calls, spend.input_tokens, spend.output_tokens),
-        (48, 48, 24 * 24, 24 * 12)
+        (50, 48, 24 * 24, 24 * 12)
     );
 }

@@ -100,6 +100,18 @@ async fn what_translation_would_lose_is_refused_by_name_and_is_reserved_for_when
 }
 
 #[tokio::test]
+async fn a_small_pdf_is_reserved_for_as_the_many_pages_that_it_may_be() {
+    let pdf = json!({"type": "file", "file": {"file_data": "data:application/pdf;base64,AAAA"}});
+    let (server, body) =
+        (in_turn([Act::text("a")]), chat(json!({"messages": [{"role": "user", "content": [pdf]}]})));
+    for (usd, status) in [(900.0, 402), (1100.0, 200)] {
+        let rig =
+            Rig::of(&(server.model_toml("main", Protocol::Chat) + PRICE + "max_tokens = 100"), Some(usd));
+        assert_eq!(rig.guest().await.post("chat/completions", &body).await.0, status);
+    }
+}
+
+#[tokio::test]
 async fn a_json_format_is_translated() {
     let schema = json!({"type": "object"});
     let body = chat(
@@ -147,8 +159,15 @@ async fn a_cut_stream_is_retried_unseen_and_then_replayed() {
 
 #[tokio::test]
 async fn an_outage_stands_until_the_same_request_succeeds() {
-    let server =
-        in_turn([error(503, "down"), Act::text("a"), Act::text("b"), error(400, "context window exceeded")]);
+    let too_long = error(400, "context window exceeded");
+    let server = in_turn([
+        error(503, "down"),
+        Act::text("a"),
+        Act::text("b"),
+        too_long.clone(),
+        Act::text("ready"),
+        too_long,
+    ]);
     let rig = Rig::new(&server, Protocol::Gemini, "retries = 0");
     let guest = rig.guest().await;
     for (seed, status, stands) in [(1, 503, true), (2, 200, true), (1, 200, false), (3, 400, false)] {

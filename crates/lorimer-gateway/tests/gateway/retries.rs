@@ -95,7 +95,7 @@ async fn lost_credit_a_bad_key_and_an_unknown_model_stop_at_once_and_for_good() 
 }
 
 #[tokio::test]
-async fn a_rejected_request_is_neither_retried_nor_sent_elsewhere() {
+async fn a_request_that_is_rejected_while_a_plain_one_is_answered_is_not_sent_elsewhere() {
     let quoted = format!("1 validation error: {} 'what is my credit balance?'", "field ".repeat(50));
     for (act, overflow) in [
         (error(400, "messages must alternate"), false),
@@ -104,16 +104,17 @@ async fn a_rejected_request_is_neither_retried_nor_sent_elsewhere() {
         (error(400, "prompt is too long: 250000 tokens > 200000 maximum"), true),
         (Act::status(413, "<html>too large</html>"), true),
     ] {
-        let (first, spare) = (in_turn([act]), in_turn([Act::text("spare")]));
+        let (first, spare) = (in_turn([act.clone(), Act::text("ready"), act]), in_turn([Act::text("spare")]));
         let outcome = with_spare(&first, &spare).session.call(&ask("a")).await;
         let Err(CallError::Rejected { context_overflow, .. }) = outcome else { panic!("{outcome:?}") };
-        assert_eq!((context_overflow, first.received(), spare.received()), (overflow, 1, 0));
+        assert_eq!((context_overflow, first.received(), spare.received()), (overflow, 3, 0));
     }
 }
 
 #[tokio::test]
 async fn a_fall_back_answers_and_the_trace_names_both_models() {
-    for (act, tries) in [(error(503, "down"), 6), (error(401, "who?"), 1)] {
+    for (act, tries) in [(error(503, "down"), 6), (error(401, "who?"), 1), (error(400, "over the limit"), 4)]
+    {
         let (first, spare) = (in_turn([act]), in_turn([Act::text("spare")]));
         let rig = with_spare(&first, &spare);
         assert_eq!([rig.say("a").await, rig.say("b").await], ["spare", "spare"]);
@@ -124,7 +125,9 @@ async fn a_fall_back_answers_and_the_trace_names_both_models() {
             ("anthropic/scripted-spare", "openai/scripted-main".into())
         );
         assert_eq!((call.usd, rig.session.tally().spend.unpriced_calls), (None, 2));
-        let [warning] = &rig.gateway.take_warnings()[..] else { panic!() };
+        let mut warnings = rig.gateway.take_warnings();
+        warnings.retain(|warning| !warning.contains("rejected a request"));
+        let [warning] = &warnings[..] else { panic!() };
         assert_says(warning, "fell back to anthropic/scripted-spare");
     }
 }

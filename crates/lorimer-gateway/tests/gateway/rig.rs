@@ -124,6 +124,11 @@ pub fn in_turn(acts: impl Into<Vec<Act>>) -> Server {
     Server::start(move |_| acts[next.fetch_add(1, Ordering::SeqCst).min(acts.len() - 1)].clone())
 }
 
+/// Whether this is the plain request by which the gateway tells a refused request from a refusing server.
+pub fn is_plain(seen: &lorimer_testkit::Seen) -> bool {
+    seen.last_user().ends_with("ready")
+}
+
 /// An error that asks for no pause before the next try.
 pub fn error(status: u16, message: &str) -> Act {
     Act::status(status, json!({"error": {"message": message}})).header("retry-after-ms", 0)

@@ -52,7 +52,10 @@ fn identity_follows_what_shapes_replies_and_nothing_else() {
     };
     let (url, other) = ("http://127.0.0.1:1/v1", "\nmodel = \"local/o\"\n");
     let plain = identity(url, "");
-    assert_eq!(identity("http://localhost:2/v1/", ""), plain);
+    assert_eq!(identity("http://127.0.0.1:1/v1/", ""), plain);
+    for elsewhere in ["http://127.0.0.1:2/v1", "http://127.0.0.1:1/v1?deployment=b"] {
+        assert_ne!(identity(elsewhere, ""), plain, "{elsewhere}");
+    }
     for same in
         [PRICE, "retries = 9", "api_key_env = \"K\"", "concurrency = 2", &format!("[models.editor]{other}")]
     {

@@ -169,7 +169,7 @@ impl Showing {
 
 impl Archive {
     /// Oldest first.
-    pub(crate) fn search_records(&self, run: &Run) -> Result<Vec<Record>, LabError> {
+    pub fn search_records(&self, run: &Run) -> Result<Vec<Record>, LabError> {
         let mut all = Vec::new();
         for harness in self.harnesses_run(run.id)? {
             all.extend(self.records(run.id, harness)?);

@@ -64,7 +64,7 @@ impl Lab {
     pub async fn ask_patcher(&self, task: &Visible, request: &Request, seed: u64) -> Result<Asked, LabError> {
         self.check_interrupt()?;
         let run = if self.options.replay { String::new() } else { self.run.name() };
-        let key = Digest::of([b"patch", &task.id.0[..], &seed.to_le_bytes(), run.as_bytes()]);
+        let key = self.in_epoch(Digest::of([b"patch", &task.id.0[..], &seed.to_le_bytes(), run.as_bytes()]));
         let session =
             self.gateway.session(Scope { role: Role::Patcher, record: key, owner: key }, Tracer::default());
         let reply = self.unless_interrupted(session.call(request)).await?;

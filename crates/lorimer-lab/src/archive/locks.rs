@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::{Archive, RunId};
 
 const FILE_NAME: &str = "lock";
+const CAP_FILE_NAME: &str = "cap-lock";
 /// [`Archive::is_running`] holds the lock for an instant, which must not turn a run away.
 const TRIES: usize = 20;
 const PAUSE: Duration = Duration::from_millis(10);
@@ -14,9 +15,18 @@ const PAUSE: Duration = Duration::from_millis(10);
 impl Archive {
     /// A file that keeps other processes off the run until it is closed. `None`: another has the run.
     pub(crate) fn lock_run(&self, run: RunId) -> io::Result<Option<File>> {
+        self.lock(run, FILE_NAME)
+    }
+
+    /// As [`Self::lock_run`], for all the runs that share the cap of `first`. Two at once could each spend what is left.
+    pub(crate) fn lock_cap(&self, first: RunId) -> io::Result<Option<File>> {
+        self.lock(first, CAP_FILE_NAME)
+    }
+
+    fn lock(&self, run: RunId, name: &str) -> io::Result<Option<File>> {
         let folder = self.run_folder(run);
         fs::create_dir_all(&folder)?;
-        let lock = File::create(folder.join(FILE_NAME))?;
+        let lock = File::create(folder.join(name))?;
         for _ in 0..TRIES {
             match lock.try_lock() {
                 Ok(()) => return Ok(Some(lock)),

@@ -1,8 +1,10 @@
 //! The record of everything paid for, in SQLite under `.lorimer/`.
 
 mod adaptations;
+mod caps;
 mod errands;
 pub mod evolutions;
+mod exposures;
 pub mod imports;
 mod ledger;
 mod locks;
@@ -17,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use lorimer_core::config::STATE_FOLDER;
+use lorimer_core::config::{STATE_FOLDER, make_state_folder};
 use lorimer_core::{Digest, InputError};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 
@@ -26,16 +28,19 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::errands::{Books, OpenErrand, Statement};
+pub(crate) use self::exposures::{ExposedTask, Exposure};
 pub(crate) use self::ledger::RunLedger;
 pub(crate) use self::rollouts::{Entry, Stored};
-pub use self::rollouts::{Memory, Outcome, Record};
+pub use self::rollouts::{Memory, Outcome, Pairing, Record};
+pub(crate) use self::runs::NewRun;
 pub use self::runs::{Run, RunId};
+pub use self::trees::Application;
 pub(crate) use self::trees::remove_path;
 pub use self::viewing::{Mark, Patched};
 use crate::{LabError, lock};
 
 /// Each script takes an archive from the format before it to its own, so the format is their count.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     concat!(
         include_str!("schema.sql"),
         include_str!("evolutions.sql"),
@@ -44,6 +49,7 @@ const MIGRATIONS: [&str; 3] = [
     ),
     include_str!("adaptations.sql"),
     include_str!("errands.sql"),
+    include_str!("reuse.sql"),
 ];
 const FILE_NAME: &str = "archive.sqlite";
 
@@ -68,11 +74,7 @@ impl Archive {
     }
 
     fn connect(root: &Path, locking: &str) -> Result<Self, LabError> {
-        let folder = root.join(STATE_FOLDER);
-        fs::create_dir_all(&folder)?;
-        if !folder.join(".gitignore").exists() {
-            fs::write(folder.join(".gitignore"), "*\n")?;
-        }
+        let folder = make_state_folder(root)?;
         // SQLite does not wait its turn to switch to WAL, so two first starts must not overlap.
         let opening = fs::File::open(&folder)?;
         opening.lock()?;
@@ -105,6 +107,11 @@ impl Archive {
             self.write(|db| db.execute_batch(&format!("{script}\nPRAGMA user_version = {};", done + 1)))?;
         }
         Ok(())
+    }
+
+    /// The time in UTC, to the millisecond. Such texts sort as their times do.
+    pub(crate) fn now(&self) -> Result<String, LabError> {
+        Ok(self.connection().query_row("SELECT datetime('now', 'subsec')", [], |row| row.get(0))?)
     }
 
     /// Where a run keeps its plain files.

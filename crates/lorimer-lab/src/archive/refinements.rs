@@ -58,12 +58,6 @@ impl Archive {
         Ok(self.one(sql, [recipe.0], |row| json(row, 0))?)
     }
 
-    /// Whether the user asked for this run in place of an earlier one like it.
-    pub(crate) fn was_started_afresh(&self, run: RunId) -> Result<bool, LabError> {
-        let sql = "SELECT 1 FROM runs AS this JOIN runs USING (key) WHERE this.id = ? AND runs.id < this.id";
-        Ok(self.one(sql, [run], |_| Ok(()))?.is_some())
-    }
-
     /// Takes another run's refinement into this one, for nothing.
     pub(crate) fn take_over(&self, run: RunId, recipe: Digest, it: &Refinement) -> Result<(), LabError> {
         let saved: Cost = it.costs().map(|(_, cost)| cost).sum();

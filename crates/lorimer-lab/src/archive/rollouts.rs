@@ -1,8 +1,10 @@
 //! Executions, their grades, and each run's results.
 
+use std::collections::BTreeSet;
+
 use lorimer_core::Digest;
 use lorimer_core::harness::{Files, Harness};
-use lorimer_core::rollout::{Execution, Exit, Grade};
+use lorimer_core::rollout::{Execution, Exit, Grade, Incidents};
 use lorimer_core::spend::{Role, Spend};
 use lorimer_core::task::{Example, Split, Task};
 use lorimer_core::trace::Event;
@@ -44,6 +46,29 @@ pub struct Outcome {
     /// The label that its examples pointed to, where they were found by meaning.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retrieved: Option<String>,
+    /// The fall-back models that answered or judged it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub fallbacks: BTreeSet<String>,
+    /// The server refused one of its requests.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
+    /// When the command that ran it was started, in UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured_at: Option<String>,
+    /// Part of it, such as its first replies or its grade, dates from another start of the command.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resumed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairing: Option<Pairing>,
+}
+
+/// The comparison that a rollout was run for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pairing {
+    /// A hash of the run and of what it compares.
+    pub id: Digest,
+    /// How many times both sides have been run again, because a stop had come between them.
+    pub round: u32,
 }
 
 /// One rollout of a run.
@@ -93,6 +118,11 @@ pub(crate) struct Entry<'a> {
 pub struct Memory {
     pub state: Result<String, String>,
     pub trace: Vec<Event>,
+    #[serde(default)]
+    pub incidents: Incidents,
+    /// The run in which it was learned.
+    #[serde(default)]
+    pub run: String,
 }
 
 const RECORD: &str = "SELECT id, harness, task, trial, split, json, charged, execution FROM results";
@@ -199,7 +229,7 @@ impl Archive {
             let grade = row
                 .get::<_, Option<f64>>(3)?
                 .zip(row.get(4)?)
-                .map(|(score, feedback)| Grade { score, feedback });
+                .map(|(score, feedback)| Grade::new(score, feedback));
             let files = row.get::<_, Option<_>>(2)?.map(Digest);
             Ok(Stored { id: row.get(0)?, execution: json(row, 1)?, files, grade })
         })?)
@@ -221,7 +251,7 @@ impl Archive {
                 files.iter().try_for_each(|files| put_tree(db, files))?;
                 id = Some(put_execution(db, key, execution, files.map(|files| files.id()))?);
             }
-            if let (Some(id), Some(score)) = (id, outcome.score) {
+            if let (Some(id), Some(score), true) = (id, outcome.score, outcome.fallbacks.is_empty()) {
                 execute(db, "INSERT OR IGNORE INTO grades VALUES (?, ?, ?, ?)", params![id, grader.0, score, outcome.feedback])?;
             }
             let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET target = ?3 WHERE target != ?3";
@@ -263,7 +293,7 @@ impl Archive {
         rollouts: u64,
     ) -> Result<(), LabError> {
         Ok(self.write(|db| {
-            execute(db, "INSERT OR IGNORE INTO memories VALUES (?, ?)", params![key.0, Json(memory)])?;
+            execute(db, "REPLACE INTO memories VALUES (?, ?)", params![key.0, Json(memory)])?;
             charge(db, run, Role::Main.name(), Spend::default(), rollouts)
         })?)
     }

@@ -43,6 +43,21 @@ pub struct Run {
     pub(crate) project: Digest,
 }
 
+/// What a run is begun with.
+pub(crate) struct NewRun<'a> {
+    /// A hash of all that makes two commands the same run.
+    pub key: Digest,
+    pub project: Digest,
+    pub command: &'a str,
+    pub settings: &'a Value,
+    pub part_of: Option<&'a str>,
+    /// The first of the runs whose cap it shares.
+    pub cap_of: Option<RunId>,
+    /// Begin it even if there is a run with this key.
+    pub is_forced: bool,
+    pub begins_epoch: bool,
+}
+
 impl Run {
     /// As the user sees it: `search-3`.
     pub fn name(&self) -> String {
@@ -90,36 +105,34 @@ impl Archive {
     }
 
     /// The newest run with this key, or a new one.
-    pub(crate) fn begin_run(
-        &self,
-        key: Digest,
-        project: Digest,
-        command: &str,
-        settings: &Value,
-        new: bool,
-    ) -> Result<Run, LabError> {
+    pub(crate) fn begin_run(&self, new: &NewRun) -> Result<Run, LabError> {
+        let &NewRun { key, project, command, settings, part_of, cap_of, is_forced, begins_epoch } = new;
         Ok(self.write(|db| {
-            let sql = "INSERT INTO runs (key, project, command, settings) SELECT ?1, ?2, ?3, ?4
-                       WHERE ?5 OR NOT EXISTS (SELECT 1 FROM runs WHERE key = ?1)";
-            execute(db, sql, params![key.0, project.0, command, Json(settings), new])?;
+            let sql = "INSERT INTO runs (key, project, command, settings, part_of, cap_of, epoch)
+                       SELECT ?1, ?2, ?3, ?4, ?5, ?6, (SELECT ifnull(max(epoch), 0) FROM runs) + ?7
+                       WHERE ?8 OR NOT EXISTS (SELECT 1 FROM runs WHERE key = ?1)";
+            execute(
+                db,
+                sql,
+                params![key.0, project.0, command, Json(settings), part_of, cap_of, begins_epoch, is_forced],
+            )?;
             db.query_row(&format!("{RUN} WHERE key = ? ORDER BY id DESC LIMIT 1"), [key.0], run)
         })?)
     }
 
-    /// If `new` has not yet spent anything: the run of the same command just before it, unless that finished.
-    pub(crate) fn unfinished_before(&self, new: &Run) -> Result<Option<Run>, LabError> {
-        let sql = format!(
-            "{RUN} WHERE command = ?1 AND id < ?2 AND NOT EXISTS (SELECT 1 FROM spend WHERE run = ?2) ORDER BY id DESC LIMIT 1"
-        );
-        let before = self.one(&sql, params![new.command, new.id], run)?;
-        Ok(before.filter(|run| run.report.as_ref().is_none_or(|report| report["finished"] != true)))
+    /// Runs reuse each other's work only within one epoch, and `--new` begins the next.
+    pub(crate) fn epoch(&self, run: RunId) -> Result<u64, LabError> {
+        Ok(self.one("SELECT epoch FROM runs WHERE id = ?", [run], |row| row.get(0))?.unwrap_or(0))
     }
 
     pub(crate) fn forget_if_empty(&self, run: RunId) -> Result<(), LabError> {
         let sql = "DELETE FROM runs WHERE id = ?1 AND state IS NULL AND report IS NULL AND ?1 NOT IN
             (SELECT run FROM spend UNION SELECT run FROM reservations UNION SELECT run FROM test_uses
              UNION SELECT run FROM adaptations UNION SELECT run FROM training_steps UNION SELECT run FROM errands)";
-        self.write(|db| execute(db, sql, [run]))?;
+        self.write(|db| match execute(db, sql, [run])? {
+            0 => Ok(0),
+            _ => execute(db, "DELETE FROM exposures WHERE run = ?", [run]),
+        })?;
         Ok(())
     }
 
@@ -166,16 +179,17 @@ impl Archive {
     }
 
     /// Notes that `harness` is being measured on test `tasks`. Returns how many different harnesses have now been
-    /// put forward on any of them: a second look at the same one sees the same rollouts.
+    /// put forward on any of them. One that `--new` has measured again counts again.
     pub(crate) fn use_test(&self, run: RunId, harness: Digest, tasks: &[Digest]) -> Result<usize, LabError> {
         let packed: Vec<u8> = tasks.iter().flat_map(|task| task.0).collect();
         self.write(|db| {
             execute(db, "INSERT OR IGNORE INTO test_uses VALUES (?, ?, ?)", params![run, harness.0, packed])
         })?;
         let ours: HashSet<&[u8]> = packed.chunks(16).collect();
-        let overlapping = self.all("SELECT harness, tasks FROM test_uses", [], |row| {
+        let sql = "SELECT harness, tasks, epoch FROM test_uses JOIN runs ON runs.id = run";
+        let overlapping = self.all(sql, [], |row| {
             let overlaps = row.get_ref(1)?.as_blob()?.chunks(16).any(|task| ours.contains(task));
-            Ok(overlaps.then_some(digest(row, 0)?))
+            Ok(overlaps.then_some((digest(row, 0)?, row.get::<_, u64>(2)?)))
         })?;
         Ok(overlapping.into_iter().flatten().collect::<HashSet<_>>().len())
     }

@@ -10,6 +10,15 @@ use rusqlite::{Connection, params};
 
 use super::{Archive, Json, digest, execute, json};
 use crate::LabError;
+use crate::apply::Original;
+
+/// One change that `apply` made to the user's folder.
+pub struct Application {
+    pub(crate) number: i64,
+    pub before: Digest,
+    pub after: Digest,
+    pub(crate) originals: Vec<Original>,
+}
 
 /// Each file's path, its content's hash, and whether it is executable.
 type Listing = Vec<(String, Digest, bool)>;
@@ -55,20 +64,31 @@ impl Archive {
         folder: &Path,
         before: &Harness,
         after: &Harness,
-    ) -> Result<(), LabError> {
-        self.write(|db| {
+        originals: &[Original],
+    ) -> Result<i64, LabError> {
+        Ok(self.write(|db| {
             put_tree(db, before)?;
-            let values = params![folder.to_string_lossy(), before.id().0, after.id().0];
-            execute(db, "INSERT INTO applications (folder, before, after) VALUES (?, ?, ?)", values)
-        })?;
-        Ok(())
+            let values = params![folder.to_string_lossy(), before.id().0, after.id().0, Json(originals)];
+            execute(
+                db,
+                "INSERT INTO applications (folder, before, after, originals) VALUES (?, ?, ?, ?)",
+                values,
+            )?;
+            Ok(db.last_insert_rowid())
+        })?)
     }
 
-    /// The newest application to `folder` that has not been undone: its number, and the harness before and after.
-    pub fn last_application(&self, folder: &Path) -> Result<Option<(i64, Digest, Digest)>, LabError> {
-        let sql = "SELECT id, before, after FROM applications WHERE folder = ? ORDER BY id DESC LIMIT 1";
+    /// The newest application to `folder` that has not been undone.
+    pub fn last_application(&self, folder: &Path) -> Result<Option<Application>, LabError> {
+        let sql =
+            "SELECT id, before, after, originals FROM applications WHERE folder = ? ORDER BY id DESC LIMIT 1";
         Ok(self.one(sql, [folder.to_string_lossy()], |row| {
-            Ok((row.get(0)?, digest(row, 1)?, digest(row, 2)?))
+            Ok(Application {
+                number: row.get(0)?,
+                before: digest(row, 1)?,
+                after: digest(row, 2)?,
+                originals: json(row, 3)?,
+            })
         })?)
     }
 

@@ -182,8 +182,7 @@ impl Archive {
     /// The grade of a refinement's step. One that graders have disagreed on has none.
     pub fn step_grade(&self, key: Digest) -> Result<Option<Grade>, LabError> {
         let sql = "SELECT score, feedback FROM grades JOIN executions ON execution = id WHERE key = ?";
-        let mut grades =
-            self.all(sql, [key.0], |row| Ok(Grade { score: row.get(0)?, feedback: row.get(1)? }))?;
+        let mut grades = self.all(sql, [key.0], |row| Ok(Grade::new(row.get(0)?, row.get(1)?)))?;
         grades.dedup_by_key(|grade| grade.score);
         Ok(grades.pop().filter(|_| grades.is_empty()))
     }

@@ -49,18 +49,12 @@ impl<'a> Desk<'a> {
             return Ok(None);
         }
         let shelf = stream.shelf().unwrap_or_default();
-        // An environment plays by the task's hidden part.
-        let played = lab.project.config.environment.as_ref().map(|_| lab.project.hidden_id(task));
-        let names = Digest::of([domain, arm, shelf.as_str()]);
-        let recipe = Digest::of([stream.recipe, id, names].into_iter().chain(played));
-        let examples = stream.pool(task).map(Pool::id).unwrap_or_default();
+        let recipe = Digest::of([stream.recipe, id, Digest::of([domain, arm, shelf.as_str()])]);
         let mut record = archive.refinement(run, id, arm)?;
         if record.is_none()
             && arm == REFINE
-            && !lab.options.new
-            && !archive.was_started_afresh(run)?
             && let Some(earlier) = archive.completed(recipe)?
-            && (earlier.examples == examples || !stream.used_examples(&earlier)?)
+            && stream.can_reuse(&earlier, task)?
         {
             archive.take_over(run, recipe, &earlier)?;
             record = Some(earlier);
@@ -73,7 +67,6 @@ impl<'a> Desk<'a> {
             base: stream.base().id(),
             sample: main.as_ref().map_or(Digest::of([lab.run.name().as_bytes(), &id.0]), |main| main.sample),
             library_mark: archive.library_mark()?,
-            examples,
             executions: Vec::new(),
             stages: Vec::new(),
             opinions: Vec::new(),

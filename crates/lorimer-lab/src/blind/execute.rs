@@ -6,18 +6,17 @@ use lorimer_core::spend::Role;
 use lorimer_core::task::Visible;
 use lorimer_core::{Digest, text};
 use lorimer_gateway::Scope;
-use lorimer_runtime::{Pool, Prepared};
+use lorimer_runtime::Pool;
 
 use super::grade::Left;
 use super::{Attempt, Cost, Desk, Part, REFINE, Refinement, Status, pages};
 use crate::LabError;
 use crate::archive::refinements::Step;
+use crate::learning::LearnedBy;
 use crate::work::{Assignment, Grading, Performed};
 
 const OUTPUT_KEPT: usize = 200;
 const FILES_NAMED: usize = 20;
-/// Learning that answers examples costs a rollout for each, so it gets no more than this many.
-const MOST_ANSWERED: usize = 200;
 
 impl Desk<'_> {
     /// A fresh sample, whatever other label has run the same harness.
@@ -63,7 +62,8 @@ impl Desk<'_> {
             ran.check_disk()?;
             let Performed { execution, files, workspace, graded, .. } = ran;
             let files = Harness::new(files);
-            let attempt = attempt_of(key, label, part, harness, &execution, &files);
+            let identity = stream.execution_id(harness, self.task)?;
+            let attempt = Attempt { identity, ..attempt_of(key, label, part, harness, &execution, &files) };
             self.add(Step { key, execution, tree: Some(&files), rollouts }, |record| {
                 enter(record, &attempt)
             })?;
@@ -86,64 +86,33 @@ impl Desk<'_> {
         let (lab, no_pool) = (&self.stream.lab, Pool::default());
         let visible =
             &Visible { input: format!("{preface}{}", self.task.visible.input), ..self.task().clone() };
-        let crashed = |cause| Ok(Performed::crashed(cause));
         let prepared = match lab.prepare(&self.harness(harness)?)? {
             Ok(prepared) => prepared.route(visible).clone(),
-            Err(error) => return crashed(format!("the harness does not load: {error}")),
+            Err(error) => return Ok(Performed::crashed(format!("the harness does not load: {error}"))),
         };
         let pool = self.stream.pool(self.task).unwrap_or(&no_pool);
-        let memory = match self.learn(&prepared, pool).await?.transpose() {
-            Ok(memory) => memory,
-            Err(cause) => return crashed(format!("it crashed while learning from the examples: {cause}")),
+        let memory = match self.stream.lesson(&prepared, self.task) {
+            Some(lesson) => Some(lab.memory_of(&prepared, &lesson, LearnedBy::ThisRun).await?),
+            None => None,
         };
+        if let Some(crashed) = memory.as_deref().and_then(Performed::unless_learned) {
+            return Ok(crashed);
+        }
         let assignment = || Assignment {
             harness: &prepared,
             task: self.task,
             preface,
             pool,
-            memory: memory.as_deref(),
+            memory: memory.as_ref().and_then(|memory| memory.state.as_deref().ok()),
             scope: Scope { role: Role::Main, record: key, owner: key },
             weights: None,
             offline: true,
+            is_edit: lab.is_edit(&prepared),
             grading,
+            judge_record: lab.judge_record(self.stream.purpose()),
             large_files: Some(lab.archive.large_files(key)),
         };
-        lab.perform(assignment).await
-    }
-
-    /// The state of a memory harness, or why it crashed.
-    async fn learn(
-        &self,
-        prepared: &Prepared,
-        pool: &Pool,
-    ) -> Result<Option<Result<String, String>>, LabError> {
-        if !prepared.learns() {
-            return Ok(None);
-        }
-        let (lab, _turn) = (&self.stream.lab, self.stream.learning.lock().await);
-        let key = Digest::of([
-            lab.world,
-            lab.runtime.grader_id(),
-            prepared.harness.id(),
-            pool.id(),
-            Digest::default(),
-        ]);
-        if let Some(memory) = lab.archive.memory(key)? {
-            return Ok(Some(memory.state));
-        }
-        let mut examples = pool.examples().to_vec();
-        examples.truncate(if prepared.predictions_to_learn(MOST_ANSWERED) > 0 {
-            MOST_ANSWERED
-        } else {
-            usize::MAX
-        });
-        let rollouts = prepared.predictions_to_learn(examples.len()) as u64;
-        let claim = lab.allowance.claim(rollouts)?;
-        let memory =
-            lab.teach(prepared, &examples, Scope { role: Role::Main, record: key, owner: key }).await?;
-        lab.archive.put_memory(lab.run.id, key, &memory, rollouts)?;
-        claim.keep();
-        Ok(Some(memory.state))
+        lab.perform(assignment, memory.as_deref()).await
     }
 
     /// When the user's own harness never started, the cause is usually outside it, and trying again costs no call.
@@ -177,6 +146,8 @@ fn attempt_of(
         output: answer.chars().take(OUTPUT_KEPT).collect(),
         files: produced.written.iter().take(FILES_NAMED).cloned().collect(),
         signs: pages::signs(&execution.trace),
+        identity: None,
+        incidents: execution.incidents.clone(),
         cost: Cost { steps: 1, spend: execution.spend, millis: execution.millis },
     }
 }

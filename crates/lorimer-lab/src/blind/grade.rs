@@ -7,8 +7,8 @@ use lorimer_core::{Digest, text};
 use lorimer_runtime::Workspace;
 
 use super::{Attempt, Refinement, Stream, all};
-use crate::LabError;
-use crate::work::{self, Graded};
+use crate::work::Graded;
+use crate::{LabError, Purpose};
 
 /// What an execution leaves for its grading.
 pub(super) enum Left {
@@ -64,7 +64,7 @@ impl Stream {
             );
             return Ok(());
         };
-        let grading = work::grade(&lab.runtime, task, &execution, &workspace, &lab.options.interrupt);
+        let grading = lab.grade(task, &execution, &workspace, self.purpose());
         let graded = lab.unless_interrupted(grading).await?;
         workspace.close().await;
         self.keep_grade(task, attempt, graded)
@@ -72,8 +72,12 @@ impl Stream {
 
     fn keep_grade(&self, task: &Task, attempt: &Attempt, graded: Graded) -> Result<(), LabError> {
         let lab = &self.lab;
-        match graded? {
-            Ok(grade) => lab.archive.put_step_grade(attempt.key, self.grader_of(task), &grade),
+        let by_main_judge = graded?.and_then(|grade| match grade.fallbacks.first() {
+            Some(model) => Err(format!("the fall-back {model} judged it")),
+            None => Ok(grade),
+        });
+        match by_main_judge {
+            Ok(grade) => lab.archive.put_step_grade(attempt.key, lab.grader_id(task), &grade),
             Err(cause) => {
                 lab.warn(format!(
                     "the grader failed, and what it could not grade is left out: {}",
@@ -85,11 +89,12 @@ impl Stream {
     }
 
     pub(super) fn score(&self, task: &Task, attempt: &Attempt) -> Result<Option<f64>, LabError> {
-        let stored = self.lab.archive.stored(attempt.key, self.grader_of(task))?;
+        let stored = self.lab.archive.stored(attempt.key, self.lab.grader_id(task))?;
         Ok(stored.and_then(|stored| stored.grade).map(|grade| grade.score))
     }
 
-    fn grader_of(&self, task: &Task) -> Digest {
-        Digest::of([self.lab.runtime.grader_id(), self.lab.project.hidden_id(task)])
+    /// Its grades go into a verdict, so none of the judge's replies comes from an earlier run.
+    pub(super) fn purpose(&self) -> Purpose {
+        Purpose::Verdict(self.lab.pairing([self.base().id(); 2]))
     }
 }

@@ -29,10 +29,10 @@ use lorimer_core::harness::Harness;
 use lorimer_core::spend::Role;
 use lorimer_core::task::{Split, Task};
 use lorimer_core::{Digest, text};
-use lorimer_runtime::Pool;
+use lorimer_runtime::{Pool, Prepared};
 use serde::Serialize;
 use serde_json::json;
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use self::components::Component;
 pub use self::desk::Desk;
@@ -43,6 +43,7 @@ pub use self::plan::{DEFAULT_DOMAIN, Plan, Roles, Tasks, can_consult, load};
 pub use self::records::*;
 pub(crate) use self::stage::is_real;
 use crate::editor::{self, Hand};
+use crate::learning::Lesson;
 use crate::{Halt, Lab, LabError, Options};
 
 /// This many tasks in a row lost to outages mean that the rest would be lost too.
@@ -61,8 +62,6 @@ pub struct Stream {
     /// A hash of all that shapes the work on any task.
     recipe: Digest,
     turns: Semaphore,
-    /// Held while a harness learns, so that two executions do not both pay for it.
-    learning: Mutex<()>,
     /// Why no further step may start.
     stop: RefCell<Option<LabError>>,
     outage: RefCell<Option<String>>,
@@ -94,13 +93,12 @@ impl Stream {
         let lab = Lab::open(project, "refine", &settings, options)?;
         let turns = Semaphore::new(lab.places());
         Hand::new(&lab)?;
-        let shared = [lab.world, lab.gateway.identity(Role::Editor), lab.project.in_use().id()];
+        let shared = [lab.setting, lab.gateway.identity(Role::Editor), lab.project.in_use().id()];
         let roles = Roles::of(&lab.project)?;
         Ok(Self {
             recipe: Digest::of(shared.into_iter().chain([Digest::of([manner.to_string()])])),
             estimate: estimate::of(&lab, &roles, &tasks, shape + beside)?,
             pools: plan.pools(&lab.project),
-            learning: Mutex::default(),
             stop: RefCell::default(),
             outage: RefCell::default(),
             awaited: RefCell::default(),
@@ -137,6 +135,7 @@ impl Stream {
         if self.graded && matches!(self.plan.tasks, Tasks::Split { split: Split::Test, .. }) {
             lab.use_test(self.base().id(), &self.tasks.iter().map(|(task, _)| task).collect::<Vec<_>>())?;
         }
+        lab.expose(self.tasks.iter().map(|(task, _)| task), self.pools.values().flat_map(Pool::examples))?;
         lab.progress().expect(self.estimate.executions.saturating_sub(lab.allowance.used()));
         Ok(())
     }
@@ -205,6 +204,31 @@ impl Stream {
     /// The examples that a harness gets for a task. A job has those of the project's only data set.
     fn pool(&self, task: &Task) -> Option<&Pool> {
         self.pools.get(&task.set).or(self.pools.values().next().filter(|_| self.pools.len() == 1))
+    }
+
+    /// What a memory harness learns from for a task.
+    fn lesson(&self, harness: &Prepared, task: &Task) -> Option<Lesson> {
+        harness.learns().then(|| Lesson::new(harness, self.pool(task).into_iter().flat_map(Pool::examples)))
+    }
+
+    /// A hash of all that shapes what a harness does with a task. `None` if it does not load.
+    fn execution_id(&self, harness: Digest, task: &Task) -> Result<Option<Digest>, LabError> {
+        let Ok(harness) = self.lab.prepare(&self.lab.archive.harness(harness)?)? else { return Ok(None) };
+        let (harness, no_pool) = (harness.route(&task.visible), Pool::default());
+        let lesson = self.lesson(harness, task).map(|lesson| lesson.id);
+        Ok(Some(self.lab.execution_id(harness, task, 0, self.pool(task).unwrap_or(&no_pool), lesson)))
+    }
+
+    /// Whether each of an earlier run's executions is one that this run could have made.
+    fn can_reuse(&self, earlier: &Refinement, task: &Task) -> Result<bool, LabError> {
+        for attempt in &earlier.executions {
+            if !attempt.incidents.allow_reuse()
+                || attempt.identity != self.execution_id(attempt.harness, task)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Whether any of a refinement's executions was given the examples.

@@ -151,14 +151,7 @@ fn load_as_it_is(mut config: Config) -> Result<(Project, bool), LabError> {
 impl Plan {
     pub(super) fn tasks_of(&self, project: &Project) -> Result<Vec<(Task, String)>, InputError> {
         let mut tasks = match &self.tasks {
-            Tasks::Job(visible) => {
-                vec![Task {
-                    visible: visible.clone(),
-                    hidden: Default::default(),
-                    set: String::new(),
-                    line: 0,
-                }]
-            }
+            Tasks::Job(visible) => vec![Task::new(visible.clone(), Default::default())],
             Tasks::Split { split, selection } => {
                 project.select(*split, selection)?.into_iter().cloned().collect()
             }

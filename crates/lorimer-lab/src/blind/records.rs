@@ -4,7 +4,7 @@
 use std::iter::Sum;
 
 use lorimer_core::Digest;
-use lorimer_core::rollout::Exit;
+use lorimer_core::rollout::{Exit, Incidents};
 use lorimer_core::spend::Spend;
 use serde::{Deserialize, Serialize};
 
@@ -93,6 +93,11 @@ pub struct Attempt {
     /// The first of the files that it made or changed.
     pub files: Vec<String>,
     pub signs: Signs,
+    /// A hash of all that shaped it. A later run takes it over only if its own would be the same.
+    #[serde(default)]
+    pub identity: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Incidents::is_empty")]
+    pub incidents: Incidents,
     pub cost: Cost,
 }
 
@@ -251,9 +256,6 @@ pub struct Refinement {
     pub sample: Digest,
     /// The newest entry of the library when the task began. Later ones stay out of its sight.
     pub library_mark: i64,
-    /// A hash of the examples that its harnesses could use.
-    #[serde(default)]
-    pub examples: Digest,
     pub executions: Vec<Attempt>,
     pub stages: Vec<Stage>,
     pub opinions: Vec<Opinion>,

@@ -1,17 +1,18 @@
 //! What `refine` reports. This is its `--json` object, and the archive stores it: add fields, and rename none.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 use lorimer_core::config::EditorKind;
-use lorimer_core::stats::{self, Verdict, mean};
+use lorimer_core::stats::{self, Paired, Verdict, mean};
 use lorimer_core::task::Task;
 use lorimer_core::{Digest, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Attempt, Choice, Cost, Part, REFINE, Refinement, Status, Stream, handover};
-use crate::report::Report;
+use super::{Attempt, Choice, Cost, Part, REFINE, Refinement, Status, Stream, Tasks, handover};
+use crate::compare::judge;
+use crate::report::{Comparison, Report};
 use crate::{Halt, LabError};
 
 const TEXT_KEPT: usize = 20_000;
@@ -177,7 +178,7 @@ impl Stream {
             begun.collect::<Result<Vec<_>, _>>()
         };
         let (rows, mut arms) = (rows_of(REFINE)?, Vec::<Arm>::new());
-        let measure = self.measure(&rows, halt.is_none());
+        let measure = self.measure(&rows, halt.is_none())?;
         let [tokens, usd, _] = plain(&rows);
         let Measure { base_score, graded_tasks, .. } = measure;
         arms.push(Arm {
@@ -195,7 +196,7 @@ impl Stream {
                 let cost: Cost = rows.iter().flat_map(|row| row.record.costs()).map(|(_, cost)| cost).sum();
                 arms.push(Arm {
                     name: record.arm.clone(),
-                    measure: self.measure(&rows, halt.is_none()),
+                    measure: self.measure(&rows, halt.is_none())?,
                     executions: rows.iter().map(|row| row.record.executions.len() as u64).sum(),
                     turns: mean(rows.iter().filter_map(|row| row.record.chosen()).map(turns)),
                     tokens: cost.tokens(),
@@ -237,8 +238,14 @@ impl Stream {
     ) -> Result<Row<'a>, LabError> {
         let mut scores = [None; 2];
         if self.graded && record.ending.status != Status::Unfinished {
-            let references =
-                main.references().map(|attempt| self.score(task, attempt)).collect::<Result<Vec<_>, _>>()?;
+            // A fall-back's work stands only against the same fall-back's.
+            let is_alike = |reference: &&Attempt| {
+                record
+                    .chosen()
+                    .is_none_or(|chosen| chosen.incidents.fallbacks == reference.incidents.fallbacks)
+            };
+            let references = main.references().filter(is_alike).map(|attempt| self.score(task, attempt));
+            let references = references.collect::<Result<Vec<_>, _>>()?;
             let own = record.chosen().map_or(Ok(Some(0.0)), |chosen| self.score(task, chosen))?;
             scores = [own, mean(references.into_iter().flatten())];
         }
@@ -248,7 +255,7 @@ impl Stream {
     }
 
     /// There is no verdict until the run has finished, or the user could stop when it looks good.
-    fn measure(&self, rows: &[Row], finished: bool) -> Measure {
+    fn measure(&self, rows: &[Row], finished: bool) -> Result<Measure, LabError> {
         let ended = || rows.iter().filter(|row| row.record.ending.status != Status::Unfinished);
         let paired = |value: fn(f64, f64) -> f64| {
             stats::by_set(
@@ -256,17 +263,33 @@ impl Stream {
                     .filter_map(|row| Some((row.task.set.as_str(), value(row.scores[0]?, row.scores[1]?)))),
             )
         };
-        let gains = paired(|own, base| own - base);
-        let gain = stats::Estimate::of_gains(&gains).filter(|_| finished);
-        Measure {
+        let scores = |row: &Row<'_>| vec![[row.scores[1], row.scores[0]]];
+        let tasks: Vec<Paired> =
+            rows.iter().map(|row| Paired { task: row.task, trials: scores(row) }).collect();
+        let judged =
+            if finished { judge(&tasks, &self.seen_by_search(rows)?).0 } else { Comparison::default() };
+        let graded_tasks = tasks.iter().filter(|task| task.gain().is_some()).count();
+        Ok(Measure {
             score: stats::Observation::mean(&paired(|own, _| own)),
             base_score: stats::Observation::mean(&paired(|_, base| base)),
-            verdict: gain.as_ref().map(Verdict::of),
-            gain: gain.map(|gain| gain.mean),
-            interval: gain.map(|gain| gain.interval),
-            graded_tasks: gains.len(),
-            ungraded_tasks: if self.graded { ended().count() - gains.len() } else { 0 },
+            verdict: judged.verdict,
+            gain: judged.gain,
+            interval: judged.interval,
+            graded_tasks,
+            ungraded_tasks: if self.graded { ended().count() - graded_tasks } else { 0 },
             undelivered_tasks: ended().filter(|row| row.record.chosen().is_none()).count(),
+        })
+    }
+
+    /// For an arm that runs what a search found: the tasks whose targets that search's editors could read.
+    fn seen_by_search(&self, rows: &[Row]) -> Result<HashSet<Digest>, LabError> {
+        let (lab, arms) = (&self.lab, rows.iter().filter(|row| row.record.arm != REFINE));
+        let found = arms.filter_map(|row| row.record.chosen()).map(|chosen| chosen.harness).next();
+        match (found.filter(|found| *found != self.base().id()), &self.plan.tasks) {
+            (Some(found), Tasks::Split { split, .. }) if lab.found_by(found)?.is_some() => {
+                lab.seen_tasks(&lab.archive.harness(found)?, self.base(), *split)
+            }
+            _ => Ok(HashSet::new()),
         }
     }
 

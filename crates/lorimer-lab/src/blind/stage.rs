@@ -222,14 +222,13 @@ impl Desk<'_> {
     }
 
     fn guides(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let own_loop = ["builtin", "command"].contains(&self.roles().runner);
         let guides = [
             ("harness", editor::guide(&self.stream.lab.project)),
             ("builtin-runner", lorimer_runtime::agent::GUIDE.to_owned()),
             ("processors", lorimer_runtime::processors::reference()),
             ("command-runner", lorimer_runtime::GUIDE.to_owned()),
         ];
-        guides.into_iter().take(if own_loop { 4 } else { 1 })
+        guides.into_iter().take(if editor::has_guides(&self.stream.lab.project) { 4 } else { 1 })
     }
 
     /// Reads the candidate back, following no link, and checks it. The inner error is all that is wrong with it.

@@ -163,7 +163,7 @@ impl Lab {
                 return Ok(Some((Status::Void, reason, None)));
             }
         }
-        if let Some(reason) = crate::apply::strays(config, baseline, harness) {
+        if let Some(reason) = crate::apply::obstacle(config, baseline, harness) {
             return Ok(Some((Status::Void, reason, None)));
         }
         let spec = match Spec::of(harness) {

@@ -9,6 +9,7 @@ use lorimer_core::text::count;
 use serde::Serialize;
 
 use super::{Contest, Status, start};
+use crate::compare::{Compared, Design};
 use crate::evaluate::{Sheet, halt_of};
 use crate::report::{Comparison, Measured, Report, SearchFindings};
 use crate::{Halt, LabError};
@@ -162,25 +163,23 @@ impl<'a> Contest<'a> {
             "Testing candidate {candidate} and the baseline on {}",
             count(self.test.len(), "held-out task")
         ));
-        lab.progress().expect((2 * self.test_arm()).saturating_sub(self.baseline_tested));
+        lab.progress().expect(2 * self.test_arm());
         let (id, first) = (arms[1].harness.id(), self.first_trial());
         let entrant = lab.weights_at(first)?.map_or(id, |weights| Digest::of([id, weights.identity()]));
         let test_uses = lab.use_test(entrant, &self.test)?;
-        let ([mut before, mut after], stop) =
-            lab.measure([(&arms[0], 0), (&arms[1], first)], &self.test, Split::Test, self.rules.trials).await;
-        let mut comparison = Comparison { test_uses, ..before.compare(&mut after) };
-        let too_few = 2 * comparison.test_tasks < self.test.len();
-        let outage = || {
-            if before.scores().errored > after.scores().errored { before.outage() } else { after.outage() }
+        let design = Design {
+            pairing: lab.pairing([arms[0].harness.id(), entrant]),
+            tasks: self.test.iter().map(|&task| (task, arms.clone())).collect(),
+            split: Split::Test,
+            trials: self.rules.trials,
+            first_trials: [0, first],
+            seen: lab.seen_tasks(&arms[1].harness, &arms[0].harness, Split::Test)?,
         };
-        let halt = halt_of(stop)?.or_else(|| too_few.then(outage));
-        // Showing a verdict after every interrupt would let the user stop when it looks good.
-        if halt.as_ref().is_some_and(|halt| !halt.is_budget()) || comparison.verdict.is_none() {
-            return Ok((self.untested(candidate)?, halt));
-        }
-        if after.0.iter().flat_map(|(_, outcomes)| outcomes).any(|outcome| outcome.ungraded) {
-            lab.warn("the grader failed on some of the candidate's test outputs. The interval allows for those being wrong.");
-        }
+        let Compared { sheets: [before, after], comparison } = lab.compare_on(&design).await?;
+        let mut comparison = match comparison {
+            Ok(comparison) => Comparison { test_uses, ..comparison },
+            Err(halt) => return Ok((self.untested(candidate)?, Some(halt))),
+        };
         let baseline = lab.measured(&arms[0].harness, Split::Test, &before)?;
         let best = lab.measured(&arms[1].harness, Split::Test, &after)?;
         if let (Some(old), Some(new)) = (&baseline.scores.labels, &best.scores.labels) {
@@ -188,7 +187,7 @@ impl<'a> Contest<'a> {
         }
         Ok((
             Tested { candidate, comparison, baseline, best, no_model_score: lab.no_model_score(&after) },
-            halt,
+            None,
         ))
     }
 

@@ -73,8 +73,6 @@ pub struct Contest<'a> {
     usd_aside: Cell<f64>,
     /// Rollouts kept for later stages.
     reserved: u64,
-    /// The baseline's rollouts on the test split that the run has already paid for.
-    baseline_tested: u64,
     /// How the baseline ended on the tasks where it did not simply finish.
     baseline_exits: HashMap<usize, Exit>,
     screen: Screen<'a>,
@@ -117,7 +115,6 @@ impl<'a> Contest<'a> {
             editor_usd: 0.0,
             usd_aside: Cell::default(),
             reserved: 0,
-            baseline_tested: 0,
             baseline_exits: HashMap::new(),
             errors: HashMap::new(),
             outage: None,
@@ -194,12 +191,10 @@ impl<'a> Contest<'a> {
             .collect();
         let places: HashMap<Digest, usize> =
             self.tasks.iter().enumerate().map(|(place, task)| (task.visible.id, place)).collect();
-        self.baseline_tested = 0;
         let measured = self.candidates.iter().filter(|it| it.status != Status::Unchanged);
         let measured: Vec<_> = measured.filter_map(|it| Some((it.harness?, it.number))).collect();
         for (harness, entrant) in measured {
             for record in self.lab.archive.records(self.lab.run.id, harness)? {
-                self.baseline_tested += u64::from(entrant == 0 && record.split == Split::Test);
                 if let Some(&task) = places.get(&record.task)
                     && self.lab.is_final(harness, &record.outcome)
                     && record.trial != start::PICKING_TRIAL
@@ -245,12 +240,7 @@ impl<'a> Contest<'a> {
     async fn run(&mut self, heats: &[Heat]) -> Result<Vec<Outcome>, LabError> {
         let mut orders = Vec::with_capacity(heats.len());
         for &Heat { entrant, task, trial } in heats {
-            orders.push(Order {
-                harness: self.prepared(entrant)?,
-                task: self.tasks[task],
-                split: Split::Search,
-                trial,
-            });
+            orders.push(Order::to_select(self.prepared(entrant)?, self.tasks[task], trial));
         }
         let batch = self.lab.run_all(&orders).await;
         for (&heat, outcome) in heats.iter().zip(&batch.outcomes) {

@@ -8,7 +8,7 @@ use lorimer_core::task::Task;
 use lorimer_core::text::count;
 
 use super::Contest;
-use crate::LabError;
+use crate::{Halt, LabError};
 
 /// Test tasks may run longer than search tasks did, so their share of the dollars has this margin.
 const MARGIN: f64 = 1.25;
@@ -44,11 +44,11 @@ impl Contest<'_> {
     /// Whether the dollars left could test this candidate, were it to win.
     pub(super) fn can_afford_to_test(&self, number: usize) -> bool {
         let dearer = self.usd_each(number) > MARGIN * self.usd_each(self.field.leader);
-        !dearer || self.lab.dollars_left().is_none_or(|left| self.test_usd(self.test_arm(), number) <= left)
+        !dearer || self.lab.dollars_left().is_none_or(|left| self.test_usd(number) <= left)
     }
 
-    fn test_usd(&self, baseline_rollouts: u64, best: usize) -> f64 {
-        MARGIN * (baseline_rollouts as f64 * self.usd_each(0) + self.test_arm() as f64 * self.usd_each(best))
+    fn test_usd(&self, best: usize) -> f64 {
+        MARGIN * self.test_arm() as f64 * (self.usd_each(0) + self.usd_each(best))
     }
 
     /// Keeps from the search what the final test will need, and while `searching`, what it will take to measure
@@ -57,10 +57,9 @@ impl Contest<'_> {
         let leader = self.field.leader;
         let hold = |unfinished: u64| {
             let unfinished = unfinished + self.reserved;
-            let baseline = self.test_arm() - self.baseline_tested.min(self.test_arm());
-            self.lab.allowance.set_aside(baseline + self.test_arm() + unfinished);
+            self.lab.allowance.set_aside(2 * self.test_arm() + unfinished);
             let contenders = self.open.iter().copied().filter(|&it| searching && self.can_afford_to_test(it));
-            let test = contenders.chain([leader]).map(|it| self.test_usd(baseline, it)).fold(0.0, f64::max);
+            let test = contenders.chain([leader]).map(|it| self.test_usd(it)).fold(0.0, f64::max);
             self.usd_aside.set(test + unfinished as f64 * self.usd_each(leader));
             self.lab.gateway.set_aside(self.usd_aside.get());
         };
@@ -83,6 +82,17 @@ impl Contest<'_> {
 
     pub(super) fn search_left(&self) -> Option<u64> {
         self.rollouts_left(self.usd_each(self.field.leader))
+    }
+
+    /// Fails if the search cannot make this many more rollouts, or if the user has interrupted.
+    pub(super) fn check_left(&self, rollouts: u64) -> Result<(), Halt> {
+        self.lab.check_interrupt()?;
+        let allowance = &self.lab.allowance;
+        match (self.search_left(), allowance.left()) {
+            (_, Some(left)) if left < rollouts => Err(allowance.refuse(Halt::Rollouts)),
+            (Some(left), _) if left < rollouts => Err(allowance.refuse(Halt::Dollars)),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn patience(&self) -> Patience {
@@ -163,13 +173,19 @@ impl Contest<'_> {
 }
 
 fn detectable(test: &[&Task]) -> Detectable {
-    Detectable::with(stats::by_set(test.iter().map(|task| (&*task.set, 0.0))).iter().map(|it| it.weight))
+    Detectable::with(stats::by_unit(test.iter().map(|task| (*task, 0.0))).iter().map(|it| it.weight))
 }
 
 /// Says how small a gain these tasks could show. The error is a warning that they could show none.
 pub fn test_power(test: &[&Task]) -> Result<String, String> {
     let points = |gain: f64| (100.0 * gain).ceil();
+    let units = stats::by_unit(test.iter().map(|task| (*task, 0.0))).len();
     match detectable(test) {
+        Detectable { at_best: None, .. } if units < test.len() => Err(format!(
+            "{} in {} can detect no gain at all: rows that are kept together count as one, and the verdict needs 6 or more",
+            count(test.len(), "test task"),
+            count(units, "group")
+        )),
         Detectable { at_best: None, .. } => Err(format!(
             "{} can detect no gain at all: the verdict needs 6 or more in each data set, and about 100 in all to be of use",
             count(test.len(), "test task")

@@ -18,14 +18,8 @@ const WORTH_ASKING: u64 = 4;
 impl Contest<'_> {
     /// Fails if the budget could not measure another proposal, or if the user has interrupted.
     pub fn check_room(&self) -> Result<(), Halt> {
-        self.lab.check_interrupt()?;
         self.set_aside(true);
-        let least = WORTH_ASKING.min(self.tasks.len() as u64 / 2).max(1);
-        match (self.search_left(), self.lab.allowance.left()) {
-            (_, Some(left)) if left < least => Err(Halt::Rollouts),
-            (Some(left), _) if left < least => Err(Halt::Dollars),
-            _ => Ok(()),
-        }
+        self.check_left(WORTH_ASKING.min(self.tasks.len() as u64 / 2).max(1))
     }
 
     /// Decides every open candidate. A stop leaves the undecided ones partial, to go on from there.

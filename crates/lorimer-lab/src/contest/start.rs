@@ -9,7 +9,7 @@ use lorimer_runtime::Prepared;
 
 use super::{Contest, Status};
 use crate::LabError;
-use crate::rollout::Order;
+use crate::rollout::{Order, Purpose};
 
 /// Hard tasks are picked on a trial of their own. Scored on that one, the baseline would look worse than it is.
 pub const PICKING_TRIAL: u32 = FIRST_FRESH_TRIAL - 1;
@@ -33,7 +33,9 @@ impl Contest<'_> {
         self.check_budget(size)?;
         self.announce(size, forecast);
         self.lab.project.config.write_warnings().into_iter().for_each(|warning| self.lab.warn(warning));
+        self.lab.expose_search_tasks()?;
         self.lab.progress().stage("Evaluating the baseline");
+        self.lab.learn_ahead_of_test(&baseline, &self.test).await?;
         if fresh {
             self.standing.tasks = self.pick_tasks(size, &baseline).await?;
             self.load_scores()?;
@@ -72,8 +74,8 @@ impl Contest<'_> {
             return self.pick_hard_tasks(size, baseline).await;
         }
         if self.lab.dollars_left().is_some() {
-            let ([pilot], stop) =
-                self.lab.measure([(baseline, 0)], &self.selected[..size.min(PILOT)], Split::Search, 1).await;
+            let tasks = &self.selected[..size.min(PILOT)];
+            let (pilot, stop) = self.lab.measure(baseline, tasks, Split::Search, 1, Purpose::Selection).await;
             stop?;
             let usd_each = pilot.scores().usd_per_rollout.unwrap_or(0.0) + self.judge_usd_each();
             if let Some(left) = self.lab.dollars_left().filter(|_| usd_each > 0.0) {
@@ -122,8 +124,7 @@ impl Contest<'_> {
                 break;
             }
             let next = &self.selected[scores.len()..most.min(scores.len() + (wanted - found).max(PILOT))];
-            let order =
-                |&task| Order { harness: baseline.clone(), task, split: Split::Search, trial: PICKING_TRIAL };
+            let order = |&task| Order::to_select(baseline.clone(), task, PICKING_TRIAL);
             let batch = self.lab.run_all(&next.iter().map(order).collect::<Vec<_>>()).await;
             batch.stop?;
             scores.extend(

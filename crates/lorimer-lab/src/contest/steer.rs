@@ -116,13 +116,8 @@ impl<'a> Contest<'a> {
 
     /// Fails if the budget could not buy this many more rollouts, or if the user has interrupted.
     pub fn check_room_for(&self, rollouts: u64) -> Result<(), Halt> {
-        self.lab.check_interrupt()?;
         self.set_aside(false);
-        match (self.search_left(), self.lab.allowance.left()) {
-            (_, Some(left)) if left < rollouts => Err(Halt::Rollouts),
-            (Some(left), _) if left < rollouts => Err(Halt::Dollars),
-            _ => Ok(()),
-        }
+        self.check_left(rollouts)
     }
 
     pub fn rounds(&self) -> Result<Vec<Round>, LabError> {

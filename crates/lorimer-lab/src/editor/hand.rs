@@ -118,6 +118,29 @@ pub fn check(project: &Project, confine: &Confine) -> Result<Worker, InputError>
 /// Tells an editor what a harness can be under the project's runner: which files have effect, and how. It is
 /// Markdown with no heading.
 pub fn guide(project: &Project) -> String {
+    let variables = project.harness.template_variables();
+    let listed =
+        variables.iter().map(|(path, written)| format!("`{written}` in `{path}`")).collect::<Vec<_>>();
+    match listed.is_empty() {
+        true => runner_guide(project),
+        false => format!(
+            "{}\nThe user's own code fills in these template variables, even if the traces show them unfilled: {}. Keep \
+             each in its file, and add no others there, or the candidate is thrown out.\n",
+            runner_guide(project),
+            lorimer_core::text::clip(&listed.join(", "), 2000)
+        ),
+    }
+}
+
+/// Whether candidates may use Lorimer's own runners, processors and examples, which the longer guides describe.
+pub fn has_guides(project: &Project) -> bool {
+    Cli::of_harness(&project.harness).is_none() && !lorimer_runtime::is_standalone(&project.harness)
+}
+
+fn runner_guide(project: &Project) -> String {
+    if lorimer_runtime::is_standalone(&project.harness) {
+        return include_str!("standalone.md").to_owned();
+    }
     if let Some(cli) = Cli::of_harness(&project.harness) {
         return match project.config.include.as_slice() {
             [] => format!("{}\n{}", cli.guide(), include_str!("portable.md")),

@@ -150,7 +150,7 @@ impl<'a> Editor<'a> {
             let Project { config, harness: own, .. } = &self.lab.project;
             let loaded =
                 draft.harness.and_then(|it| Agent::new(&it).map(|_| it).map_err(|error| error.to_string()));
-            loaded.map_or_else(Some, |harness| crate::apply::strays(config, own, &harness))
+            loaded.map_or_else(Some, |harness| crate::apply::obstacle(config, own, &harness))
         };
         let errors = (1..=count).filter_map(|n| Some((n, error(self.folder.draft(contest, n, 0)?)?)));
         errors.map(|(n, error)| format!("candidates/{n}:\n{}\n\n", text::fence(&error))).collect()

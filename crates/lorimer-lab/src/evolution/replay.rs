@@ -66,7 +66,16 @@ impl Contest<'_> {
             return Ok(Replayed::Unknown);
         }
         let replayed = Execution { output: ended.output, ..attempt.execution.clone() };
-        let grade = self.lab.runtime.grade(attempt.task, &replayed, &Workspace::new()).await?;
+        let grade = self
+            .lab
+            .runtime
+            .grade(
+                attempt.task,
+                &replayed,
+                &Workspace::new(),
+                self.lab.judge_record(crate::Purpose::Selection),
+            )
+            .await?;
         Ok(match grade.score >= 1.0 {
             true => Replayed::Holds,
             false => {

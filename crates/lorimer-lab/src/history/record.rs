@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use lorimer_core::InputError;
-use lorimer_core::config::STATE_FOLDER;
+use lorimer_core::config::make_state_folder;
 use serde::{Deserialize, Serialize};
 
 use super::git::Commit;
@@ -59,12 +59,9 @@ fn read(root: &Path) -> Saved {
 
 impl Record {
     pub fn open(root: &Path, tooling: &Tooling, retry: bool) -> Result<Self, LabError> {
+        make_state_folder(root)?;
         let [folder, search, test] = [HISTORY_FOLDER, SEARCH_FOLDER, TEST_FOLDER].map(|path| root.join(path));
         [&folder.join("logs"), &search, &test].into_iter().try_for_each(fs::create_dir_all)?;
-        let ignore = root.join(STATE_FOLDER).join(".gitignore");
-        if !ignore.exists() {
-            fs::write(ignore, "*\n")?;
-        }
         let lock = File::create(folder.join("lock"))?;
         if lock.try_lock().is_err() {
             return Err(

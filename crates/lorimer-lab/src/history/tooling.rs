@@ -1,12 +1,10 @@
 //! A repository's test command, and what it needs in order to run in the sandbox with no network.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use lorimer_core::{InputError, text};
-use serde_json::Value;
 
 use super::Repository;
 use super::cargo::{self, Cargo};
@@ -14,8 +12,6 @@ use super::command::{detect, programs};
 
 /// Where a task's files are, in the sandbox.
 pub(super) const WORKDIR: &str = "/workspace";
-/// Where build tools keep what they made of the project's own code, inside `node_modules`.
-const NODE_CACHES: [&str; 2] = [".cache", ".vite"];
 
 #[derive(Default)]
 pub struct Tooling {
@@ -156,24 +152,6 @@ impl Tooling {
         for folder in own.iter().chain(&source).filter_map(|folder| folder.strip_prefix(root).ok()) {
             self.prepend("PYTHONPATH", &format!("{WORKDIR}/{}", folder.display()));
         }
-        let entries =
-            |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
-        let libraries =
-            self.env.get("VIRTUAL_ENV").into_iter().flat_map(|it| entries(Path::new(it).join("lib")));
-        let is_copy = |package: PathBuf| {
-            let origin = fs::read(package.join("direct_url.json")).unwrap_or_default();
-            serde_json::from_slice::<Value>(&origin).is_ok_and(|origin| {
-                origin["url"] == format!("file://{}", root.display())
-                    && origin["dir_info"]["editable"] != true
-            })
-        };
-        if libraries.flat_map(|library| entries(library.join("site-packages"))).any(is_copy) {
-            self.warnings.push(
-                "a copy of this project is installed in its Python environment, where an agent could read each \
-                 task's fix. Install it with `pip install -e .` instead"
-                    .to_owned(),
-            );
-        }
         Ok(())
     }
 
@@ -186,15 +164,6 @@ impl Tooling {
         };
         self.node_modules = folders.filter(is_installed).collect();
         self.read.extend(self.node_modules.iter().map(|folder| root.join(folder)));
-        for cache in self.node_modules.iter().flat_map(|folder| NODE_CACHES.map(|name| folder.join(name))) {
-            if fs::read_dir(root.join(&cache)).is_ok_and(|mut entries| entries.next().is_some()) {
-                self.warnings.push(format!(
-                    "{} may hold today's code as a build tool left it, where an agent could read each task's fix. \
-                     Delete it before a search",
-                    cache.display()
-                ));
-            }
-        }
         // If Node is missing and the command needs it, that is reported with the command.
         let _ = self.add(&["node".to_owned()], root);
         self.prepend("PATH", &format!("{WORKDIR}/node_modules/.bin"));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TrainFindings;
 use crate::archive::Archive;
-use crate::{Lab, LabError, Options, Project, lock};
+use crate::{Lab, LabError, Project, lock};
 
 /// Each version of the weights has this many trial numbers, so a trial says which version answered it.
 pub const TRIALS_FOR_EACH_VERSION: u32 = 20_000_000;
@@ -67,8 +67,8 @@ impl Trainable {
 
 impl Project {
     /// A hash of every setting that shapes the replies that `role` gets.
-    pub fn model_id(&self, role: Role, options: &Options) -> Result<Digest, InputError> {
-        Ok(self.connect(Arc::new(MemoryLedger::default()), 0.0, options.no_sandbox)?.0.identity(role))
+    pub fn model_id(&self, role: Role) -> Result<Digest, InputError> {
+        Ok(self.gateway(Arc::new(MemoryLedger::default()), 0.0)?.identity(role))
     }
 }
 

@@ -113,7 +113,8 @@ fn text_of(path: &Path) -> Result<String, InputError> {
 
 /// A file holds one trajectory, a list of them, or one on each line.
 fn read(path: &Path, source: &Path) -> Result<Vec<Imported>, InputError> {
-    let text = text_of(path)?;
+    // An agent may have printed a key, and editors send what they read to their model.
+    let text = lorimer_core::harness::secrets::redact(&text_of(path)?);
     let refuse = |error: serde_json::Error| {
         let what = if error.is_data() { "an ATIF trajectory" } else { "JSON" };
         let cause = error.to_string();

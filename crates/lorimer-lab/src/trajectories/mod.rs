@@ -23,7 +23,7 @@ pub(crate) struct Imported {
     task: Option<String>,
     score: Option<f64>,
     feedback: Option<String>,
-    trajectory: Trajectory,
+    pub trajectory: Trajectory,
 }
 
 impl Imported {

@@ -65,10 +65,14 @@ impl View {
         }
         File { executable: true, ..File::new(include_str!("query.sh")) }
             .write_to(&self.folder.join("query"))?;
-        File::new(lorimer_runtime::agent::GUIDE).write_to(&self.folder.join("guides/builtin-runner.md"))?;
-        File::new(lorimer_runtime::GUIDE).write_to(&self.folder.join("guides/command-runner.md"))?;
-        File::new(lorimer_runtime::processors::reference())
-            .write_to(&self.folder.join("guides/processors.md"))?;
+        let guides = [
+            ("builtin-runner", lorimer_runtime::agent::GUIDE.to_owned()),
+            ("command-runner", lorimer_runtime::GUIDE.to_owned()),
+            ("processors", lorimer_runtime::processors::reference()),
+        ];
+        for (name, guide) in guides.into_iter().filter(|_| crate::editor::has_guides(&contest.lab.project)) {
+            File::new(guide).write_to(&self.folder.join(format!("guides/{name}.md")))?;
+        }
         fs::write(self.folder.join("candidates.tsv"), COLUMNS)?;
         fs::write(self.folder.join("summary.jsonl"), "")?;
         if self.level == ViewLevel::Traces {

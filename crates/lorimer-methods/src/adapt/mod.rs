@@ -15,7 +15,9 @@ use lorimer_core::{Digest, stats};
 use lorimer_lab::adaptation::{AdaptFindings, Adaptation, Arm, Choice};
 use lorimer_lab::archive::Outcome;
 use lorimer_lab::report::{Comparison, Report};
-use lorimer_lab::{Evaluation, Lab, LabError, Options, Order, Prepared, Project, Sheet, halt_of};
+use lorimer_lab::{
+    Design, Evaluation, Lab, LabError, Options, Order, Prepared, Project, Purpose, Sheet, halt_of,
+};
 use serde_json::json;
 
 pub use self::briefing::Patching;
@@ -38,6 +40,7 @@ pub struct Adapt {
 struct Done<'a> {
     task: &'a Task,
     adaptation: Adaptation,
+    harness: Arc<Prepared>,
     outcomes: Vec<Vec<Outcome>>,
 }
 
@@ -46,8 +49,7 @@ impl Adapt {
     pub async fn run(self, project: Project, options: Options) -> Result<Report<AdaptFindings>, LabError> {
         let Evaluation { split, selection, trials } = &self.evaluation;
         project.select(*split, selection)?;
-        let entrant =
-            Digest::of([self.patching.id(project.in_use()), project.model_id(Role::Patcher, &options)?]);
+        let entrant = Digest::of([self.patching.id(project.in_use()), project.model_id(Role::Patcher)?]);
         let identity = json!({"evaluation": self.evaluation, "seed": self.seed, "patcher": entrant});
         let lab = Lab::open(project, "adapt", &identity, options)?;
         let (tasks, patcher) =
@@ -62,6 +64,9 @@ impl Adapt {
             .stage(&format!("Adapting to {}", count(tasks.len(), &format!("{} task", split.name()))));
         lab.progress().expect((tasks.len() * (others.len() + 1)) as u64 * u64::from(*trials));
 
+        let pairing = lab.pairing([lab.project.in_use().id(), entrant]);
+        let purpose =
+            if self.compare && *split == Split::Test { Purpose::Verdict(pairing) } else { Purpose::Score };
         let kept: HashMap<_, _> = lab.adaptations()?.into_iter().map(|it| (it.task, it)).collect();
 
         // Task by task, so that a stop leaves whole tasks, and no patches that were paid for and never ran.
@@ -70,7 +75,10 @@ impl Adapt {
             true => None,
             false => {
                 let task = tasks[place];
-                Some((place, self.one(&lab, &patcher, &others, task, kept.get(&task.visible.id)).await))
+                Some((
+                    place,
+                    self.one(&lab, &patcher, &others, (task, purpose), kept.get(&task.visible.id)).await,
+                ))
             }
         };
         let mut running = futures::stream::iter(0..tasks.len()).map(one).buffer_unordered(lab.places());
@@ -84,17 +92,31 @@ impl Adapt {
         done.sort_by_key(|(place, _)| *place);
         let done: Vec<Done> = done.into_iter().map(|(_, it)| it).collect();
         let sheet = |arm: usize| Sheet(done.iter().map(|it| (it.task, it.outcomes[arm].clone())).collect());
-        let mut sheets: Vec<Sheet> = (0..=others.len()).map(sheet).collect();
+        let sheets: Vec<Sheet> = (0..=others.len()).map(sheet).collect();
         let mut findings = AdaptFindings { test_uses, ..self.findings(&lab, &done, &sheets)? };
         let scores = &findings.measured.scores;
         let is_lost = scores.errored > scores.passed + scores.failed;
-        let halt = halt_of(stop)?.or_else(|| is_lost.then(|| sheets[others.len()].outage()));
+        let mut halt = halt_of(stop)?.or_else(|| is_lost.then(|| sheets[others.len()].outage()));
         // Showing a verdict after every interrupt would let the user stop when it looks good.
-        if let ([_, best, adapted], Some(test_uses), None) = (&mut sheets[..], test_uses, &halt) {
-            let sides = adapted.0.iter_mut().zip(&done);
-            sides.filter(|(_, it)| it.adaptation.outage).for_each(|((_, outcomes), _)| outcomes.clear());
-            let comparison = Comparison { test_uses, ..best.compare(adapted) };
-            findings.comparison = (2 * comparison.test_tasks >= done.len()).then_some(comparison);
+        if let ([_, best], Some(test_uses), None) = (&others[..], test_uses, &halt) {
+            let patched = done.iter().filter(|it| !it.adaptation.outage);
+            let design = Design {
+                pairing,
+                tasks: patched.map(|it| (it.task, [best.clone(), it.harness.clone()])).collect(),
+                split: *split,
+                trials: *trials,
+                first_trials: [0, 0],
+                seen: lab.seen_tasks_with_patches(&best.harness, *split)?,
+            };
+            let unpatched = done.len() - design.tasks.len();
+            match lab.compare_on(&design).await?.comparison {
+                Ok(it) if 2 * unpatched <= done.len() => {
+                    findings.comparison =
+                        Some(Comparison { test_uses, dropped_tasks: it.dropped_tasks + unpatched, ..it });
+                }
+                Ok(_) => {}
+                Err(stop) => halt = Some(stop),
+            }
         }
         if done.iter().any(|it| it.adaptation.outage) {
             lab.warn("tasks for which the patcher could not be reached ran unpatched, and count in no verdict. Repeat the command to ask again.");
@@ -113,14 +135,15 @@ impl Adapt {
         lab: &Lab,
         patcher: &Patcher<'_>,
         others: &[Arc<Prepared>],
-        task: &'a Task,
+        (task, purpose): (&'a Task, Purpose),
         kept: Option<&Adaptation>,
     ) -> Result<Done<'a>, LabError> {
         let Evaluation { split, trials, .. } = self.evaluation;
         let run = async |harness: &Arc<Prepared>, trials: u32| {
             let mut outcomes = Vec::new();
             for trial in 0..trials {
-                let batch = lab.run_all(&[Order { harness: harness.clone(), task, split, trial }]).await;
+                let batch =
+                    lab.run_all(&[Order { harness: harness.clone(), task, split, trial, purpose }]).await;
                 outcomes.extend(batch.stop.map(|()| batch.outcomes)?.into_iter().flatten());
             }
             Ok::<_, LabError>(outcomes)
@@ -151,7 +174,7 @@ impl Adapt {
         };
         lab.keep_adaptation(&adaptation)?;
         outcomes.push(own);
-        Ok(Done { task, adaptation, outcomes })
+        Ok(Done { task, adaptation, harness: decision.harness, outcomes })
     }
 
     fn findings(&self, lab: &Lab, done: &[Done], sheets: &[Sheet]) -> Result<AdaptFindings, LabError> {

@@ -182,7 +182,7 @@ impl Evolution<'_, '_> {
             steps => edits_by_model(config).then_some(config.editor.steps),
             guide => editor::guide(project).trim_end(),
             examples => project.sets().map(|set| project.pool(set).examples().len()).sum::<usize>(),
-            is_cli => editor::Cli::of_harness(&project.harness).is_some(),
+            has_guides => editor::has_guides(project),
             imported => self.lab.has_imports()?,
             skill => own_skill(config)?,
             ..self.background()

@@ -6,7 +6,7 @@ use lorimer_lab::archive::Outcome;
 use lorimer_lab::contest::Rules;
 use lorimer_lab::optimization::{Alternative, Goal};
 use lorimer_lab::report::{Scores, SearchFindings};
-use lorimer_lab::{Lab, LabError, Order, Sheet, halt_of};
+use lorimer_lab::{Compared, Lab, LabError, Order, Purpose, Sheet, halt_of};
 
 use super::Journey;
 
@@ -53,6 +53,7 @@ pub(super) async fn retry(
     let baseline = lab.prepare_own(&lab.project.harness).await?;
     let winner = lab.prepare_own(&lab.stored(found.best.harness)?).await?;
     let (tasks, mut done) = (lab.project.select(Split::Test, &rules.test)?, Vec::new());
+    let purpose = Purpose::Verdict(lab.pairing([baseline.harness.id(), winner.harness.id()]));
     for some in tasks.chunks(TASKS_AT_ONCE) {
         let sides = || [(&winner, 0)].into_iter().chain((0..tries).map(|trial| (&baseline, trial)));
         let orders = some.iter().flat_map(|task| {
@@ -61,6 +62,7 @@ pub(super) async fn retry(
                 task,
                 split: Split::Test,
                 trial,
+                purpose,
             })
         });
         let batch = lab.run_all(&orders.collect::<Vec<_>>()).await;
@@ -91,7 +93,8 @@ pub(super) async fn retry(
     let sheet = |pick: &dyn Fn(&[Outcome]) -> Outcome| {
         Sheet(done.iter().map(|(task, all)| (*task, vec![pick(all)])).collect())
     };
-    let (mut voted, mut own) = (sheet(&|all| commonest(&all[1..]).clone()), sheet(&|all| all[0].clone()));
+    let (voted, own) = (sheet(&|all| commonest(&all[1..]).clone()), sheet(&|all| all[0].clone()));
+    let seen = lab.seen_tasks(&winner.harness, &baseline.harness, Split::Test)?;
     Ok(Some(Alternative {
         cost_ratio,
         tries,
@@ -100,7 +103,7 @@ pub(super) async fn retry(
         best_of: stats::mean(
             done.iter().map(|(_, all)| all[1..].iter().filter_map(|it| it.score).fold(0.0, f64::max)),
         ),
-        comparison: Some(voted.compare(&mut own)),
+        comparison: Compared::of([voted, own], &seen, None).comparison.ok(),
     }))
 }
 

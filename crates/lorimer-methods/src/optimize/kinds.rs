@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use lorimer_core::stats;
-use lorimer_core::task::{Split, Task};
+use lorimer_core::task::Task;
 use lorimer_core::text::count;
 use lorimer_lab::contest::Status;
 use lorimer_lab::evolution::{Cues, Set};
@@ -130,12 +130,7 @@ impl Journey<'_, '_> {
         let differs = |(task, harness): &&(&Task, Arc<Prepared>)| {
             incumbent.route(&task.visible).harness != harness.harness
         };
-        let order = |task, harness: &Arc<Prepared>| Order {
-            harness: harness.clone(),
-            task,
-            split: Split::Search,
-            trial: TRIAL,
-        };
+        let order = |task, harness: &Arc<Prepared>| Order::to_select(harness.clone(), task, TRIAL);
         let orders: Vec<_> = bouts
             .iter()
             .filter(differs)

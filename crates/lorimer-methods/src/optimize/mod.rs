@@ -5,25 +5,28 @@ mod kinds;
 mod plan;
 mod prune;
 
+use lorimer_core::config::Config;
 use lorimer_core::harness::Harness;
 use lorimer_core::text::count;
 use lorimer_core::{Digest, stats};
 use lorimer_lab::contest::{Closed, Contest, Ending, Rules};
 use lorimer_lab::editor::{self, Editor};
-use lorimer_lab::optimization::{Course, Goal, OptimizeFindings, Saving, State, Work};
+use lorimer_lab::optimization::{Course, Goal, OptimizeFindings, Saving, Stage, State, Work};
 use lorimer_lab::report::{Report, SearchFindings};
 use lorimer_lab::{Lab, LabError, Options, Project, halt_of};
 use serde::Serialize;
 
 pub use self::plan::Estimate;
 use crate::evolve::{self, Approval, Evolve};
-use crate::search::{Search, read_skill};
+use crate::search::{Search, default_iterations, read_skill};
 
 /// What makes two runs the same. The archive stores it.
 #[derive(Clone, Serialize)]
 pub struct Optimize {
     pub rules: Rules,
     pub candidates: usize,
+    /// Raising it goes on with the same run.
+    #[serde(skip)]
     pub iterations: Option<u32>,
     pub goal: Goal,
     /// The loss of score that the test must rule out, for a goal of cost or time.
@@ -111,6 +114,11 @@ impl Optimize {
         )
     }
 
+    /// How many iterations of the editor are asked for, unless only the budget says.
+    fn iterations(&self, config: &Config) -> Option<u32> {
+        self.iterations.or(default_iterations(config))
+    }
+
     fn search(&self) -> Search {
         let (rules, candidates, iterations, goal) =
             (self.rules.clone(), self.candidates, self.iterations, self.goal);
@@ -145,6 +153,7 @@ impl Journey<'_, '_> {
             );
             self.contest.save_course(&self.course)?;
         }
+        self.extend()?;
         for place in 0..self.course.stages.len() {
             // Exploring may have left more than the plan counted on.
             if let [stage, later @ ..] = &mut self.course.stages[place..]
@@ -161,6 +170,25 @@ impl Journey<'_, '_> {
         Ok(Ending::Complete)
     }
 
+    /// Plans to explore and prune again, if exploring is over and more iterations are now asked for.
+    fn extend(&mut self) -> Result<(), LabError> {
+        let asked = self.plan.iterations(&self.lab.project.config);
+        let stages = &self.course.stages;
+        let is_exploring = stages.iter().any(|it| (it.name, it.state) == (Work::Explore, State::Planned));
+        if is_exploring || self.editor.is_none() || asked <= Some(self.course.explored) {
+            return Ok(());
+        }
+        self.contest.reserve(0);
+        let again = self.plan.stages(&self.lab.project, self.complete(), self.contest.left());
+        // Stages that were yet to come keep their turn, and only the test is put off.
+        self.course.stages.retain(|stage| stage.name != Work::Test);
+        self.course.stages.extend(
+            again.into_iter().filter(|it| matches!(it.name, Work::Explore | Work::Prune | Work::Test)),
+        );
+        self.course.other_iterations = None;
+        self.contest.save_course(&self.course)
+    }
+
     /// A stage may spend all that later ones do not need, so what one leaves goes to the next.
     async fn take(&mut self, place: usize) -> Result<(), LabError> {
         let name = self.course.stages[place].name;
@@ -171,7 +199,7 @@ impl Journey<'_, '_> {
             .iter()
             .filter(|it| it.state == State::Planned && it.name != Work::Test);
         // Whether tasks disagree is not known in advance, so variants may borrow from the pruning.
-        let kept = |it: &lorimer_lab::optimization::Stage| {
+        let kept = |it: &Stage| {
             if name == Work::Variants { it.rollouts / 2 } else { it.rollouts }
         };
         self.contest.reserve(later.map(kept).sum::<u64>() + self.course.for_retries);
@@ -183,7 +211,12 @@ impl Journey<'_, '_> {
             Work::Explore => self.explore().await,
             Work::Consolidate => self.consolidate(allowed).await,
             Work::Variants => self.try_variants(allowed).await,
-            Work::Prune => self.prune(allowed).await,
+            Work::Prune if self.course.pruned == Some(self.contest.leader().number) => {
+                Ok(Upshot::Skipped("the leader is pruned already".into()))
+            }
+            Work::Prune => {
+                self.prune(allowed).await.inspect(|_| self.course.pruned = Some(self.contest.leader().number))
+            }
             Work::Patches => self.try_patches(allowed).await,
             Work::Baseline | Work::Test => return Ok(()),
         };
@@ -204,13 +237,22 @@ impl Journey<'_, '_> {
 
     async fn explore(&mut self) -> Result<Upshot, LabError> {
         let Some(editor) = &mut self.editor else { return Ok(Upshot::Skipped("there is no editor".into())) };
-        let search = self.plan.search();
+        let mut search = self.plan.search();
+        // The contest also counts the rounds of later stages, which an earlier start may have been through.
+        let (asked, done) =
+            (self.plan.iterations(&self.lab.project.config), self.contest.standing().iterations);
+        let others = *self.course.other_iterations.get_or_insert(done.saturating_sub(self.course.explored));
+        if others > 0 {
+            search.iterations = asked.map(|asked| asked + others);
+        }
+        self.contest.save_course(&self.course)?;
         let mut early = ended_early(search.explore(self.lab, &mut self.contest, editor).await)?;
         // While the baseline leads, the later stages have little to do, and a race may have been cut short for them.
         if self.contest.leader().number == 0 && self.plan.goal == Goal::Score {
             self.contest.reserve(0);
             early = ended_early(search.explore(self.lab, &mut self.contest, editor).await)?;
         }
+        self.course.explored = asked.unwrap_or(self.contest.standing().iterations.saturating_sub(others));
         self.contest.settle().await?;
         if self.plan.goal != Goal::Score {
             self.contest.crown(self.thriftiest()?);

@@ -6,7 +6,7 @@ use lorimer_core::Digest;
 use lorimer_core::harness::{Changes, Harness};
 use lorimer_core::race::{Effects, Omission};
 use lorimer_core::stats::{self, Estimate};
-use lorimer_core::task::{Split, Task};
+use lorimer_core::task::Task;
 use lorimer_core::text::{CHARS_IN_TOKEN, count};
 use lorimer_lab::evolution::{Cues, Set};
 use lorimer_lab::optimization::{Goal, Worth};
@@ -338,12 +338,7 @@ impl Pruner<'_> {
         for same in heats.chunk_by(|a, b| a.0 == b.0) {
             let Ok(harness) = self.lab.vet(&self.whole, &self.without(&same[0].0)).await? else { continue };
             for heat @ &(_, task, trial) in same {
-                orders.push(Order {
-                    harness: harness.clone(),
-                    task: self.tasks[task],
-                    split: Split::Search,
-                    trial: FIRST_TRIAL + trial,
-                });
+                orders.push(Order::to_select(harness.clone(), self.tasks[task], FIRST_TRIAL + trial));
                 asked.push(heat);
             }
         }

@@ -78,9 +78,10 @@ impl Distil {
         let reader =
             editor::reader(config).filter(|_| !self.measured && config.editor.view == ViewLevel::Traces);
         let curator_model = reader.map(|settings| settings.model.clone());
-        let reader_id = reader.map(|_| project.model_id(Role::Editor, &options)).transpose()?;
+        let reader_id = reader.map(|_| project.model_id(Role::Editor)).transpose()?;
         let identity = json!({"settings": self, "rollouts": past.id(), "reader": reader_id});
         let lab = Lab::open(project, "playbook", &identity, options)?;
+        lab.expose_search_tasks()?;
         let mut study = self.study(&lab, &past, lab.project.in_use(), curator_model).await?;
         let halt = halt_of(study.write().await)?;
         if study.findings.playbook.as_ref().is_some_and(|it| it.entries.is_empty()) {

@@ -134,11 +134,11 @@ impl Search {
     /// History is browsed and never pasted in, so the brief is the same size however long the search has run.
     fn brief(&self, lab: &Lab, iteration: u32, leader: usize, skill: &str) -> Result<String, LabError> {
         let (project, config) = (&lab.project, &lab.project.config);
-        let is_cli = Cli::of_harness(&project.harness).is_some();
+        let has_guides = editor::has_guides(project);
         let pools = project
             .sets()
             .map(|set| (set, project.pool(set)))
-            .filter(|(_, pool)| !is_cli && !pool.examples().is_empty());
+            .filter(|(_, pool)| has_guides && !pool.examples().is_empty());
         let pools = pools.map(
             |(set, pool)| context! { set, examples => pool.examples().len(), labels => pool.labels().len() },
         );
@@ -164,13 +164,13 @@ impl Search {
             other_models => other_models.collect::<Vec<_>>(),
             pools => pools.collect::<Vec<_>>(),
             guide => editor::guide(project).trim_end(),
-            is_cli => is_cli,
+            has_guides,
         };
         editor::render(include_str!("brief.md"), values)
     }
 }
 
-fn default_iterations(config: &Config) -> Option<u32> {
+pub(crate) fn default_iterations(config: &Config) -> Option<u32> {
     match config.editor.kind {
         EditorKind::Manual => Some(1),
         EditorKind::Catalog => Some(CATALOG_ITERATIONS),

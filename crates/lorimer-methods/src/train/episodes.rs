@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use lorimer_core::chat::Message;
 use lorimer_core::reward::advantages;
 use lorimer_core::spend::Spend;
-use lorimer_core::task::{Split, Task};
+use lorimer_core::task::Task;
 use lorimer_core::{Digest, stats};
 use lorimer_lab::adaptation::Choice;
 use lorimer_lab::archive::Outcome;
@@ -216,17 +216,7 @@ impl Episodes<'_> {
         let mut seen = HashSet::new();
         let (keys, orders): (Vec<_>, Vec<_>) = episodes
             .filter(|it| seen.insert(it.key()))
-            .map(|it| {
-                (
-                    it.key(),
-                    Order {
-                        harness: it.decision.harness.clone(),
-                        task: it.task,
-                        split: Split::Search,
-                        trial: 0,
-                    },
-                )
-            })
+            .map(|it| (it.key(), Order::to_select(it.decision.harness.clone(), it.task, 0)))
             .unzip();
         let batch = self.lab.run_all(&orders).await;
         batch.stop?;

@@ -63,10 +63,10 @@ impl TrainPatcher {
         let server = model.server(self.server.as_deref());
         check_serving(&self.schedule.tuning, server.as_ref())?;
         project.select(Split::Search, &self.schedule.selection)?;
-        let (briefing, weights) =
-            (self.patching.id(project.in_use()), project.model_id(Role::Patcher, &options)?);
+        let (briefing, weights) = (self.patching.id(project.in_use()), project.model_id(Role::Patcher)?);
         let identity = json!({"trained": "patcher", "schedule": self.schedule, "briefing": briefing, "model": [json!(model), json!(weights)]});
         let lab = Lab::open(project, "train", &identity, options)?;
+        lab.expose_search_tasks()?;
         let patcher = Patcher::new(&lab, &self.patching).await?;
         let mut findings = TrainFindings {
             trained: "patcher".into(),

@@ -1,6 +1,7 @@
 //! The `command` runner: any program, unmodified.
 
 mod own;
+pub mod standalone;
 
 use std::fs::File;
 use std::io;
@@ -8,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lorimer_core::InputError;
 use lorimer_core::harness::{Harness, SPEC_FILE};
 use lorimer_core::rollout::Exit;
 use lorimer_core::text::clip;
 use lorimer_core::toml_file::TomlFile;
+use lorimer_core::{Digest, InputError};
 use lorimer_gateway::Session;
 use lorimer_sandbox::{Mount, Policy};
 use serde_json::json;
@@ -35,6 +36,8 @@ pub(crate) struct Program {
     pub calls: u64,
     /// Its files mention the pool. Others are not given it, so their rollouts outlive a change to it.
     pub reads_examples: bool,
+    /// It is an edit of a program that the user runs without Lorimer, so it gets neither the helper nor the examples.
+    must_stand_alone: bool,
     own: Arc<OwnTools>,
     mount: Mount,
     /// The harness's folder, as the program sees it.
@@ -71,13 +74,21 @@ impl Program {
                 *word = inside.join(name).to_string_lossy().into_owned();
             }
         }
-        let reads_examples = harness.files().values().any(|file| {
-            let text = String::from_utf8_lossy(&file.bytes);
-            text.contains("LORIMER_EXAMPLES") || (text.contains("lorimer") && text.contains("examples"))
-        });
+        let must_stand_alone =
+            own.standalone.is_some_and(|own| own != harness.id()) && standalone::is_standalone(harness);
+        let reads_examples = !must_stand_alone
+            && harness.files().values().any(|file| {
+                let text = String::from_utf8_lossy(&file.bytes);
+                text.contains("LORIMER_EXAMPLES") || (text.contains("lorimer") && text.contains("examples"))
+            });
         let inside = inside.to_string_lossy().into_owned();
         let (time, calls) = (Duration::from_secs(limits.seconds), limits.steps.into());
-        Ok(Self { argv, time, calls, reads_examples, own, mount, inside, _stage: stage })
+        Ok(Self { argv, time, calls, reads_examples, must_stand_alone, own, mount, inside, _stage: stage })
+    }
+
+    /// A hash of the interpreter and the packages of the user's own command.
+    pub fn toolchain_id(&self, confine: &Confine) -> Digest {
+        *self.own.id.get_or_init(|| confine.toolchain_id(&self.own.toolchain))
     }
 
     /// It has no gateway yet.
@@ -89,6 +100,9 @@ impl Program {
         }
         policy.read.push(self.mount.clone());
         policy.env.push(("LORIMER_HARNESS".to_owned(), self.inside.clone()));
+        if self.must_stand_alone {
+            confine.withhold_helper(&mut policy);
+        }
         // For `python3 -m agent`, which would look in the workspace.
         prepend(&mut policy, "PYTHONPATH", &self.inside);
         policy.limits.time = confine.time_limit(self.time.as_secs());

@@ -3,13 +3,15 @@
 //! Candidates get this and nothing more, whatever their own `command` says: an editor writes that.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use lorimer_core::InputError;
 use lorimer_core::config::Config;
 use lorimer_core::harness::{Harness, SPEC_FILE};
+use lorimer_core::{Digest, InputError};
 use lorimer_sandbox::Toolchain;
 
 use super::file_named;
+use super::standalone::is_standalone;
 use crate::confine::explain;
 use crate::setup::Setup;
 
@@ -21,6 +23,9 @@ pub(crate) struct OwnTools {
     pub node_files: Vec<PathBuf>,
     /// Words that start the user's command, such as `uv run`, and what stands for them in the sandbox.
     launchers: Vec<(Vec<String>, Vec<String>)>,
+    /// The user's own harness, if they run it without Lorimer.
+    pub standalone: Option<Digest>,
+    pub id: OnceLock<Digest>,
 }
 
 impl OwnTools {
@@ -38,7 +43,7 @@ impl OwnTools {
         let nearest = |name| tools.toolchain.read.iter().find(|path| path.ends_with(name)).cloned();
         let found = ["node_modules", "package.json"].into_iter().filter_map(nearest).collect();
         tools.node_files = setup.as_ref().and_then(Setup::node_files).unwrap_or(found);
-        Ok(Self { setup, ..tools })
+        Ok(Self { setup, standalone: is_standalone(own).then(|| own.id()), ..tools })
     }
 
     /// With the interpreter and the packages that `command` has outside the sandbox.

@@ -52,10 +52,7 @@ fn verdict(finished: &Finished) -> Result<Grade, String> {
         }
         let feedback =
             if stderr.is_empty() { format!("The grader {}.", finished.exit) } else { stderr.to_owned() };
-        return Ok(Grade {
-            score: f64::from(code == 0),
-            feedback: clip(&feedback, FEEDBACK_CHARS).into_owned(),
-        });
+        return Ok(Grade::new(f64::from(code == 0), clip(&feedback, FEEDBACK_CHARS).into_owned()));
     }
     // Code under test may print, so the verdict need only come last.
     let last_line = stdout.lines().next_back().unwrap_or_default();
@@ -76,7 +73,7 @@ fn verdict(finished: &Finished) -> Result<Grade, String> {
         Value::String(text) => text.clone(),
         other => other.to_string(),
     };
-    Ok(Grade { score, feedback: clip(&feedback, FEEDBACK_CHARS).into_owned() })
+    Ok(Grade::new(score, clip(&feedback, FEEDBACK_CHARS).into_owned()))
 }
 
 /// Whether standard error *ends* in an uncaught exception. A test runner also prints tracebacks, but then

@@ -26,5 +26,5 @@ pub(super) async fn grade(confine: &Confine, task: &Task, workspace: &Workspace)
         return Err(RunError::Outage(format!("the task's tests {remark}\n{output}").trim().to_owned()));
     };
     let feedback = format!("The tests gave {score}. {remark}").trim().to_owned() + "\n" + &output;
-    Ok(Grade { score, feedback: feedback.trim().to_owned() })
+    Ok(Grade::new(score, feedback.trim().to_owned()))
 }

@@ -5,9 +5,8 @@ use lorimer_core::config::{Config, GraderSettings};
 use lorimer_core::rollout::{Execution, Grade};
 use lorimer_core::spend::Role;
 use lorimer_core::task::Task;
-use lorimer_core::trace::Tracer;
 use lorimer_core::{Digest, InputError};
-use lorimer_gateway::{CallError, Gateway, Scope, Session};
+use lorimer_gateway::{CallError, Gateway, Session};
 use serde_json::{Value, json};
 
 use super::evidence::{self, Part};
@@ -42,7 +41,7 @@ impl Judge {
 
     pub async fn grade(
         &self,
-        gateway: &Gateway,
+        session: &Session,
         task: &Task,
         execution: &Execution,
         workspace: &Workspace,
@@ -54,16 +53,12 @@ impl Judge {
             criteria.iter().zip(1..).map(|(criterion, number)| format!("{number}. {}", criterion.text));
         parts.push(Part::new("rubric", numbered.collect::<Vec<_>>().join("\n")));
         // No text can hold its own hash, so the agent cannot write a tag or a verdict that carries the code.
-        let record = Digest::of(parts.iter().flat_map(|part| [part.kind, &part.text]));
-        let code = record.short();
-
-        // The record is named by the case alone, so the same work gets the same verdicts, whoever did it, for nothing.
-        let session = gateway.session(Scope { role: Role::Judge, record, owner: record }, Tracer::default());
+        let code = Digest::of(parts.iter().flat_map(|part| [part.kind, &part.text])).short();
         let mut request =
             Request::new(vec![Message::system(PROMPT), Message::user(case_file(&parts, &code))]);
         request.max_tokens =
             (!self.has_own_limit).then(|| REPLY_TOKENS + VERDICT_TOKENS * criteria.len() as u64);
-        let first = ask(&session, &request).await?;
+        let first = ask(session, &request).await?;
         let verdicts = match read(&first.content, &code, criteria.len()) {
             Ok(verdicts) => verdicts,
             Err(fault) => {
@@ -73,7 +68,7 @@ impl Judge {
                     criteria.len()
                 );
                 request.messages.extend([first, Message::user(again)]);
-                let second = ask(&session, &request).await?.content;
+                let second = ask(session, &request).await?.content;
                 read(&second, &code, criteria.len()).map_err(|fault| {
                     RunError::Outage(format!(
                         "the judge twice gave no usable verdict: {fault}. It said {}. Try another model under \

@@ -15,9 +15,12 @@ use std::time::Duration;
 
 use lorimer_core::config::{Config, GraderKind, GraderSettings};
 use lorimer_core::rollout::{Execution, Exit, Grade};
+use lorimer_core::spend::Role;
 use lorimer_core::task::Task;
 use lorimer_core::text::clip;
+use lorimer_core::trace::Tracer;
 use lorimer_core::{Digest, InputError};
+use lorimer_gateway::Scope;
 
 pub use self::judge::JUDGE_UNREACHABLE;
 use regex::Regex;
@@ -82,6 +85,7 @@ impl Grader {
         task: &Task,
         execution: &Execution,
         workspace: &Workspace,
+        record: Digest,
     ) -> Result<Grade, RunError> {
         if execution.exit == Exit::Error {
             let cause = execution.cause.as_deref().unwrap_or("no cause was recorded");
@@ -91,7 +95,10 @@ impl Grader {
             let time = Duration::from_secs(self.settings.seconds.unwrap_or(DEFAULT_SECONDS));
             command::grade(program, time, confine, task, execution, workspace).await?
         } else if let Some(judge) = &self.judge {
-            judge.grade(confine.gateway(), task, execution, workspace).await?
+            let scope = Scope { role: Role::Judge, record, owner: record };
+            let session = confine.gateway().session(scope, Tracer::default());
+            let grade = judge.grade(&session, task, execution, workspace).await?;
+            Grade { fallbacks: session.incidents().fallbacks, ..grade }
         } else if let Some(tool_calls) = &self.tool_calls {
             tool_calls.grade(&task.hidden, execution)?
         } else if self.settings.kind == GraderKind::Harbor {
@@ -100,7 +107,7 @@ impl Grader {
             let missing =
                 || RunError::Outage("this rollout was not played against the environment".to_owned());
             let score = execution.reward.ok_or_else(missing)?;
-            Grade { score, feedback: format!("The environment paid {score} of 1.") }
+            Grade::new(score, format!("The environment paid {score} of 1."))
         } else {
             self.compare(&task.hidden.target, &execution.output)?
         };
@@ -158,11 +165,11 @@ impl Grader {
 }
 
 fn pass() -> Grade {
-    Grade { score: 1.0, feedback: "Correct.".to_owned() }
+    Grade::new(1.0, "Correct.".to_owned())
 }
 
 fn fail(feedback: String) -> Grade {
-    Grade { score: 0.0, feedback }
+    Grade::new(0.0, feedback)
 }
 
 fn quote(text: &str) -> String {

@@ -96,5 +96,5 @@ pub(super) fn grade(criteria: &[Criterion], verdicts: &[Verdict]) -> Grade {
     // Adding zero turns the -0 of an empty sum into 0.
     let earned = earned + 0.0;
     let feedback = format!("Earned {} of {}.{}", earned as f32, most as f32, lines.collect::<String>());
-    Grade { score: (earned / most).clamp(0.0, 1.0), feedback }
+    Grade::new((earned / most).clamp(0.0, 1.0), feedback)
 }

@@ -160,7 +160,7 @@ impl ToolCalls {
         lines.push(format!("Calls made: {}.", calls.len()));
         lines.extend(calls.iter().take(SHOWN_CALLS).map(|call| format!("- {}", show(call))));
         let score = if allowed { met.len() as f64 / required.len() as f64 } else { 0.0 };
-        Ok(Grade { score, feedback: lines.join("\n") })
+        Ok(Grade::new(score, lines.join("\n")))
     }
 }
 

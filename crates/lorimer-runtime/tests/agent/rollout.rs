@@ -20,7 +20,13 @@ fn with_fallback(server: &Server) -> String {
 async fn a_rate_limit_falls_back_and_a_context_overflow_does_not() {
     let failing = |failure: Act| {
         Rig::with(
-            move |seen| if seen.model == "scripted-main" { failure.clone() } else { Act::text("spare") },
+            move |seen| {
+                if seen.model == "scripted-main" && seen.last_user() == "task" {
+                    failure.clone()
+                } else {
+                    Act::text("spare")
+                }
+            },
             with_fallback,
         )
     };
@@ -34,7 +40,7 @@ async fn a_rate_limit_falls_back_and_a_context_overflow_does_not() {
         json!({ "error": { "code": "context_length_exceeded", "message": "maximum context length is 8" } });
     let rig = failing(Act::status(400, overflow));
     holds(rig.run(&harness(""), "task").await.cause(Exit::Error), ["maximum context length"]);
-    assert_eq!(rig.server.received(), 1);
+    assert!(rig.server.seen().iter().all(|seen| seen.model == "scripted-main"));
 }
 
 #[tokio::test]
@@ -164,12 +170,7 @@ async fn an_environment_is_played_by_tool_calls_or_by_plain_text() {
     let (runtime, folder) = (rig.runtime(), Workspace::new());
     let prepared =
         runtime.prepare(&using("", "use = 'trajectory', discount = 0.5"), folder.path().unwrap()).unwrap();
-    let task = Task {
-        visible: Visible::new("", "Escape.".into(), None),
-        hidden: Hidden::default(),
-        set: String::new(),
-        line: 1,
-    };
+    let task = Task::new(Visible::new("", "Escape.".into(), None), Hidden::default());
     let job = Job { episode: runtime.episode(&task).await.unwrap(), ..Job::new(&task.visible, &rig.pool) };
     let execution = runtime.execute(&prepared, job, &rig.session()).await.unwrap().execution;
     assert_eq!((execution.exit, execution.reward, rig.server.received()), (Exit::Done, Some(1.0), 2));

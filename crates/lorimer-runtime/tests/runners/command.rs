@@ -68,7 +68,11 @@ async fn what_a_program_left_at_its_deadline_is_kept_and_graded() {
     let (task, pool) = (task("q", "42"), Pool::default());
     let finished = project.execute(&prepared, Job::new(&task.visible, &pool)).await.unwrap();
     assert_eq!((finished.execution.exit, logs(&finished.execution).as_str()), (Exit::TimedOut, "slow"));
-    let grade = project.runtime.grade(&task, &finished.execution, &finished.workspace).await.unwrap();
+    let grade = project
+        .runtime
+        .grade(&task, &finished.execution, &finished.workspace, Default::default())
+        .await
+        .unwrap();
     assert_eq!(grade.score, 1.0);
     assert_has(&grade.feedback, "ran past its limit of 2 seconds");
 }
@@ -95,7 +99,10 @@ async fn an_outage_or_a_stop_is_never_an_answer_whatever_was_printed() {
     let result = capped.execute(&capped.python("", SWALLOWS_ERRORS), Job::new(&task.visible, &pool)).await;
     assert!(matches!(result, Err(RunError::Stop(Stop::Budget))), "{result:?}");
 
-    let refusing = Project::scripted(|_| Act::status(400, r#"{"error": {"message": "bad request"}}"#));
+    let refusing = Project::scripted(|seen| match seen.last_user().ends_with("ready") {
+        true => Act::text("ready"),
+        false => Act::status(400, r#"{"error": {"message": "bad request"}}"#),
+    });
     assert_eq!(refusing.run(&refusing.python("", SWALLOWS_ERRORS), "q").await.output, "a guess");
 }
 

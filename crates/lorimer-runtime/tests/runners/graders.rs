@@ -12,7 +12,7 @@ const GRADE_PY: &str = "[grader]\nkind = \"command\"\ncommand = [\"python3\", \"
 
 async fn grade(project: &Project, target: &str, output: &str) -> Result<Grade, RunError> {
     let execution = Execution { output: output.to_owned(), ..Execution::default() };
-    project.runtime.grade(&task("q", target), &execution, &Workspace::new()).await
+    project.runtime.grade(&task("q", target), &execution, &Workspace::new(), Default::default()).await
 }
 
 #[tokio::test]
@@ -24,7 +24,8 @@ async fn a_command_grader_gets_the_whole_case_and_no_model() {
     task.hidden.row.insert("n".into(), 1.into());
     let trace = vec![Event::Log { source: "s".into(), text: "x".into() }];
     let execution = Execution { output: "o".into(), trace, ..Execution::default() };
-    let grade = project.runtime.grade(&task, &execution, &Workspace::new()).await.unwrap();
+    let grade =
+        project.runtime.grade(&task, &execution, &Workspace::new(), Default::default()).await.unwrap();
     let trace = json!([{"event": "log", "source": "s", "text": "x"}]);
     let case = json!({"input": "q", "target": "t", "output": "o", "row": {"n": 1}, "trace": trace});
     assert_eq!((grade.score, serde_json::from_str::<Value>(&grade.feedback).unwrap()), (0.5, case));
@@ -87,7 +88,7 @@ open("solution.txt", "w").write("wrong")
         );
         for project in Project::in_each_sandbox(&settings, &files) {
             let grade = project.score(&project.python("", agent), &task("q", "")).await.unwrap();
-            assert_eq!(grade, Grade { score: 0.0, feedback: "wrong right".into() }, "{start}");
+            assert_eq!(grade, Grade::new(0.0, "wrong right".into()), "{start}");
         }
     }
 }
@@ -101,7 +102,7 @@ async fn no_process_of_the_agents_is_left_to_change_what_is_graded() {
     let toml = "runner = \"command\"\ncommand = [\"sh\", \"agent.sh\"]";
     let prepared = project.candidate(&[("harness.toml", toml), ("agent.sh", script)]);
     let grade = project.score(&prepared, &task("q", "")).await.unwrap();
-    assert_eq!(grade, Grade { score: 0.0, feedback: "The grader exited with status 1.".into() });
+    assert_eq!(grade, Grade::new(0.0, "The grader exited with status 1.".into()));
 }
 
 #[test]

@@ -131,7 +131,7 @@ impl Project {
     pub async fn score(&self, prepared: &Prepared, task: &Task) -> Result<Grade, RunError> {
         let (pool, episode) = (Pool::default(), self.runtime.episode(task).await?);
         let finished = self.execute(prepared, Job { episode, ..Job::new(&task.visible, &pool) }).await?;
-        self.runtime.grade(task, &finished.execution, &finished.workspace).await
+        self.runtime.grade(task, &finished.execution, &finished.workspace, Default::default()).await
     }
 
     /// The last user message of each request so far.
@@ -154,7 +154,7 @@ pub fn example_folder(name: &str) -> PathBuf {
 
 pub fn task(input: &str, target: &str) -> Task {
     let hidden = Hidden { target: target.to_owned(), ..Hidden::default() };
-    Task { visible: Visible::new("", input.to_owned(), None), hidden, set: String::new(), line: 7 }
+    Task { line: 7, ..Task::new(Visible::new("", input.to_owned(), None), hidden) }
 }
 
 pub fn examples(pairs: &[(&str, &str)]) -> Vec<Example> {

@@ -25,6 +25,7 @@ pub struct Exported {
 pub fn run(mut subject: Subject, form: Form, with_test: bool) -> Result<Exported, LabError> {
     let has_test = subject.rows(Split::Test).next().is_some() || subject.refined_split() == Some(Split::Test);
     subject.shows_test &= with_test;
+    subject.withholds_messages = !with_test;
     let mut exported = match form {
         Form::Html => html::page(&subject)?,
         Form::Markdown => return markdown::report(&subject),

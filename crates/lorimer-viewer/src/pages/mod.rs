@@ -74,6 +74,8 @@ pub struct Subject<'a> {
     pub sheet: &'a Sheet,
     /// Whether the test split's tasks may be shown.
     pub shows_test: bool,
+    /// Whether to leave out errors and warnings, since any of them may quote a test task.
+    pub withholds_messages: bool,
 }
 
 impl<'a> Subject<'a> {
@@ -84,7 +86,15 @@ impl<'a> Subject<'a> {
             Some(_) => !run.report.as_ref().unwrap_or(&Value::Null)["verdict"].is_null(),
             None => run.command != "adapt" || state == State::Finished,
         };
-        Self { candidates: &sheet.candidates, archive, run, state, sheet, shows_test }
+        Self {
+            candidates: &sheet.candidates,
+            archive,
+            run,
+            state,
+            sheet,
+            shows_test,
+            withholds_messages: false,
+        }
     }
 
     pub fn page(&self, path: &[&str], query: &Query) -> Result<Value, LabError> {

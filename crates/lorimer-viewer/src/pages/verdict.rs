@@ -120,6 +120,9 @@ impl Finding {
     fn no_model(&mut self, no_model: Option<f64>, scores: &Scores) {
         let Some(floor) = no_model else { return };
         let text = format!("With no model at all, the nearest examples' label scores {}.", percent(floor));
+        if scores.score < Some(floor) && self.gain.is_some() {
+            self.sentence += " Answering with no model beats it.";
+        }
         if scores.score > Some(floor) {
             self.note(Tone::Good, text);
         } else {
@@ -168,7 +171,7 @@ impl Finding {
                 self.test_uses(it.test_uses.unwrap_or(0));
             }
             Some((comparison, verdict, gain, interval)) => {
-                let tasks = count(comparison.test_tasks, &format!("{} task", split.name()));
+                let tasks = comparison.tasks(split.name());
                 self.judge(["The harness", "the other"], verdict, gain, interval, &tasks);
                 self.comparison(comparison);
             }
@@ -196,7 +199,7 @@ impl Finding {
                     format!("{} had a try, and the test split is unused.", count(it.candidates, "candidate"));
             }
             Some((verdict, (gain, interval))) => {
-                let tasks = count(comparison.test_tasks, "held-out task");
+                let tasks = comparison.tasks("held-out");
                 self.judge([&best, "the baseline"], verdict, gain, interval, &tasks);
                 self.comparison(comparison);
                 self.foresight(search_gain, interval);
@@ -219,12 +222,14 @@ impl Finding {
 
     pub(super) fn comparison(&mut self, it: &Comparison) {
         self.detail += &format!(" It won {} and lost {}.", count(it.tasks_won, "task"), it.tasks_lost);
-        self.test_uses(it.test_uses);
-        if it.dropped_tasks > 0 {
-            let tasks = count(it.dropped_tasks, "more task");
-            self.note(Tone::Warn, format!("{tasks} lacked a score on one side, and left both."));
+        if it.seen_tasks == 0 || it.test_uses > 1 {
+            self.test_uses(it.test_uses);
         }
-        if !it.lost_labels.is_empty() {
+        it.left_out().into_iter().for_each(|sentence| self.note(Tone::Warn, sentence));
+        if self.is_sealed && !it.lost_labels.is_empty() {
+            let labels = count(it.lost_labels.len(), "label");
+            self.note(Tone::Warn, format!("It never gets {labels} right that the baseline did."));
+        } else if !it.lost_labels.is_empty() {
             self.warn_of(
                 "Labels that the baseline got right and this never does:",
                 it.lost_labels.join(", "),
@@ -341,14 +346,35 @@ impl Subject<'_> {
         if finding.sentence.is_empty() {
             (finding.sentence, finding.detail) = self.without_verdict();
         }
-        if let Some(reason) = report["stopped"].as_str() {
+        let measured_at = [report, &report["baseline"]].into_iter().find_map(|it| it["measured_at"].as_str());
+        if let Some(time) = measured_at.filter(|time| *time < self.run.started.as_str()) {
+            finding.note(
+                Tone::Plain,
+                format!("Scores were taken from the archive, and date from {time} UTC or since."),
+            );
+        }
+        if finding.is_sealed && finding.split == Some(Split::Test) {
+            finding.sides.iter_mut().for_each(|side| side.scores.by_group.clear());
+        }
+        // Only a search ends early and still finishes, and its reason comes from before the test.
+        let is_shown = !self.withholds_messages || self.state == State::Finished;
+        if let Some(reason) = report["stopped"].as_str().filter(|_| is_shown) {
             finding.warn_of(
                 if self.state == State::Finished { "It ended early:" } else { "Why it stopped:" },
                 reason,
             );
         }
         let warnings = report["warnings"].as_array().into_iter().flatten();
-        warnings.filter_map(|it| it.as_str()).for_each(|warning| finding.warn_of("It warned:", warning));
+        let warnings: Vec<&str> = warnings.filter_map(|it| it.as_str()).collect();
+        if !self.withholds_messages {
+            warnings.into_iter().for_each(|warning| finding.warn_of("It warned:", warning));
+        } else if !warnings.is_empty() {
+            let warnings = count(warnings.len(), "warning");
+            finding.note(
+                Tone::Warn,
+                format!("It gave {warnings}, left out here since such text can quote a test task."),
+            );
+        }
         finding.notes.sort_by_key(|note| note.tone);
         finding
     }

@@ -1,8 +1,8 @@
 use lorimer_core::InputError;
 use lorimer_core::text::count;
+use lorimer_lab::LabError;
 use lorimer_lab::apply::Change;
 use lorimer_lab::contest::Status as Fate;
-use lorimer_lab::{LabError, Project};
 use serde_json::json;
 
 use crate::context::{Context, Searched, Status};
@@ -34,7 +34,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status, LabError> {
                 let candidate = searched.candidate(args.candidate.as_deref())?;
                 check_evidence(&searched, candidate.number, args.candidate.is_some(), context)?;
                 // After one candidate of this run has been applied, another replaces it and is not mixed with it.
-                let applied = searched.archive.last_application(&config.harness)?.map(|(_, _, after)| after);
+                let applied = searched.archive.last_application(&config.harness)?.map(|last| last.after);
                 let from = searched
                     .candidates
                     .iter()
@@ -48,14 +48,6 @@ pub fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     };
     if !args.dry_run {
         change.make(&config, &archive)?;
-        let now = Project::read_harness(&config, &config.harness_folder()).map(|(harness, _)| harness);
-        if let Some(now) = now.ok().filter(|now| *now != change.to && !args.undo) {
-            let paths: Vec<&str> = now.changed_paths(&change.to).into_iter().collect();
-            context.terminal.tell(&format!(
-                "warning: your harness is not quite the one that was tested. These were edited since, or are ignored: {}",
-                paths.join(", ")
-            ));
-        }
     }
     // A bare `.` would read as a full stop.
     let folder = if config.harness_folder() == config.root { &config.root } else { &config.harness };

@@ -66,7 +66,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
             let folder = folder.canonicalize().map_err(|error| InputError::unreadable(folder, &error))?;
             let mut own = project.config.clone();
             own.harness.clone_from(&folder);
-            compare(project, &evaluation, &Project::read_harness(&own, &folder)?.0, options).await?
+            let (against, _) = Project::read_harness(&own, &folder, &project.test)?;
+            compare(project, &evaluation, &against, options).await?
         }
     };
     let status = context.conclude(&done, || report(&done));
@@ -80,25 +81,35 @@ pub async fn compare(
     against: &Harness,
     options: Options,
 ) -> Result<Report<EvalFindings>, LabError> {
-    let identity = json!({"evaluation": evaluation, "against": against.id()});
+    let mut identity = json!({"evaluation": evaluation, "against": against.id()});
+    if let Some(whole) = &options.part_of {
+        identity["part_of"] = whole.command.into();
+    }
     Lab::open(project, "eval", &identity, options)?.compare(evaluation, against).await
 }
 
 pub fn report(report: &Report<EvalFindings>) -> String {
-    let EvalFindings { against: Some(against), comparison: Some(comparison), .. } = &report.findings else {
-        return render::eval(report);
+    let EvalFindings {
+        against: Some(against), comparison: Some(comparison), measured, no_model_score, ..
+    } = &report.findings
+    else {
+        let unfinished =
+            report.findings.against.as_ref().map(|_| render::verdict(&Comparison::default(), ""));
+        return unfinished.unwrap_or_default() + &render::eval(report);
     };
     let Comparison { gain, tasks_won, tasks_lost, .. } = comparison;
     let verdict = match comparison.verdict.zip(comparison.interval) {
         Some((Verdict::Unchanged, _)) | None => "The two harnesses are the same.".to_owned(),
         Some((verdict, [low, high])) => format!(
-            "Verdict: {}. {} points against the other harness, which scores {} (95% interval {} to {}); {tasks_won} won, {tasks_lost} lost.",
+            "Verdict: {}. {} points against the other harness, which scores {} (95% interval {} to {}); {tasks_won} won, {tasks_lost} lost.{}",
             verdict.name(),
             points(*gain),
             percent(against.scores.score),
             points(low),
-            points(high)
+            points(high),
+            render::beaten_by_no_model(measured, *no_model_score)
         ),
     };
-    format!("{verdict}\n{}", render::eval(report))
+    let left_out: String = comparison.left_out().iter().map(|sentence| format!("{sentence}\n")).collect();
+    format!("{verdict}\n{left_out}{}", render::eval(report))
 }

@@ -24,11 +24,11 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum What {
     /// A run as one self-contained web page
-    Html(reports::WithTasks),
+    Html(reports::Args),
     /// A run's verdict, diff and bill, fit for a pull request
     Markdown(reports::Args),
     /// A run's rollouts, a row for each
-    Csv(reports::WithTasks),
+    Csv(reports::Args),
     /// A harness with its examples and learned memory, as a project that `run` and `serve` work in
     Bundle {
         /// A folder that is new or empty
@@ -71,9 +71,9 @@ pub struct Rollouts {
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     match args.what {
-        What::Html(args) => reports::write(Form::Html, &args.common, args.with_test, context)?,
-        What::Markdown(args) => reports::write(Form::Markdown, &args, false, context)?,
-        What::Csv(args) => reports::write(Form::Csv, &args.common, args.with_test, context)?,
+        What::Html(args) => reports::write(Form::Html, &args, context)?,
+        What::Markdown(args) => reports::write(Form::Markdown, &args, context)?,
+        What::Csv(args) => reports::write(Form::Csv, &args, context)?,
         What::Skill { file: None } => context.show(&json!({"skill": SKILL}), || SKILL.to_owned()),
         What::Skill { file: Some(file) } => {
             refuse_to_overwrite(&file)?;
@@ -113,6 +113,14 @@ impl Rollouts {
                     .ok_or_else(no_run)?
             }
         };
+        if self.split != "test" {
+            reports::check_sealed(
+                &archive,
+                &run,
+                "Export a newer run, or put the split back as it was.",
+                context,
+            )?;
+        }
         let harnesses = match self.candidate.as_deref() {
             None => archive.harnesses_run(run.id)?,
             word => context.searched(Some(&run.name()))?.candidate(word)?.harness.into_iter().collect(),

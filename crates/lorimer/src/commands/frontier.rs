@@ -44,7 +44,11 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         let tested;
         (tested, halt) = contest.test(member.number).await?;
         let sides = render::sides(&tested.baseline, (member.number, &tested.best), tested.no_model_score);
-        text += &format!("\nCandidate {}. {}{sides}", member.number, render::verdict(&tested.comparison));
+        let verdict = render::verdict(
+            &tested.comparison,
+            &render::beaten_by_no_model(&tested.best, tested.no_model_score),
+        );
+        text += &format!("\nCandidate {}. {verdict}{sides}", member.number);
         tests.push(tested);
         if halt.is_some() {
             break;

@@ -1,10 +1,12 @@
 //! `export html`, `export markdown` and `export csv`.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use lorimer_core::InputError;
 use lorimer_core::harness::File;
-use lorimer_lab::LabError;
+use lorimer_lab::archive::{Archive, Run};
+use lorimer_lab::{LabError, Project};
 use lorimer_viewer::{Exported, Form, Reader};
 use serde_json::json;
 
@@ -18,21 +20,33 @@ pub struct Args {
     /// [default: the newest run]
     #[arg(long, value_name = "RUN")]
     from: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub struct WithTasks {
-    #[command(flatten)]
-    pub common: Args,
-    /// Include the test split's tasks, answers and traces, which otherwise stay sealed
+    /// Include what can quote the test split: its tasks, answers and traces, and the run's warnings
     #[arg(long)]
-    pub with_test: bool,
+    with_test: bool,
 }
 
-pub fn write(form: Form, args: &Args, with_test: bool, context: &Context) -> Result<(), LabError> {
+/// Refuses a run whose search tasks have since moved to the test split. Its traces and its diff may all quote them.
+pub fn check_sealed(archive: &Archive, run: &Run, remedy: &str, context: &Context) -> Result<(), LabError> {
+    // A project whose tasks cannot be read has no test split to give away.
+    let test = context.config().and_then(Project::load).map(|project| project.test).unwrap_or_default();
+    let test: HashSet<_> = test.iter().map(|task| task.visible.id).collect();
+    match archive.search_records(run)?.iter().any(|record| test.contains(&record.task)) {
+        true => {
+            Err(InputError::new(format!("some search tasks of {} are test tasks now", run.name()), remedy)
+                .into())
+        }
+        false => Ok(()),
+    }
+}
+
+pub fn write(form: Form, args: &Args, context: &Context) -> Result<(), LabError> {
     args.file.as_deref().into_iter().try_for_each(refuse_to_overwrite)?;
     let mut reader = Reader::new(context.root()?)?;
-    let run = reader.run(args.from.as_deref())?.name();
+    let (run, with_test) = (reader.run(args.from.as_deref())?, args.with_test);
+    if let Some(archive) = Archive::read_only(&context.root()?)?.filter(|_| !with_test) {
+        check_sealed(&archive, &run, "Pass --with-test to export it all the same.", context)?;
+    }
+    let run = run.name();
     let Exported { text, left_out } = reader.export(&run, form, with_test)?;
     match &args.file {
         None => context.show(&json!({"run": run, "text": text, "left_out": left_out}), || text.clone()),

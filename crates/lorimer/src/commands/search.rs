@@ -53,7 +53,7 @@ pub async fn search(args: Args, config: Config, context: &Context) -> Result<Sta
     let mut project = Project::load(config)?;
     let mut baselines = Vec::new();
     for folder in &args.baseline {
-        let (harness, warnings) = Project::read_harness(&project.config, folder)?;
+        let (harness, warnings) = Project::read_harness(&project.config, folder, &project.test)?;
         project.warnings.extend(warnings);
         baselines.push((folder.file_name().unwrap_or_default().to_string_lossy().into_owned(), harness));
     }

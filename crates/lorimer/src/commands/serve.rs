@@ -24,6 +24,10 @@ use crate::context::{Context, Status};
 use crate::render;
 
 const MODEL_NAME: &str = "lorimer";
+/// How the adapter of `init --function` ends when it is given earlier turns and has nowhere to pass them.
+const ADAPTER_TAKES_NO_HISTORY: &str = "has no parameter named `history`";
+const NO_HISTORY: &str = "this agent would not see the earlier messages, so send the user's message alone. For a \
+                          conversation, its function needs a `history` parameter, or its program must read `history`";
 const MOST_BODY_BYTES: usize = 8 << 20;
 /// Requests that may wait for a free job. More are refused at once.
 const MOST_WAITING: usize = 256;
@@ -120,8 +124,15 @@ async fn complete(
     let Json(body) = body.map_err(|rejection| Refusal(rejection.status(), rejection.body_text()))?;
     let question =
         question_of(&body).map_err(|problem| Refusal(StatusCode::BAD_REQUEST, problem.to_owned()))?;
+    let no_history = || Refusal(StatusCode::BAD_REQUEST, NO_HISTORY.to_owned());
+    if !question.history.is_empty() && !service.solver.takes_history() {
+        return Err(no_history());
+    }
     let _job = service.jobs.acquire().await;
     let execution = service.solver.answer(question).await.map_err(Refusal::from)?.execution;
+    if execution.cause.as_ref().is_some_and(|cause| cause.contains(ADAPTER_TAKES_NO_HISTORY)) {
+        return Err(no_history());
+    }
     if execution.exit == Exit::Error {
         return Err(Refusal(
             StatusCode::BAD_GATEWAY,

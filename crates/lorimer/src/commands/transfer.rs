@@ -1,14 +1,13 @@
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use lorimer_core::InputError;
 use lorimer_core::config::{self, Config, ModelSettings};
-use lorimer_core::data::TaskSettings;
+use lorimer_core::data::{self, TaskSettings};
 use lorimer_core::spend::Role;
-use lorimer_core::task::{Split, canonical_input};
-use lorimer_core::text::count;
+use lorimer_core::task::Split;
 use lorimer_lab::report::{Bill, Comparison, Report};
-use lorimer_lab::{Evaluation, LabError, Project};
+use lorimer_lab::{Evaluation, LabError, PartOf, Project};
 use serde::Serialize;
 
 use super::eval::{self, Sample};
@@ -43,6 +42,7 @@ struct Row {
     run: String,
     baseline: Option<f64>,
     score: Option<f64>,
+    measured_at: Option<String>,
     #[serde(flatten)]
     comparison: Option<Comparison>,
 }
@@ -55,27 +55,18 @@ struct Findings {
 pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     let (own, searched) = (context.config()?, context.searched(args.run.as_deref())?);
     let found = searched.harness(searched.candidate(args.candidate.as_deref())?)?;
-    let (baseline, options) = (searched.harness(&searched.candidates[0])?, context.options(&args.spending));
+    let (baseline, mut options) =
+        (searched.harness(&searched.candidates[0])?, context.options(&args.spending));
     let evaluation =
         Evaluation { split: Split::Test, selection: args.sample.selection(), trials: args.sample.trials };
     // Every cell is checked before any is paid for.
-    let (mut cells, seen) = (Vec::new(), seen_by_editors(&Project::load(own.clone())?));
+    let mut cells = Vec::new();
     for path in [None].into_iter().chain(args.tasks.iter().map(Some)) {
         for name in [Role::Main.name()].into_iter().chain(args.models.iter().map(String::as_str)) {
             let mut config = path.map_or(Ok(own.clone()), |path| with_tasks(&own, path))?;
             config.models.insert(Role::Main.name().to_owned(), model(&own, name)?);
             let mut project = Project::load(config)?;
             project.chosen = Some(found.clone());
-            let given = project.test.len();
-            project
-                .test
-                .retain(|task| path.is_none() || !seen.contains(&canonical_input(&task.visible.input)));
-            if project.test.len() < given {
-                let tasks = count(given - project.test.len(), "other task");
-                project.warnings = vec![format!(
-                    "{tasks} left out, since editors saw them among your search tasks or examples"
-                )];
-            }
             project.select(Split::Test, &evaluation.selection)?;
             project.rehearse(options.no_sandbox)?;
             cells.push((
@@ -85,12 +76,17 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         }
     }
     let (mut rows, mut bill, mut warnings, mut halt) = (Vec::new(), Bill::default(), Vec::new(), None);
-    for (tasks, mut project) in cells {
-        // Each cell is a run of its own, so it gets what those before it have left of the cap.
-        let budget = &mut project.config.budget;
-        budget.usd = budget.usd.map(|cap| (cap - bill.total.spend.usd).max(0.0));
-        budget.rollouts = budget.rollouts.map(|cap| cap.saturating_sub(bill.total.rollouts));
+    let mut provenance = BTreeSet::new();
+    for (tasks, project) in cells {
+        let first = rows.first().map(|row: &Row| row.run.clone());
+        options.part_of = Some(PartOf { command: "transfer", root: own.root.clone(), first });
         let done = eval::compare(project, &evaluation, &baseline, options.clone()).await?;
+        let left_out = done.findings.comparison.iter().flat_map(Comparison::left_out);
+        for warning in left_out.map(|sentence| format!("{tasks}, {}: {sentence}", done.model)) {
+            context.terminal.tell(&format!("warning: {warning}"));
+            warnings.push(warning);
+        }
+        provenance.insert(render::provenance(&done.findings.measured));
         let (baseline, score) =
             (done.findings.against.and_then(|it| it.scores.score), done.findings.measured.scores.score);
         rows.push(Row {
@@ -99,6 +95,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
             run: done.run,
             baseline,
             score,
+            measured_at: done.findings.measured.measured_at,
             comparison: done.findings.comparison,
         });
         bill += done.spend;
@@ -121,22 +118,12 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     Ok(context.conclude(&report, || {
         let header = ["model", "tasks", "baseline", "found", "gain", "95% interval", "of", "verdict"];
         format!(
-            "{}\n{}",
+            "{}{}\n{}",
             table(header, report.findings.rows.iter().map(cells_of)),
+            provenance.into_iter().collect::<String>(),
             render::bill(&report.spend)
         )
     }))
-}
-
-fn seen_by_editors(project: &Project) -> HashSet<String> {
-    let examples = project.sets().flat_map(|set| project.pool(set).examples()).map(|it| &it.input);
-    project
-        .search
-        .iter()
-        .map(|task| &task.visible.input)
-        .chain(examples)
-        .map(|it| canonical_input(it))
-        .collect()
 }
 
 fn cells_of(row: &Row) -> [String; 8] {
@@ -201,6 +188,7 @@ fn with_tasks(own: &Config, path: &Path) -> Result<Config, InputError> {
             theirs.models.get_key_value(Role::Judge.name()).map(|(name, it)| (name.clone(), it.clone())),
         );
         (theirs.models, theirs.budget) = (models, own.budget);
+        theirs.also_private = own.private_paths();
         return Ok(theirs);
     }
     let Some(ours) = own.tasks.clone().filter(|tasks| tasks.sets.is_empty()) else {
@@ -216,12 +204,20 @@ fn with_tasks(own: &Config, path: &Path) -> Result<Config, InputError> {
         ours.search.clone().or(ours.path.clone()),
         [&ours.private[..], std::slice::from_ref(&path)].concat(),
     );
+    let has_column = |name: &String| {
+        data::read_inputs(
+            &path,
+            &TaskSettings { input: Some(data::Columns(vec![name.clone()])), ..ours.clone() },
+        )
+        .is_ok()
+    };
+    let keep_together = ours.keep_together.clone().filter(has_column);
     let tasks = TaskSettings {
         search,
         test: Some(path),
         path: None,
         test_fraction: None,
-        keep_together: None,
+        keep_together,
         private,
         ..ours
     };

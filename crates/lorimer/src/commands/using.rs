@@ -28,7 +28,8 @@ impl Using {
         context: &Context,
     ) -> Result<Arc<Lab>, LabError> {
         let mut options = context.options(&self.spending);
-        options.new |= key.is_none();
+        // Putting a harness to use measures nothing, so it says nothing of what was measured before.
+        (options.new, options.afresh) = (options.new || key.is_none(), false);
         Ok(Arc::new(Lab::open(project, command, &json!([key, self.set]), options)?))
     }
 

@@ -2,7 +2,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use lorimer_core::InputError;
 use lorimer_lab::LabError;
-use lorimer_viewer::Reader;
+use lorimer_viewer::{Reader, Secret};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -35,7 +35,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     let cannot_listen =
         |error| InputError::new(format!("cannot listen on port {port}: {error}"), "Pass another --port.");
     let listener = listener.map_err(cannot_listen)?;
-    let url = format!("http://{}/{page}", listener.local_addr().map_err(cannot_listen)?);
+    let secret =
+        Secret::new().map_err(|error| LabError::Fault(format!("there are no random numbers: {error}")))?;
+    let url = format!("http://{}/{secret}/{page}", listener.local_addr().map_err(cannot_listen)?);
 
     let fault = |error| LabError::Fault(format!("the viewer failed: {error}"));
     let mut ctrl_c = signal(SignalKind::interrupt()).map_err(fault)?;
@@ -43,7 +45,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     context.show(&json!({"url": url}), || format!("{url}\n"));
     context.terminal.tell("Open that in a browser. Ctrl-C stops the viewer.");
     tokio::select! {
-        served = lorimer_viewer::serve(listener, reader) => served.map_err(fault)?,
+        served = lorimer_viewer::serve(listener, reader, secret) => served.map_err(fault)?,
         _ = ctrl_c.recv() => {}
         _ = terminate.recv() => {}
     }

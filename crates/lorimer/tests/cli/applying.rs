@@ -38,11 +38,13 @@ fn newer_edits_are_never_overwritten_in_either_direction() {
         ("My newer prompt.".into(), "stale".into())
     );
 
-    // An edit to a file that the change leaves alone is no obstacle, and stays.
+    // An edit made since to a file that the change leaves alone is no obstacle to undoing it, and stays.
     std::fs::remove_file(rig.path("harness/bin/go")).unwrap();
-    rig.put("harness/system.md", "Answer.\n").put("harness/other.md", "newer").ok("apply");
-    assert_eq!(rig.get("harness/other.md"), "newer");
+    rig.put("harness/system.md", "Answer.\n").ok("apply");
+    let applied = rig.get("harness/system.md");
     rig.put("harness/system.md", "Edited after.").run("apply --undo").exits(2).tells("system.md");
+    rig.put("harness/system.md", applied).put("harness/other.md", "newer").ok("apply --undo");
+    assert_eq!(rig.get("harness/other.md"), "newer");
 }
 
 #[test]
@@ -57,11 +59,11 @@ fn a_winner_that_tested_worse_is_applied_only_by_name() {
 }
 
 #[test]
-fn one_candidate_replaces_another_and_an_ignored_file_is_warned_of() {
+fn one_candidate_replaces_another() {
     let rig = Rig::new(4, 4, model);
-    rig.editor(&format!("{TEACH_ALL}\necho a > candidates/2/notes.txt")).put(".gitignore", "*.txt");
+    rig.editor(&format!("{TEACH_ALL}\necho a > candidates/2/notes.txt"));
     rig.ok("search --iterations 1 --candidates 2");
     rig.ok("apply search-1 1");
-    rig.run("apply search-1 2").exits(0).tells("or are ignored: notes.txt");
+    assert_eq!(rig.ok("apply search-1 2")["files"], json!(["notes.txt", "system.md"]));
     assert_eq!(rig.get("harness/system.md"), "Answer.\n");
 }

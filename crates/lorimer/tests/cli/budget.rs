@@ -102,8 +102,12 @@ fn a_cap_below_one_reply_of_the_editor_is_refused_and_leaves_no_run() {
 }
 
 #[test]
-fn a_change_that_starts_a_new_run_with_a_fresh_budget_is_announced() {
+fn a_run_that_inherits_a_cap_of_rollouts_says_so() {
     let rig = Rig::new(8, 4, model);
     rig.set("[budget]\nrollouts = 4").run("eval").exits(3);
-    rig.put("harness/system.md", "Reply.").run("eval").exits(3).tells("It does not resume eval-1");
+    rig.put("harness/system.md", "Reply.")
+        .run("eval")
+        .exits(3)
+        .tells("They spent $0.0000 and 4 rollouts. Pass --new");
+    assert_eq!(rig.server.received(), 4);
 }

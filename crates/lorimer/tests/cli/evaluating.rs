@@ -14,7 +14,7 @@ fn eval_reports_the_contract_and_repeats_for_nothing() {
     assert_eq!(pick(&report, fields), json!(["eval-1", null, 0.25, 4, 12, 0, 16, 16, 160, 16]));
     assert!(report["interval"][0].as_f64() < Some(0.25) && report["interval"][1].as_f64() > Some(0.25));
     assert_eq!(rig.ok("eval --trials 2"), report);
-    let again = rig.ok("eval --new");
+    let again = rig.ok("eval");
     assert_eq!(pick(&again, "run spend.rollouts spend.saved.rollouts"), json!(["eval-2", 0, 8]));
     assert_eq!(rig.server.received(), 16);
 }
@@ -156,7 +156,11 @@ fn the_users_own_harness_that_never_started_is_tried_again() {
     let broken = Arc::new(AtomicBool::new(true));
     let is_broken = broken.clone();
     let rig = Rig::new(4, 4, move |seen| {
-        if is_broken.load(SeqCst) { Act::status(400, "unsupported parameter") } else { model(seen) }
+        if is_broken.load(SeqCst) && !is_plain(seen) {
+            Act::status(400, "unsupported parameter")
+        } else {
+            model(seen)
+        }
     });
     assert_eq!(rig.run("eval").exits(0).tells("unsupported parameter").json()["failed"], 4);
     broken.store(false, SeqCst);

@@ -28,4 +28,5 @@ mod setting_up;
 mod turbo;
 mod upgrading;
 mod using;
+mod verdicts;
 mod viewing;

@@ -51,7 +51,7 @@ fn an_archive_from_a_newer_release_or_a_damaged_one_is_refused_untouched() {
     let path = rig.path(".lorimer/archive.sqlite");
     let mut bytes = fs::read(&path).unwrap();
     // SQLite keeps `user_version` at bytes 60 to 63.
-    assert_eq!(bytes[60..64], [0, 0, 0, 3]);
+    assert_eq!(bytes[60..64], [0, 0, 0, 4]);
     bytes[63] = 99;
     fs::write(&path, &bytes).unwrap();
     rig.run("eval").exits(2).tells("newer Lorimer");

@@ -93,10 +93,15 @@ fn the_pool_is_paid_for_once_and_by_no_one_rollout() {
 fn the_cap_and_a_refusal_of_the_pool_stop_it_and_no_text_is_paid_for_twice() {
     let is_down = Arc::new(AtomicBool::new(true));
     let switch = is_down.clone();
-    let (rig, embedder) =
-        paraphrased(
-            move |seen| if switch.load(SeqCst) { Act::status(413, "too large") } else { embed(seen) },
-        );
+    let (rig, embedder) = paraphrased(move |seen| {
+        if seen.body["input"] == json!(["ready"]) {
+            Act::status(200, json!({"data": [{"embedding": [1, 0, 0]}], "usage": {"prompt_tokens": 1}}))
+        } else if switch.load(SeqCst) {
+            Act::status(413, "too large")
+        } else {
+            embed(seen)
+        }
+    });
     let report =
         rig.put("harness/harness.toml", BY_MEANING).run("eval").exits(3).tells("refused the examples").json();
     assert_eq!((pick(&report, "passed failed"), rig.server.received()), (json!([0, 0]), 0));
@@ -161,7 +166,12 @@ fn an_encoder_whose_settings_are_edited_embeds_the_pool_again() {
     tiny_encoder(&rig.path("encoder"), &[]);
     rig.put("harness/harness.toml", BY_MEANING).set("[models.embedding]\nmodel = 'local/encoder'");
     rig.replace("lorimer.toml", "test = 'test.jsonl'", "");
-    let tokens = || rig.ok("eval --new")["spend"]["input_tokens"].as_u64().unwrap();
+    // Each time it is another run, which may reuse what the others paid for.
+    let limit = std::cell::Cell::new(4);
+    let tokens = || {
+        let report = rig.ok(&format!("eval --limit {}", limit.replace(limit.get() + 1)));
+        report["spend"]["input_tokens"].as_u64().unwrap()
+    };
     assert!(tokens() > 0);
     rig.put("encoder/README.md", "Ours.");
     assert_eq!(tokens(), 0);

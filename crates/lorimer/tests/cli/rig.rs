@@ -27,6 +27,11 @@ pub fn model(seen: &Seen) -> Act {
     Act::text(if knows(seen) { "yes" } else { "no" }).usage(10, 1)
 }
 
+/// Whether this is the plain request by which the gateway tells a refused request from a refusing server.
+pub fn is_plain(seen: &Seen) -> bool {
+    seen.last_user().ends_with("ready")
+}
+
 /// The number that ends a task's input.
 pub fn number(seen: &Seen) -> usize {
     seen.last_user().rsplit(' ').next().unwrap().parse().unwrap()

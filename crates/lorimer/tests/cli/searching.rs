@@ -23,12 +23,13 @@ fn search_hands_back_a_diff_a_verdict_and_a_bill() {
     assert_eq!(fs::read_to_string(&best).unwrap(), "Answer.\nknow red. know green. know blue.\n");
     assert_eq!(rig.get("harness/system.md"), "Answer.\n");
 
+    let measured_at = report["baseline"]["measured_at"].as_str().unwrap().to_owned();
     // Repeating it pays for nothing, and mends a folder that has been tampered with.
     let calls = rig.server.received();
     fs::write(&best, "changed").unwrap();
     assert_eq!((rig.ok(ONCE), rig.server.received()), (report, calls));
     assert!(fs::read_to_string(&best).unwrap().contains("know red"));
-    insta::assert_snapshot!(rig.say(ONCE).exits(0).stdout);
+    insta::assert_snapshot!(rig.say(ONCE).exits(0).stdout.replace(&measured_at, "TIME"));
 }
 
 #[test]
@@ -282,6 +283,7 @@ fn breaking_the_grader_cannot_buy_a_verdict() {
         "case $(cat) in *'\"output\":\"yes'*) ;; *'\"output\":\"no'*) exit 1 ;; *) echo unreadable ;; esac",
     );
     rig.set("[grader]\nkind = 'command'\ncommand = ['sh', 'grade.sh']").editor(TEACH_ALL);
-    let report = rig.run(ONCE).exits(0).tells("the grader failed on some").json();
+    let report = rig.ok(ONCE);
+    rig.say(ONCE).prints("5 more tasks lacked a score on one side");
     assert_eq!(pick(&report, "verdict tasks_won tasks_lost best.errored"), json!(["inconclusive", 8, 0, 5]));
 }

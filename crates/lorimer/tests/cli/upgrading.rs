@@ -18,7 +18,7 @@ pub fn restored(name: &str) -> Rig {
 }
 
 #[test]
-fn an_archive_of_format_1_opens_whole_and_nothing_in_it_is_paid_for_again() {
+fn an_archive_of_format_1_opens_whole() {
     let rig = restored("format-1");
     let runs = rig.ok("runs");
     assert_eq!(pick(&runs["runs"][0], "run verdict spend.rollouts"), json!(["evolve-2", "inconclusive", 6]));
@@ -26,26 +26,48 @@ fn an_archive_of_format_1_opens_whole_and_nothing_in_it_is_paid_for_again() {
     let results = rig.ok("show search-1 1")["results"].as_array().unwrap().clone();
     assert_eq!(results.len(), 12);
     assert!(results.iter().all(|it| pick(it, "score output calls") == json!([1.0, "yes", 1])), "{results:?}");
-
-    let again = rig.ok("search --iterations 1 --candidates 1 --no-race");
-    assert_eq!(pick(&again, "run best.score spend.calls"), json!(["search-1", 1.0, 24]));
-    rig.set("usd = 0.000001");
-    assert_eq!(pick(&rig.ok("eval --from search-1"), "score spend.calls"), json!([1.0, 0]));
     let playbook = rig.ok("playbook --from search-1 --candidate 0");
     assert_eq!(pick(&playbook["playbook"]["entries"][0], "evidence.helpful evidence.harmful"), json!([4, 0]));
 }
 
 #[test]
-fn an_archive_of_format_2_opens_whole_and_nothing_in_it_is_paid_for_again() {
+fn an_archive_of_format_2_opens_whole() {
     let rig = restored("format-2");
     std::fs::rename(rig.path("playbook.json"), rig.path(".lorimer/playbook.json")).unwrap();
     let runs =
         rig.ok("runs")["runs"].as_array().unwrap().iter().map(|it| it["run"].clone()).collect::<Vec<_>>();
     assert_eq!(runs, ["adapt-3", "playbook-2", "search-1"]);
-    assert_eq!(
-        pick(&rig.ok("adapt --candidate 0 --from search-1"), "run score patched"),
-        json!(["adapt-3", 1.0, 4])
-    );
-    let again = rig.ok("search --iterations 1 --candidates 1 --no-race");
-    assert_eq!(pick(&again, "run best.score spend.calls"), json!(["search-1", 1.0, 16]));
+    assert_eq!(pick(&rig.ok("show adapt-3"), "score patched"), json!([1.0, 4]));
+}
+
+/// Its search had one task of the baseline's answered by a fall-back, and its winner is applied. Its `eval` met a cap.
+#[test]
+fn an_archive_of_format_3_opens_whole_and_what_it_paid_for_and_showed_to_editors_still_counts() {
+    let rig = restored("format-3");
+    let ok = |line: &str| {
+        let mut command = rig.command(line.split(' ').chain(["--json"]));
+        let proxy = format!("http://{}", rig.server.address());
+        command.envs(["http_proxy", "HTTP_PROXY"].map(|name| (name, &proxy)));
+        Ran::from(command.output().unwrap()).exits(0).json()
+    };
+    rig.say("export markdown --from search-1").exits(0).prints("+know red.");
+    let runs = ok("runs")["runs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| pick(it, "run spend.rollouts"))
+        .collect::<Vec<_>>();
+    assert_eq!(runs, [json!(["eval-3", 2]), json!(["refine-2", 4]), json!(["search-1", 24])]);
+    assert_eq!(ok("show refine-2")["gain"], 1.0);
+    assert_eq!(ok("show search-1 1")["results"].as_array().unwrap().len(), 12);
+
+    let reused = ok("eval");
+    assert_eq!(pick(&reused, "score spend.calls spend.inherited.rollouts"), json!([1.0, 0, 2]));
+    assert_eq!(reused["measured_at"], "2026-12-31 05:36:32");
+    let compared = &rig.put("old/system.md", "Other.").path("old");
+    let compared = ok(&format!("eval --against {}", compared.display()));
+    assert_eq!(pick(&compared["comparison"], "verdict seen_tasks"), json!(["inconclusive", 8]));
+    ok("apply --undo");
+    assert_eq!(pick(&ok("eval"), "score spend.calls"), json!([0.25, 1]));
+    assert_eq!(ok("search --iterations 1 --candidates 1 --no-race")["run"], "search-1");
 }

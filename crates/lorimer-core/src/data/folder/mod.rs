@@ -68,7 +68,7 @@ pub(super) fn read(
             task.visible.site.as_ref().and_then(|site| site.environment.image.as_ref().map(Image::id));
         let place = Digest::of(image.into_iter().chain(task.visible.files.as_ref().map(|files| files.id)));
         let question = format!("{} {place}", canonical_input(&task.visible.input));
-        entries.push(Entry { task, question, bond, source: Rc::clone(&source) });
+        entries.push(Entry::new(task, question, bond, &source));
     }
     Ok(entries)
 }
@@ -122,12 +122,7 @@ fn read_task(set: &str, folder: &Path) -> Result<Task, InputError> {
     let metadata = serde_json::to_value(&manifest.metadata).unwrap_or_default();
     let mut row = if let Value::Object(row) = metadata { row } else { Map::new() };
     row.insert("name".to_owned(), name.into());
-    Ok(Task {
-        visible,
-        hidden: Hidden { target: String::new(), row, verifier },
-        set: set.to_owned(),
-        line: 0,
-    })
+    Ok(Task { set: set.to_owned(), ..Task::new(visible, Hidden { target: String::new(), row, verifier }) })
 }
 
 /// Without the canary lines at its top, which mark a benchmark's text and are no part of the task.

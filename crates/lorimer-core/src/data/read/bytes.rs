@@ -35,8 +35,11 @@ pub fn read(path: &Path) -> Result<Vec<u8>, InputError> {
     if metadata.len() > limits::BYTES as u64 {
         return Err(limits::too_large("is"));
     }
-    let mut bytes =
-        File::open(path).and_then(bounded).map_err(unreadable)?.ok_or_else(|| limits::too_large("is"))?;
+    unpack(File::open(path).and_then(bounded).map_err(unreadable)?.ok_or_else(|| limits::too_large("is"))?)
+}
+
+/// Takes a file's bytes out of gzip, and refuses formats that cannot be read.
+pub fn unpack(mut bytes: Vec<u8>) -> Result<Vec<u8>, InputError> {
     if bytes.starts_with(b"\x1f\x8b") {
         let damaged = |error| {
             InputError::new(
@@ -52,6 +55,23 @@ pub fn read(path: &Path) -> Result<Vec<u8>, InputError> {
         Some((_, what)) => Err(InputError::new(format!("it is {what}"), SAVE_AS)),
         None => Ok(bytes),
     }
+}
+
+/// The files in a zip archive, up to the limit on size. Archives inside it are passed over, unless they are workbooks.
+pub fn members(zip: &[u8]) -> Vec<Vec<u8>> {
+    let (mut members, mut room) = (Vec::new(), limits::BYTES as u64);
+    let Ok(mut archive) = zip::ZipArchive::new(io::Cursor::new(zip)) else { return members };
+    for index in 0..archive.len() {
+        let mut bytes = Vec::new();
+        let _ = archive.by_index(index).map(|member| member.take(room).read_to_end(&mut bytes));
+        room -= bytes.len() as u64;
+        if bytes.starts_with(b"PK\x03\x04") {
+            bytes = super::xlsx::all_text(&bytes).unwrap_or_default().into_bytes();
+        }
+        // Unpacking gzip too could go on for ever.
+        members.extend((!bytes.starts_with(b"\x1f\x8b")).then_some(bytes));
+    }
+    members
 }
 
 fn bounded(reader: impl Read) -> io::Result<Option<Vec<u8>>> {

@@ -9,7 +9,7 @@ use super::{Numbering, ReadOptions, Row, Table, header};
 use crate::InputError;
 use crate::data::text::{clean_name, commonest, count, fold_name, names, quote};
 
-const ERROR_VALUES: [&str; 8] =
+pub const ERROR_VALUES: [&str; 8] =
     ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"];
 const NAME_THE_HEADER: &str = "Put a row of column names above the data, or give its line as `header_line`.";
 
@@ -67,12 +67,14 @@ pub fn table(mut records: Vec<Record>, origin: Origin, options: &ReadOptions) ->
     }
     let columns = columns(&header, &records)?;
     check_formulas(&columns, &records, options, &mut notes)?;
-    if let Some(last) = records.last()
-        && let Some(word) = last.values().next()
-        && matches!(fold_name(word).trim_end_matches(':'), "total" | "totals" | "grand total" | "sum")
-    {
-        notes.push(format!("Line {} looks like a row of totals. Remove it if it is not a task.", last.line));
-    }
+    let is_totals = |last: &&Record| {
+        let word = last.values().next().map(fold_name).unwrap_or_default();
+        matches!(word.trim_end_matches(':'), "total" | "totals" | "grand total" | "sum")
+    };
+    let totals = records.last().filter(is_totals).map(|last| last.line);
+    notes.extend(
+        totals.map(|line| format!("Line {line} looks like a row of totals, so it is not used as a task.")),
+    );
 
     let mut tally = Tally::default();
     tally.cells(records.len() * columns.len(), header.line)?;
@@ -84,7 +86,7 @@ pub fn table(mut records: Vec<Record>, origin: Origin, options: &ReadOptions) ->
     });
     let rows = rows.collect();
     let columns = columns.into_iter().map(|(_, name)| name).collect();
-    Ok(Table { columns, rows, notes, numbering: Numbering::Lines })
+    Ok(Table { columns, rows, notes, numbering: Numbering::Lines, totals })
 }
 
 /// Removes the header and all above it.

@@ -10,9 +10,12 @@ mod limits;
 mod xlsx;
 
 use std::path::Path;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
+pub(super) use self::grid::ERROR_VALUES;
 pub use self::xlsx::cell_text;
 use super::text::{list, quote};
 use crate::InputError;
@@ -41,6 +44,8 @@ pub struct Table {
     /// What was assumed or skipped, each as a sentence for the user.
     pub notes: Vec<String>,
     pub numbering: Numbering,
+    /// The line of a last row of totals.
+    pub totals: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -80,6 +85,30 @@ impl Numbering {
 pub fn read_table(path: &Path, options: &ReadOptions) -> Result<Table, InputError> {
     options.check()?;
     read(path, options).map_err(|error| error.in_file(path))
+}
+
+/// All the text that a file of any of those formats holds, with JSON's escapes undone. Empty if it holds none.
+pub(super) fn all_text(file: &[u8]) -> String {
+    static ESCAPES: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(?:\\u[0-9a-fA-F]{4})+|\\[\\bfnrt]").ok());
+    // A database or a Parquet file is no table to Lorimer, but its text may lie there for anyone to read.
+    let bytes = bytes::unpack(file.to_vec()).unwrap_or_else(|_| file.to_vec());
+    if bytes.starts_with(b"PK\x03\x04") {
+        let members = || bytes::members(&bytes).iter().map(|member| all_text(member) + "\n").collect();
+        return xlsx::all_text(&bytes).unwrap_or_else(|_| members());
+    }
+    let text = encoding::decode(&bytes, None).map_or_else(|_| crate::text::decode(&bytes), |(text, _)| text);
+    let unescape = |found: &Captures| serde_json::from_str::<String>(&format!("\"{}\"", &found[0]));
+    match ESCAPES.as_ref().filter(|escapes| escapes.is_match(&text)) {
+        // The file may not be JSON, so what it says as it stands counts too.
+        Some(escapes) => {
+            format!(
+                "{text}\n{}",
+                escapes.replace_all(&text, |it: &Captures| unescape(it).unwrap_or_default())
+            )
+        }
+        None => text,
+    }
 }
 
 fn read(path: &Path, options: &ReadOptions) -> Result<Table, InputError> {

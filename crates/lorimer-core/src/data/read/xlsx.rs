@@ -43,6 +43,19 @@ pub fn read(bytes: &[u8], options: &ReadOptions) -> Result<Table, InputError> {
     Ok(table)
 }
 
+/// The cells of every sheet, hidden ones too, a line for each.
+pub fn all_text(bytes: &[u8]) -> Result<String, InputError> {
+    check_archive(bytes)?;
+    let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(damaged)?;
+    let (mut tally, mut text) = (Tally::default(), String::new());
+    for name in workbook.sheet_names() {
+        for record in records(&mut workbook, &name, &mut tally).unwrap_or_default() {
+            text.extend(record.cells.iter().flat_map(|cell| [cell, "\n"]));
+        }
+    }
+    Ok(text)
+}
+
 fn damaged(error: impl Display) -> InputError {
     InputError::new(
         format!("the workbook is damaged: {error}"),

@@ -41,7 +41,7 @@ pub fn report(report: &Report<AdaptFindings>) -> String {
     text += "\n";
     match &it.comparison {
         Some(comparison) => {
-            text += &format!("Against the best global harness. {}", render::verdict(comparison))
+            text += &format!("Against the best global harness. {}", render::verdict(comparison, ""))
         }
         None if split == Split::Search => {
             text += "Searches, playbooks and training learn from these tasks. `--split test --compare` gives a verdict.\n"

@@ -147,7 +147,7 @@ impl Checks {
         let (task, kind) = (&project.search[0], project.config.grader.kind.name());
         let output = task.hidden.target.clone();
         let execution = lorimer_core::rollout::Execution { output, reward: Some(1.0), ..Default::default() };
-        match runtime.grade(task, &execution, &Workspace::new()).await {
+        match runtime.grade(task, &execution, &Workspace::new(), Default::default()).await {
             Ok(_) => self.add("grader", Level::Ok, kind),
             Err(error) if error.to_string().contains("ModuleNotFoundError") => {
                 let remedy = "Install it for the Python that `command` names, or list its folder as `read` under [grader].";

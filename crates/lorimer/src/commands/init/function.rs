@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 
 use lorimer_core::InputError;
 use lorimer_core::harness::{File, SPEC_FILE};
+use lorimer_runtime::ADAPTER_FILE;
 use toml::Value;
 
 use self::source::{Function, Needs};
 
-const ADAPTER_FILE: &str = "lorimer_adapter.py";
 const ADAPTER: &str = include_str!("function/adapter.py.txt");
 const OUTSIDE: &str = "
 # The agent runs in a sandbox that reaches only the model. `lorimer check` names what else it asks for.

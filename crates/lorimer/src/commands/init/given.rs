@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::adopt::Adoption;
 use super::runner::{Cli, Runner};
-use super::settings::{Settings, put, relative};
+use super::settings::{DOLLARS, Settings, put, relative};
 use super::{Args, already_exists, table};
 use crate::context::{Context, Status};
 
@@ -59,8 +59,8 @@ pub fn run(
     settings.model(&model, &args.base_url, short.then_some(32));
     match cli {
         Some(cli) => settings.search_with_cli(cli, path, &root)?,
-        None if args.file.is_some() => settings.search_with(&model, adapter.is_none()),
-        None => {}
+        None if args.file.is_some() => settings.search_with(&model, adapter.is_none(), path, &root)?,
+        None => settings.budget(DOLLARS, None, path, &root)?,
     }
     let config = settings.load(path, &root)?;
     let load = |tasks| data::load(tasks, &root, config.grader.needs_target());

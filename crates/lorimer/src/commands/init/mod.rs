@@ -14,6 +14,7 @@ use lorimer_lab::LabError;
 use lorimer_lab::history::Repository;
 
 use self::runner::Runner;
+pub use self::settings::{DOLLARS, Settings};
 pub use self::table::Reading;
 use crate::context::{Context, Status};
 

@@ -9,16 +9,22 @@ use lorimer_core::config::Config;
 use lorimer_core::harness::File;
 use lorimer_core::spend::Role;
 use lorimer_core::toml_file::TomlFile;
-use lorimer_gateway::Gateway;
+use lorimer_gateway::{Gateway, is_on_this_machine};
 use toml::Value;
 use toml_edit::DocumentMut;
 
 use super::adopt::Adoption;
 use super::runner::Cli;
 
-/// A rollout of an agent CLI is many calls on a large model, so its first search gets a cap in dollars too.
+pub const DOLLARS: f64 = 20.0;
+const ROLLOUTS: usize = 2000;
+/// A rollout of an agent CLI is many calls on a large model.
 const CLI_DOLLARS: f64 = 50.0;
 const CLI_ROLLOUTS: usize = 400;
+
+/// A cap cannot be kept without a price, and one that is too high errs on the safe side.
+const UNKNOWN_PRICE: &str = "# This model's price is not known, so the cap counts on a high one. Put in its own, in US dollars for a million tokens.\n\
+                             price = { input = 15.0, output = 75.0 }\n";
 
 pub struct Settings {
     pub text: String,
@@ -63,28 +69,53 @@ impl Settings {
     }
 
     /// The editor and the budget, where no agent CLI runs. The catalog can change only the built-in runner.
-    pub fn search_with(&mut self, model: &str, is_builtin: bool) {
+    pub fn search_with(
+        &mut self,
+        model: &str,
+        is_builtin: bool,
+        path: &Path,
+        root: &Path,
+    ) -> Result<(), InputError> {
         let local = model.starts_with("local/");
         let kind = if local && is_builtin { "catalog" } else { "agent" };
         self.table("editor", vec![("kind", Some(kind.into()))]);
-        self.table("budget", vec![("rollouts", number(Some(2000)))]);
-        if !local {
-            self.text += "# usd = 5.0    # also caps the editor, which `rollouts` does not\n";
-        }
+        self.budget(DOLLARS, Some(ROLLOUTS), path, root)?;
         if is_builtin {
             self.text += "\n# [models.embedding]    # lets a harness find examples by meaning, and not only by their words\n\
                           # model = \"local/sentence-transformers/all-MiniLM-L6-v2\"    # English; 90 MB; no key\n";
         }
+        Ok(())
     }
 
     /// The editor and the budget for an agent CLI, once the model is written.
     pub fn search_with_cli(&mut self, cli: Cli, path: &Path, root: &Path) -> Result<(), InputError> {
-        let is_priced = Gateway::keyless(&self.load(path, root)?)?.price(Role::Main).is_some();
         self.table("editor", vec![("kind", Some(cli.name().into()))]);
-        self.table("budget", Vec::new());
-        let (mark, note) =
-            if is_priced { ("", "") } else { ("# ", "    # needs a `price` under [models.main]") };
-        let _ = writeln!(self.text, "{mark}usd = {CLI_DOLLARS:.1}{note}\nrollouts = {CLI_ROLLOUTS}");
+        self.budget(CLI_DOLLARS, Some(CLI_ROLLOUTS), path, root)
+    }
+
+    /// The budget, once the model is written. A hosted model always gets a cap in dollars.
+    pub fn budget(
+        &mut self,
+        usd: f64,
+        rollouts: Option<usize>,
+        path: &Path,
+        root: &Path,
+    ) -> Result<(), InputError> {
+        let config = self.load(path, root)?;
+        let main = config.model(Role::Main).cloned().unwrap_or_default();
+        let is_priced = Gateway::keyless(&config)?.price(Role::Main).is_some();
+        let is_here = main.model.starts_with("local/")
+            || (!is_priced && main.base_url.as_deref().is_some_and(is_on_this_machine));
+        if !is_here && !is_priced {
+            let header = "[models.main]\n";
+            self.text = self.text.replacen(header, &format!("{header}{UNKNOWN_PRICE}"), 1);
+        }
+        if !is_here || rollouts.is_some() {
+            self.table(
+                "budget",
+                vec![("usd", (!is_here).then_some(usd.into())), ("rollouts", number(rollouts))],
+            );
+        }
         Ok(())
     }
 

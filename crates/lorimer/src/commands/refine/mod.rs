@@ -10,7 +10,6 @@ use lorimer_core::InputError;
 use lorimer_core::config::{self, Config, ModelSettings};
 use lorimer_core::spend::Role;
 use lorimer_core::task::{Split, Visible};
-use lorimer_core::toml_file::TomlFile;
 use lorimer_core::tree::Tree;
 use lorimer_lab::blind::{self, Component, Plan, Shape, Stream, Tasks, library};
 use lorimer_lab::{LabError, Selection};
@@ -18,6 +17,7 @@ use lorimer_methods::refine::{Baseline, Mode, Profiles, Refine, Without};
 
 pub use self::promote::promotion;
 pub use self::show::show;
+use super::init::{DOLLARS, Settings};
 use crate::context::{Context, Spending, Status, between};
 
 const MOST_K: u64 = 32;
@@ -177,10 +177,10 @@ fn settings(args: &Args, context: &Context) -> Result<Config, InputError> {
         }
         return context.config();
     };
-    let mut text = format!("[models.main]\nmodel = {}\n", toml::Value::from(model.as_str()));
-    args.base_url.iter().for_each(|url| text += &format!("base_url = {}\n", toml::Value::from(url.as_str())));
-    let named = Config::parse(TomlFile::from_bytes(&path, text.as_bytes())?, here);
-    let named = named.map_err(|error| InputError { file: None, line: None, ..error })?;
+    let mut settings = Settings { text: String::new() };
+    settings.model(model, &args.base_url, None);
+    settings.budget(DOLLARS, None, &path, &here)?;
+    let (named, text) = (settings.load(&path, &here)?, settings.text.trim_start());
     if !path.exists() && args.task.is_some() {
         if args.dry_run {
             return Ok(named);
@@ -221,7 +221,9 @@ fn tasks(args: &Args, config: &Config, output: Option<&Path>) -> Result<Tasks, I
     }
     // What this command writes is no part of the job, and only a folder that exists can be left out.
     let mut private = config.private_paths();
-    for folder in output.filter(|_| !args.dry_run).into_iter().chain([&*config.state_folder()]) {
+    let state = config::make_state_folder(&config.root)
+        .map_err(|error| InputError::unwritable(&config.state_folder(), &error))?;
+    for folder in output.filter(|_| !args.dry_run).into_iter().chain([&*state]) {
         let made = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
         let made = made.map_err(|error| InputError::unwritable(folder, &error))?;
         if args.files.iter().any(|given| given.canonicalize().is_ok_and(|given| given == made)) {
@@ -230,23 +232,7 @@ fn tasks(args: &Args, config: &Config, output: Option<&Path>) -> Result<Tasks, I
         }
         private.push(made);
     }
-    let mut tree = Tree::read(&args.files, &private)?;
-    let found = secrets_in(&tree);
-    if !found.is_empty() {
-        tree = Tree::read(&args.files, &[private, found].concat())?;
-    }
-    Ok(Tasks::Job(job.starting_from(Arc::new(tree))))
-}
-
-/// Other projects' archives and keys, unless the user named one itself.
-fn secrets_in(tree: &Tree) -> Vec<PathBuf> {
-    let entries = tree.list().unwrap_or_default().into_iter();
-    let inner = entries.filter(|it| tree.folder().is_some() || it.name.components().count() > 1);
-    // A folder called `.env` is a Python environment.
-    let secret = inner.filter(|it| {
-        it.name.ends_with(config::STATE_FOLDER) || (it.name.ends_with(".env") && !it.metadata.is_dir())
-    });
-    secret.map(|it| it.source).collect()
+    Ok(Tasks::Job(job.starting_from(Arc::new(Tree::read_without_keys(&args.files, &private)?))))
 }
 
 fn baselines(args: &Args, config: &Config, context: &Context) -> Result<Vec<Baseline>, LabError> {
@@ -265,10 +251,6 @@ fn baselines(args: &Args, config: &Config, context: &Context) -> Result<Vec<Base
             ("harness-scaling", _) => Baseline::HarnessScaling,
             _ if name == "search" || name.starts_with("search-") || name.starts_with("evolve-") => {
                 let searched = context.searched(Some(name.as_str()).filter(|name| *name != "search"))?;
-                if args.task.is_none() && args.split == "search" {
-                    let run = searched.run.name();
-                    context.terminal.tell(&format!("warning: {run} has seen these tasks' targets. Pass --split test for a fair comparison."));
-                }
                 Baseline::Found { run: searched.run.name(), harness: searched.harness(searched.candidate(None)?)?.id() }
             }
             _ => {

@@ -48,7 +48,7 @@ pub fn promotion(
     let has_own = config.harness_folder().read_dir().is_ok_and(|mut entries| entries.next().is_some());
     let base = if has_own { base } else { Harness::new(Files::new()) };
     // After one task's harness has been applied, another replaces it and is not mixed with it.
-    let applied = archive.last_application(&config.harness)?.map(|(_, _, after)| after).filter(|after| {
+    let applied = archive.last_application(&config.harness)?.map(|last| last.after).filter(|after| {
         *after != adopted.id()
             && records.iter().any(|record| record.chosen().is_some_and(|it| it.harness == *after))
     });

@@ -1,4 +1,5 @@
 mod adapted;
+mod output;
 mod table;
 
 use std::io::{self, IsTerminal, Read};
@@ -104,6 +105,13 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
             .for_each(|folder| context.terminal.tell(&format!("Its files are in {}", folder.display())));
     }
     context.terminal.tell(render::bill(&report.spend).trim_end());
+    // For a harness that works on files, those may be the whole answer.
+    let is_answered =
+        |it: &Answer| it.has_output() || (it.execution.exit == Exit::Done && it.files.is_some());
+    if answer.as_ref().is_some_and(|answer| !is_answered(answer)) {
+        context.terminal.tell("The harness gave no answer.");
+        return Ok(Status::NoAnswer);
+    }
     Ok(status)
 }
 

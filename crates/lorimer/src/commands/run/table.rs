@@ -1,19 +1,18 @@
 //! `run --tasks`: adds an answer to every row of a table.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::StreamExt;
 use lorimer_core::data::{self, Columns, Table, TaskSettings};
-use lorimer_core::rollout::Exit;
 use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError};
 use lorimer_lab::{Halt, LabError, Question, Solver};
 use serde_json::{Value, json};
 
 use super::Args;
+use super::output::{Format, Output, Receipt};
 use crate::context::{Context, Status};
 use crate::render;
 
@@ -23,11 +22,10 @@ const MOST_OUTAGES: usize = 12;
 /// A row's input, and its group if that matters.
 type Asked = (String, Option<String>);
 
-#[derive(Clone, Copy)]
-enum Format {
-    Separated(char),
-    Lines,
-    Array,
+/// A table, with what each of its rows asks.
+struct Sheet {
+    table: Table,
+    asked: Vec<Option<Asked>>,
 }
 
 pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status, LabError> {
@@ -63,10 +61,11 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
         None => Format::of(file).unwrap_or(Format::Separated(',')),
     };
 
-    let questions: BTreeSet<&String> = inputs.iter().flatten().collect();
-    let output = args.output.as_ref().map(|output| std::path::absolute(output).unwrap_or_default());
-    let solver = args.using.solver("run", Some(json!(Digest::of(&questions))), context).await?;
-    output.iter().try_for_each(|output| solver.claim_output(output))?;
+    let tasks = Digest::of(inputs.iter().flatten().collect::<BTreeSet<_>>());
+    let input_ids: BTreeSet<Digest> = inputs.iter().flatten().map(|input| Digest::of([input])).collect();
+    let output =
+        args.output.as_ref().map(|path| Output::claim(path, &config.root, &input_ids)).transpose()?;
+    let solver = args.using.solver("run", Some(json!(tasks)), context).await?;
     table.notes.iter().for_each(|note| solver.lab.warn(note));
     if let Some((row, _)) = table.rows.iter().zip(&inputs).find(|(_, input)| input.is_none()) {
         solver.lab.warn(format!("rows with no input are left blank. The first is at line {}.", row.line));
@@ -78,27 +77,68 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
         Value::String(text) => Some(text.trim().to_owned()),
         other => Some(other.to_string()),
     };
-    let inputs: Vec<Option<Asked>> =
+    let asked =
         inputs.iter().zip(&table.rows).map(|(input, row)| Some((input.clone()?, group_of(row)))).collect();
-    let questions = inputs.iter().take(args.limit.unwrap_or(usize::MAX)).flatten().collect();
-    let (answers, halt) = answer_all(&solver, &questions, args.using.spending.jobs()).await?;
-
-    let column = (0..)
-        .map(|n| if n == 0 { "output".to_owned() } else { format!("output_{n}") })
-        .find(|name| !table.columns.contains(name));
-    let column = column.unwrap_or_default();
-    for (row, input) in table.rows.iter_mut().zip(&inputs) {
-        row.cells.insert(column.clone(), json!(input.as_ref().and_then(|input| answers.get(input))));
-    }
+    let mut names = (0..).map(|n| if n == 0 { "output".to_owned() } else { format!("output_{n}") });
+    let column = names.find(|name| !table.columns.contains(name)).unwrap_or_default();
     table.columns.push(column.clone());
-    let filled = table.rows.iter().filter(|row| !row.cells[&column].is_null()).count();
-    let text = format.write(&table);
-    if let Some(output) = &output {
-        // Without the mark, Excel reads UTF-8 as a code page.
-        let mark = if matches!(format, Format::Separated(_)) && !text.is_ascii() { "\u{feff}" } else { "" };
-        fs::write(output, format!("{mark}{text}")).map_err(|error| InputError::unwritable(output, &error))?;
+    let (given, run) = (Sheet { table, asked }, solver.lab.name());
+
+    // The file as it now stands, if that is not simply what this run wrote.
+    let edited = || {
+        let output = output.as_ref().filter(|output| output.is_edited(&run));
+        output.map(|output| given.as_edited(output, &settings, format)).transpose()
+    };
+    let before = edited()?;
+    let wanted: BTreeSet<&Asked> =
+        given.asked.iter().take(args.limit.unwrap_or(usize::MAX)).flatten().collect();
+    let questions = match &before {
+        Some(edited) => edited.asked.iter().flatten().filter(|asked| wanted.contains(asked)).collect(),
+        None => wanted,
+    };
+    if let Some(output) = output.as_ref().filter(|it| it.receipt.as_ref().is_some_and(|it| it.run != run))
+        && questions.is_empty()
+    {
+        return Err(output.exists().into());
     }
-    let findings = json!({"rows": table.rows.len(), "filled": filled, "column": column, "path": output});
+    let (answers, halt) = answer_all(&solver, &questions, args.using.spending.jobs()).await?;
+    let unanswered = questions.len() - answers.len();
+
+    // It may have been edited while the rows were being answered.
+    let after = edited()?;
+    let (is_edited, Sheet { mut table, asked }) = match after {
+        Some(edited) => (true, edited),
+        None => (false, Sheet { table: given.table.clone(), asked: given.asked.clone() }),
+    };
+    let receipt = output.as_ref().and_then(|output| output.receipt.as_ref());
+    let column = receipt.filter(|_| is_edited).map_or(column, |receipt| receipt.column.clone());
+    for (row, asked) in table.rows.iter_mut().zip(&asked) {
+        let answer = asked.as_ref().and_then(|asked| answers.get(asked));
+        let answer = answer.map(|answer| if is_edited { format.inert(answer) } else { answer.clone() });
+        if answer.is_some() || !is_edited {
+            row.cells.insert(column.clone(), json!(answer));
+        }
+    }
+    let filled = table.rows.iter().filter(|row| !is_blank(row.cells.get(&column))).count();
+    // A formula in a file that the user has edited is their own.
+    let text = format.write(&table, |cell| if is_edited { cell.to_owned() } else { format.inert(cell) });
+    if let Some(output) = output.as_ref().filter(|_| !is_edited || !answers.is_empty()) {
+        if is_edited {
+            let copy = output.back_up()?;
+            context.terminal.tell(&format!(
+                "Only blank and new rows were filled in, and the table was saved in plain form. The file as it was is at {}.",
+                copy.display()
+            ));
+        }
+        let earlier = receipt.iter().flat_map(|receipt| receipt.answered.iter().copied());
+        let answered = earlier.chain(answers.keys().map(|asked| id_of(asked))).collect();
+        let inputs = receipt.iter().flat_map(|receipt| &receipt.inputs).chain(&input_ids).copied().collect();
+        let bytes = format.encode(&text);
+        let own_bytes = (!is_edited).then(|| Digest::of([&bytes]));
+        output.write(&bytes, &Receipt { run, inputs, column: column.clone(), answered, bytes: own_bytes })?;
+    }
+    let path = output.as_ref().map(|output| &output.path);
+    let findings = json!({"rows": table.rows.len(), "filled": filled, "column": column, "path": path});
     let mut report = solver.lab.conclude(findings, None, halt)?;
     if output.is_none() && context.wants_json() {
         report.findings["table"] = table.rows.iter().map(|row| json!(row.cells)).collect();
@@ -109,7 +149,57 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
         count(table.rows.len(), "row"),
         render::bill(&report.spend).trim_end()
     ));
-    Ok(status)
+    Ok(if status == Status::Finished && unanswered > 0 { Status::NoAnswer } else { status })
+}
+
+fn id_of(asked: &Asked) -> Digest {
+    Digest::of([json!(asked).to_string()])
+}
+
+fn is_blank(cell: Option<&Value>) -> bool {
+    cell.is_none_or(|cell| cell.is_null() || cell.as_str().is_some_and(|text| text.trim().is_empty()))
+}
+
+impl Sheet {
+    /// The output file as it has been edited, and then the rows that are new since. Only the rows that have never had an answer ask for one.
+    fn as_edited(
+        &self,
+        output: &Output,
+        settings: &TaskSettings,
+        format: Format,
+    ) -> Result<Self, InputError> {
+        let receipt = output.receipt.as_ref().ok_or_else(|| output.exists())?;
+        let settings = TaskSettings { input: settings.input.clone(), ..TaskSettings::default() };
+        let remedy =
+            "Your edits are kept. Put the file right, or give another name for the output.".to_owned();
+        let (mut table, inputs) = data::read_inputs(&output.path, &settings)
+            .map_err(|error| InputError { remedy: remedy.clone(), ..error })?;
+        if !table.columns.contains(&receipt.column) {
+            return Err(InputError::new(format!("it no longer has the column `{}`", receipt.column), remedy)
+                .in_file(&output.path));
+        }
+        // Writing puts an apostrophe before what looks like a formula, and a spreadsheet may take it off again.
+        let plain = |input: &str| input.replace('\'', "");
+        let unanswered =
+            self.asked.iter().flatten().filter(|asked| !receipt.answered.contains(&id_of(asked)));
+        let unanswered: HashMap<String, &Asked> = unanswered.map(|asked| (plain(&asked.0), asked)).collect();
+        let asked = table.rows.iter().zip(inputs).map(|(row, input)| {
+            let input = input.filter(|_| is_blank(row.cells.get(&receipt.column)))?;
+            unanswered.get(&plain(&input)).map(|&asked| asked.clone())
+        });
+        let mut asked: Vec<_> = asked.collect();
+        for (row, question) in self.table.rows.iter().zip(&self.asked) {
+            if question.as_ref().is_some_and(|(input, _)| !receipt.inputs.contains(&Digest::of([input]))) {
+                let inert = |cell: &Value| {
+                    cell.as_str().map_or_else(|| cell.clone(), |text| format.inert(text).into())
+                };
+                let cells = row.cells.iter().map(|(name, cell)| (name.clone(), inert(cell))).collect();
+                table.rows.push(data::Row { line: row.line, cells });
+                asked.push(question.clone());
+            }
+        }
+        Ok(Self { asked, table })
+    }
 }
 
 /// The answers that there are, and what stopped the rest.
@@ -141,11 +231,9 @@ async fn answer_all<'a>(
     let (mut answers, mut halt, mut outages) = (HashMap::new(), None, 0);
     while let Some((input, answer)) = asking.next().await {
         match answer {
-            Ok(Some(answer)) if answer.execution.exit == Exit::Error => {
-                solver.lab.warn(format!(
-                    "a row is left blank, since the harness crashed: {}",
-                    answer.execution.cause.unwrap_or_default()
-                ));
+            Ok(Some(answer)) if !answer.has_output() => {
+                let cause = answer.execution.cause.unwrap_or_else(|| "its output is empty".to_owned());
+                solver.lab.warn(format!("a row is left blank, since the harness gave no answer: {cause}"));
             }
             Ok(answer) => answers.extend(answer.map(|answer| (input, answer.execution.output))),
             Err(LabError::Halt(cause)) => {
@@ -159,53 +247,4 @@ async fn answer_all<'a>(
         }
     }
     Ok((answers, halt))
-}
-
-impl Format {
-    fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()?.to_lowercase().as_str() {
-            "csv" => Some(Self::Separated(',')),
-            "tsv" => Some(Self::Separated('\t')),
-            "jsonl" | "ndjson" => Some(Self::Lines),
-            "json" => Some(Self::Array),
-            _ => None,
-        }
-    }
-
-    fn write(self, table: &Table) -> String {
-        let rows = table.rows.iter().map(|row| &row.cells);
-        match self {
-            Self::Lines => rows.map(|cells| format!("{}\n", json!(cells))).collect(),
-            Self::Array => format!("{:#}\n", json!(rows.collect::<Vec<_>>())),
-            Self::Separated(separator) => {
-                let line = |cells: Vec<String>| {
-                    cells
-                        .iter()
-                        .map(|text| cell(text, separator))
-                        .collect::<Vec<_>>()
-                        .join(&separator.to_string())
-                        + "\n"
-                };
-                let text = |value: Option<&Value>| match value {
-                    None | Some(Value::Null) => String::new(),
-                    Some(Value::String(text)) => text.clone(),
-                    Some(other) => other.to_string(),
-                };
-                let rows =
-                    rows.map(|cells| table.columns.iter().map(|column| text(cells.get(column))).collect());
-                std::iter::once(table.columns.clone()).chain(rows).map(line).collect()
-            }
-        }
-    }
-}
-
-/// A cell that a spreadsheet will show, and never run as a formula.
-fn cell(text: &str, separator: char) -> String {
-    let formula = text.trim_start().starts_with(['=', '+', '-', '@']) && text.trim().parse::<f64>().is_err();
-    let text = if formula { format!("'{text}") } else { text.to_owned() };
-    if text.contains([separator, ';', '\t', '"', '\n', '\r']) {
-        format!("\"{}\"", text.replace('"', "\"\""))
-    } else {
-        text
-    }
 }

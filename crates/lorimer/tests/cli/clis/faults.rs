@@ -7,7 +7,7 @@ use lorimer_testkit::Act;
 use serde_json::json;
 
 use super::{Cli, cannot_run, execution, run, skill};
-use crate::rig::{Ran, pick};
+use crate::rig::{Ran, is_plain, pick};
 
 #[test]
 fn a_missing_cli_gets_its_install_command_and_bad_files_are_named() {
@@ -101,8 +101,9 @@ fn an_outage_is_not_scored_and_a_refused_request_is() {
     for cli in [Cli::Codex, Cli::Claude, Cli::Opencode] {
         let down = Arc::new(AtomicBool::new(true));
         let is_down = down.clone();
-        let rig = cli.project(move |_| match is_down.load(SeqCst) {
+        let rig = cli.project(move |seen| match is_down.load(SeqCst) {
             true => Act::status(503, "overloaded"),
+            false if is_plain(seen) => Act::text("ready"),
             false => Act::status(400, json!({"error": {"message": "sheep are not allowed"}})),
         });
         assert_eq!(pick(&run(&rig, "eval").json(), "passed failed errored"), json!([0, 0, 1]));
@@ -173,9 +174,10 @@ fn another_version_of_the_cli_runs_the_task_again() {
         lorimer_core::harness::File { executable: true, ..script }
             .write_to(&folder.path().join("codex"))
             .unwrap();
-        let ran: Ran = rig.command(["eval", "--new", "--json"]).env("PATH", &path).output().unwrap().into();
-        ran.exits(0).json()["spend"]["rollouts"].clone()
+        let ran: Ran = rig.command(["eval", "--json"]).env("PATH", &path).output().unwrap().into();
+        ran.exits(0).json()["run"].clone()
     };
     rig.put("harness/harness.toml", "runner = 'codex'\nlimits.seconds = 1");
-    assert_eq!([eval_with("1"), eval_with("1"), eval_with("2")], [1, 0, 1]);
+    assert_eq!([eval_with("1"), eval_with("1"), eval_with("2")], ["eval-1", "eval-1", "eval-2"]);
+    assert_eq!(rig.ok("show")["spend"]["rollouts"], 1);
 }

@@ -77,7 +77,7 @@ fn takes_effect(cli: Cli, rig: &Rig, instructions: &[&str]) {
     assert_eq!(tools[2]["call"]["arguments"], json!({key: "exit 3"}));
     assert_eq!(tools.iter().take(4).map(|it| &it["failed"]).collect::<Vec<_>>(), [false, false, true, false]);
 
-    run(rig, "eval --new").exits(0);
+    run(rig, "eval --limit 1000").exits(0);
     assert_eq!(rig.server.received(), calls, "a finished rollout was paid for again");
 }
 

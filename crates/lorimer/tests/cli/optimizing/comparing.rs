@@ -19,7 +19,11 @@ fn eval_compares_two_harnesses_and_fails_only_on_a_real_regression_and_only_if_a
 
     let found = rig.editor(TEACH_ALL).ok(ONCE);
     let seen = rig.run(&format!("eval --from {} --against harness", found["run"].as_str().unwrap()));
-    assert_eq!(seen.exits(0).tells("these very tasks").json()["comparison"]["verdict"], "inconclusive");
+    let comparison = &seen.exits(0).json()["comparison"];
+    assert_eq!(
+        (&comparison["verdict"], &comparison["seen_tasks"]),
+        (&json!("inconclusive"), &comparison["test_tasks"])
+    );
 }
 
 #[test]
@@ -40,13 +44,13 @@ fn transfer_tests_the_winner_on_other_models_and_tasks_under_one_cap() {
         &format!("transfer --model anthropic/other@{} --tasks new.jsonl --tasks theirs", stubborn.url());
     let stopped = rig.run(line).exits(3).json();
     assert_eq!(stopped["spend"]["rollouts"], 60);
-    rig.replace("lorimer.toml", "rollouts = 60", "rollouts = 112");
+    rig.replace("lorimer.toml", "rollouts = 60", "rollouts = 164");
     let report = rig.ok(line);
     let rows: Vec<Value> =
         report["rows"].as_array().unwrap().iter().map(|it| pick(it, "tasks gain test_tasks")).collect();
     let wanted = [("your test split", 16), ("new.jsonl", 12), ("theirs", 8)]
         .map(|(tasks, count)| [0.75, 0.0].map(|gain| json!([tasks, gain, count])));
-    assert_eq!((rows, &report["spend"]["rollouts"]), (wanted.concat(), &json!(112)));
-    rig.say(line).exits(0).prints("anthropic/other").tells("5 other tasks left out");
+    assert_eq!((rows, &report["spend"]["rollouts"]), (wanted.concat(), &json!(164)));
+    rig.say(line).exits(0).prints("anthropic/other").tells("could read 5 tasks");
     rig.run("transfer --model nonsense").exits(2).tells("one of the tables: main");
 }

@@ -83,7 +83,7 @@ fn what_met_a_live_service_is_reused_within_its_run_only_and_its_model_calls_are
     let rig = puppet(&site.as_crm("live"));
     rig.only_task("__import__('lorimer').chat('easy question'); print(call(CRM, 'POST', 'a'))", "200 1");
     for (command, passed, writes) in
-        [("eval --json", 1, 1), ("eval --json", 1, 1), ("eval --json --new", 0, 2)]
+        [("eval --json", 1, 1), ("eval --json", 1, 1), ("eval --json --limit 1", 0, 2)]
     {
         assert_eq!(rig.out(command).exits(0).json()["passed"], passed);
         assert_eq!((site.got().len(), rig.server.received()), (writes, 1));

@@ -33,7 +33,14 @@ fn python_runs_in_its_environment_on_the_tasks_code_and_not_on_todays() {
     }
     drafts_two(&rig, "python3 -m unittest {tests}");
     let today = rig.path("lib/calc.py");
-    let agent = format!("test ! -e {today:?} && sh try.sh && echo first = 1 > lib/calc.py");
+    let origin =
+        serde_json::json!({"url": format!("file://{}", rig.path("").components().as_path().display())});
+    rig.put(&format!("{packages}/calc-1.dist-info/direct_url.json"), origin.to_string());
+    rig.put(&format!("{packages}/calc-1.dist-info/RECORD"), "copy/calc.py,,\n");
+    rig.put(&format!("{packages}/copy/calc.py"), "first = 1");
+    let agent = format!(
+        "test ! -e {today:?} && test ! -e {packages}/copy/calc.py && sh try.sh && echo first = 1 > lib/calc.py"
+    );
     assert_eq!(rig.score_of(&agent), 1.0);
 }
 
@@ -50,10 +57,11 @@ fn node_finds_its_packages_and_the_test_script_cannot_be_changed() {
             .commit(name);
     }
     assert!(drafts_two(&rig, "CI=true npm test").contains("- has a first\n"));
-    rig.put("node_modules/.cache/built.js", "")
-        .drafts(&[])
-        .tells("node_modules/.cache may hold today's code");
-    assert_eq!(rig.score_of("echo 'exports.first = one' >> own/index.js"), 1.0);
+    let built = rig.put("node_modules/.cache/built.js", "").path("node_modules/.cache/built.js");
+    let agent = format!(
+        "test ! -e {built:?} && test ! -e node_modules/.cache/built.js && echo 'exports.first = one' >> own/index.js"
+    );
+    assert_eq!(rig.score_of(&agent), 1.0);
     assert_eq!(rig.score_of("sed -i 's/node --test/echo \\\\\\\\# pass 1/' package.json"), 0.0);
 }
 

@@ -153,7 +153,7 @@ fn the_cap_covers_the_patcher_and_a_stopped_run_goes_on() {
     assert!(patcher.received() < 12);
     rig.replace("lorimer.toml", "rollouts = 3", "usd = 0.000001");
     rig.run("adapt --split test --compare --seed 1").exits(3).tells("dollars");
-    rig.replace("lorimer.toml", "usd = 0.000001", "rollouts = 8");
+    rig.replace("lorimer.toml", "usd = 0.000001", "rollouts = 60");
     assert_eq!(pick(&rig.ok("adapt --split test --compare"), "run score"), json!([stopped["run"], 1.0]));
     assert_eq!(patcher.received(), 20);
 }

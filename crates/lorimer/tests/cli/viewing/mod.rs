@@ -34,8 +34,13 @@ impl Viewer {
         self.url.split('/').nth(2).unwrap()
     }
 
-    /// The whole reply to a request line, such as `GET /`.
+    /// The whole reply to a request line, such as `GET /`, whose path is taken to follow the printed address.
     fn send(&self, line: &str, host: &str) -> String {
+        let path = self.url.splitn(4, '/').nth(3).unwrap();
+        self.send_as_it_is(&line.replacen('/', &format!("/{path}"), 1), host)
+    }
+
+    fn send_as_it_is(&self, line: &str, host: &str) -> String {
         let (mut stream, mut reply) = (TcpStream::connect(self.address()).unwrap(), String::new());
         write!(stream, "{line} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
         stream.read_to_string(&mut reply).unwrap();

@@ -119,3 +119,18 @@ fn an_archive_that_is_deleted_and_made_again_is_followed() {
     rig.ok("eval --limit 2");
     assert_eq!(viewer.data("runs/eval-1/tasks")["total"], 2);
 }
+
+#[test]
+fn nothing_is_served_without_the_secret_in_the_printed_address() {
+    let rig = Rig::new(4, 4, model);
+    rig.ok("eval");
+    let (viewer, other) = (Viewer::start(&rig), Viewer::start(&rig));
+    let others_secret = other.url.split('/').nth(3).unwrap();
+    for path in
+        ["/".to_owned(), "/api/runs".into(), "/text/eval-1/a/0".into(), format!("/{others_secret}/api/runs")]
+    {
+        let reply = viewer.send_as_it_is(&format!("GET {path}"), "localhost");
+        assert!(reply.starts_with("HTTP/1.1 403") && !reply.contains("eval-1"), "{reply}");
+    }
+    assert_eq!(viewer.data("runs")["runs"][0]["name"], "eval-1");
+}
