@@ -54,10 +54,13 @@ impl Settings {
         let caches = path("XDG_CACHE_HOME").or_else(|| Some(home.as_ref()?.join(".cache")));
         let root = path("HF_HOME").or_else(|| Some(caches?.join("huggingface")));
         let is_on = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
+        // `hf auth login` saves it there.
+        let token_file = path("HF_TOKEN_PATH").or_else(|| Some(root.as_ref()?.join("token")));
+        let saved_token = || Some(fs::read_to_string(token_file?).ok()?.trim().to_owned());
         Self {
             cache: path("HF_HUB_CACHE").or_else(|| Some(root?.join("hub"))),
             endpoint: text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
-            token: text("HF_TOKEN"),
+            token: text("HF_TOKEN").or_else(saved_token).filter(|token| !token.is_empty()),
             offline: text("HF_HUB_OFFLINE").is_some_and(is_on),
         }
     }
@@ -112,7 +115,7 @@ impl Repository {
                 model: self.name.clone(),
                 reason: format!(
                     "it is not a folder, and the hub answered {status}; check the name, and for a gated or \
-                     private model set HF_TOKEN"
+                     private model run `hf auth login` or set HF_TOKEN"
                 ),
             },
             Failure::Passing(reason) | Failure::Lasting(reason) => {

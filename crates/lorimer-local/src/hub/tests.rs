@@ -207,3 +207,15 @@ fn the_most_specific_variable_places_the_cache() {
 fn a_file_in_a_subfolder_links_to_its_blob() {
     assert_eq!(Hub::start().text("1_Pooling/config.json").unwrap(), "{}");
 }
+
+#[test]
+fn the_token_that_signing_in_saved_is_used_unless_a_variable_gives_one() {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir_all(home.path().join(".cache/huggingface")).unwrap();
+    std::fs::write(home.path().join(".cache/huggingface/token"), "hf_saved\n").unwrap();
+    let token = |given: Option<&str>| {
+        let variable = |name: &str| given.filter(|_| name == "HF_TOKEN").map(str::to_owned);
+        Settings::from_variables(variable, Some(home.path().into())).token.unwrap()
+    };
+    assert_eq!([token(None), token(Some("hf_given"))], ["hf_saved", "hf_given"]);
+}
