@@ -10,6 +10,7 @@ use lorimer_core::spend::Role;
 use lorimer_core::toml_file::TomlFile;
 use lorimer_core::tree::{Entry, Tree};
 use lorimer_core::{Digest, InputError};
+use lorimer_gateway::base_url_of;
 use lorimer_lab::LabError;
 use lorimer_runtime::Spec;
 use lorimer_runtime::setup::REGISTRY_FILES;
@@ -103,9 +104,8 @@ pub async fn send_weights(
 
 /// Refuses an address that would carry a secret into the store.
 pub fn check(config: &Config) -> Result<(), InputError> {
-    let models = models(config)
-        .into_iter()
-        .map(|(name, it)| (format!("models.{name}.base_url"), it.base_url.as_ref()));
+    let addressed = addressed(config);
+    let models = addressed.iter().map(|(name, it)| (format!("models.{name}.base_url"), it.base_url.as_ref()));
     let services = config.services.iter().map(|(name, it)| (format!("services.{name}.url"), Some(&it.url)));
     let servers = config.mcp.iter().map(|(name, it)| (format!("mcp.{name}.url"), it.url.as_ref()));
     let is_secret = |name: &str| {
@@ -146,6 +146,19 @@ fn models(config: &Config) -> BTreeMap<&String, &ModelSettings> {
     found
 }
 
+/// The models, each at the address that the driver would call, whatever a worker's own variables say.
+fn addressed(config: &Config) -> BTreeMap<&String, ModelSettings> {
+    let with_address = |(name, model): (_, &ModelSettings)| {
+        let base_url = if config.is_signed_in(String::as_str(name)) {
+            model.base_url.clone()
+        } else {
+            base_url_of(model)
+        };
+        (name, ModelSettings { base_url, ..model.clone() })
+    };
+    models(config).into_iter().map(with_address).collect()
+}
+
 /// From the settings in force, which a command's flags may have changed since they were read.
 fn settings(config: &Config) -> Result<String, toml::ser::Error> {
     use toml::Value;
@@ -171,7 +184,7 @@ fn settings(config: &Config) -> Result<String, toml::ser::Error> {
             Some(Value::try_from(Path::new(".").join(inside.unwrap_or(Path::new(".lorimer/harness"))))),
         ),
         ("include", Some(Value::try_from(&config.include))),
-        ("models", Some(Value::try_from(models(config)))),
+        ("models", Some(Value::try_from(addressed(config)))),
         ("grader", Some(Value::try_from(grader))),
         ("sandbox", Some(Value::try_from(&config.sandbox))),
         ("mcp", Some(Value::try_from(&config.mcp))),

@@ -1,6 +1,6 @@
 //! A conversation with a model, in a form that belongs to no provider.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ pub struct Message {
     /// For a tool's result: the call that it answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool_call_id: Option<String>,
-    /// What a provider wants back unchanged on the next turn, such as signed thinking blocks.
+    /// The turn as its provider wrote it, where that holds more than the fields above, such as signed thinking.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Value>,
 }
@@ -109,11 +109,115 @@ impl Request {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub message: Message,
-    /// The reply reached its length limit before the model had finished.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub truncated: bool,
+    #[serde(default, alias = "truncated", deserialize_with = "read_ending")]
+    #[serde(skip_serializing_if = "Ending::is_complete")]
+    pub ending: Ending,
+    /// What the provider said of an ending that is not complete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
     /// `None` when the provider did not say, which is not the same as zero.
     pub usage: Option<Usage>,
+}
+
+impl Reply {
+    /// The `detail` of a reply that was cut off because the conversation filled the model's context.
+    pub const CONTEXT_FULL: &str = "model_context_window_exceeded";
+
+    pub fn is_cut_off(&self) -> bool {
+        self.ending == Ending::CutOff
+    }
+
+    /// What the user can do about its ending.
+    pub fn remedy(&self) -> &'static str {
+        match self.detail.as_deref() {
+            Some(Self::CONTEXT_FULL) => "Send less, or add the `compaction` processor.",
+            _ => self.ending.remedy(),
+        }
+    }
+
+    /// How it fell short, to follow "the reply", as in "was refused (cyber)". `None` if it is complete.
+    pub fn shortfall(&self) -> Option<String> {
+        let detail = match &self.detail {
+            Some(detail) => format!(" ({detail})"),
+            None if self.is_cut_off() => " at its length limit".to_owned(),
+            None => String::new(),
+        };
+        (!self.ending.is_complete()).then(|| format!("was {}{detail}", self.ending.name()))
+    }
+}
+
+/// How a reply ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    #[default]
+    Complete,
+    /// It reached its length limit, perhaps while the model was still thinking.
+    CutOff,
+    /// The model declined to answer.
+    Refused,
+    /// The provider's filter blocked the request or the reply.
+    Filtered,
+    /// The model stopped with no text and no tool call.
+    Empty,
+    /// A tool call or a structured output could not be parsed.
+    Malformed,
+}
+
+impl Ending {
+    pub fn is_complete(&self) -> bool {
+        *self == Self::Complete
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::CutOff => "cut off",
+            Self::Refused => "refused",
+            Self::Filtered => "filtered",
+            Self::Empty => "empty",
+            Self::Malformed => "malformed",
+        }
+    }
+
+    /// What the user can do about it.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Complete => "",
+            Self::CutOff => "Raise `max_tokens`, in the model's table or the harness, or lower `effort`.",
+            Self::Refused => {
+                "Reword the prompt, or use another model. Some refuse a prompt that asks to see their reasoning."
+            }
+            Self::Filtered => "Reword the prompt or the task, or have the provider relax its content filter.",
+            Self::Empty => "Have the prompt ask for a final answer in words.",
+            Self::Malformed => "Simplify the tools' schemas or the output format, or use a stronger model.",
+        }
+    }
+}
+
+/// Traces in archives of format 3 have `"truncated": true` in its place.
+fn read_ending<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Ending, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Bool(true) => Ok(Ending::CutOff),
+        name => Ending::deserialize(name).map_err(serde::de::Error::custom),
+    }
+}
+
+/// `text` without the `<think>` block in which some models reason before they answer.
+pub fn without_thinking(text: &str) -> &str {
+    const OPEN: &str = "<think>";
+    const CLOSE: &str = "</think>";
+    let mut answer = match text.split_once(CLOSE) {
+        // Some chat templates write the opening tag themselves. An answer that speaks of the tag quotes it.
+        Some((thought, rest)) if !thought.contains(OPEN) && !thought.ends_with([' ', '`', '"', '\'']) => {
+            rest.trim_start()
+        }
+        _ => text,
+    };
+    while answer.trim_start().starts_with(OPEN) {
+        answer = answer.split_once(CLOSE).map_or("", |(_, rest)| rest.trim_start());
+    }
+    answer
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

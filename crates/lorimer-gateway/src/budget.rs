@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use lorimer_core::Digest;
-use lorimer_core::chat::Usage;
+use lorimer_core::chat::{Reply, Usage};
 use lorimer_core::spend::{Role, Spend};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use crate::price::Rates;
 use crate::{CallError, Gateway, Ledger, Purse, Recorded, Scope, Settlement, Stop, lock};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -17,10 +18,6 @@ pub struct Cap {
     pub spent: f64,
 }
 
-/// A server may count more tokens than it was sent. Until it has reported once, calls go out together only
-/// while there is room for this many times their worst case.
-const UNPROVEN_MARGIN: f64 = 50.0;
-
 /// A worker is lent up to this many times what it asks for, from at most this share of what is free.
 const SLACK: (f64, f64) = (4.0, 0.25);
 
@@ -28,8 +25,9 @@ const SLACK: (f64, f64) = (4.0, 0.25);
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Need {
     pub usd: f64,
-    /// The server has reported its usage before, and `usd` allows for what it said.
-    pub proven: bool,
+    /// Calls go out together only while there is room for this many times their worst case. It is 1 once the server
+    /// has reported its usage, and `usd` allows for what it said.
+    pub margin: f64,
 }
 
 pub(crate) struct Budget {
@@ -94,9 +92,15 @@ impl Budget {
     }
 
     /// Waits for room. `need` is asked afresh after each wait, since what is known of the server may have changed.
-    pub async fn reserve(&self, role: Role, need: impl Fn() -> Need) -> Result<Reservation<'_>, CallError> {
+    /// While money is set aside, the call goes out only if at least `room` dollars are free beyond that.
+    pub async fn reserve(
+        &self,
+        role: Role,
+        need: impl Fn() -> Need,
+        room: f64,
+    ) -> Result<Reservation<'_>, CallError> {
         let usd = match self.cap {
-            Some(cap) if need().usd > 0.0 => self.wait_for_room(cap, need).await?,
+            Some(cap) if need().usd > 0.0 => self.wait_for_room(cap, need, room).await?,
             _ => lock(&self.state).hold(need().usd),
         };
         match self.ledger.reserve(role, usd) {
@@ -108,15 +112,17 @@ impl Budget {
         }
     }
 
-    async fn wait_for_room(&self, cap: f64, need: impl Fn() -> Need) -> Result<f64, Stop> {
+    async fn wait_for_room(&self, cap: f64, need: impl Fn() -> Need, room: f64) -> Result<f64, Stop> {
         let _turn = self.turn.lock().await;
         loop {
             let need = need();
             let alone = {
                 let mut state = lock(&self.state);
                 let alone = state.in_flight == 0;
-                let margin = if need.proven || alone { 1.0 } else { UNPROVEN_MARGIN };
-                if state.spent + state.aside + (state.held + need.usd) * margin <= cap {
+                let margin = if alone { 1.0 } else { need.margin };
+                let wanted =
+                    ((state.held + need.usd) * margin).max(if state.aside > 0.0 { room } else { 0.0 });
+                if state.spent + state.aside + wanted <= cap {
                     return Ok(state.hold(need.usd));
                 }
                 alone
@@ -137,15 +143,15 @@ impl Budget {
         let cap = self.cap.unwrap_or(f64::INFINITY);
         // What a server adds to a call cannot cost more than a whole call did, so one worker's reply proves it for all.
         let informed = || match *lock(&self.state) {
-            State { dearest: Some(usd), in_flight: 1.., .. } if !need.proven => {
-                Need { usd: need.usd + usd, proven: true }
+            State { dearest: Some(usd), in_flight: 1.., .. } if need.margin > 1.0 => {
+                Need { usd: need.usd + usd, margin: 1.0 }
             }
             _ => need,
         };
-        let usd = self.wait_for_room(cap, informed).await?;
+        let usd = self.wait_for_room(cap, informed, 0.0).await?;
         let mut state = lock(&self.state);
         let share = SLACK.1 * (cap - state.spent - state.aside - state.held) / state.in_flight.max(1) as f64;
-        let slack = if need.proven { share.clamp(0.0, (SLACK.0 - 1.0) * usd) } else { 0.0 };
+        let slack = if need.margin <= 1.0 { share.clamp(0.0, (SLACK.0 - 1.0) * usd) } else { 0.0 };
         state.held += slack;
         Ok(usd + slack)
     }
@@ -184,12 +190,15 @@ impl Gateway {
     /// Bills `usage`, the sum over `calls`, at the price of the role's model.
     pub(crate) fn charge(&self, scope: Scope, calls: u64, usage: Usage) -> Result<Spend, CallError> {
         let rates = self.0.route(scope.role, None).first.rates;
+        let rates = rates.map(Rates::for_short_prompts);
         let spend = Spend {
-            usd: rates.map_or(0.0, |rates| rates.for_short_prompts().cost(usage)),
             calls,
-            input_tokens: usage.input_tokens,
-            output_tokens: usage.output_tokens,
             unpriced_calls: if rates.is_some() { 0 } else { calls },
+            cache_saved_usd: rates.map_or(0.0, |rates| rates.saved_by_cache(usage)),
+            ..Spend::of(
+                &Reply { usage: Some(usage), ..Reply::default() },
+                rates.map(|rates| rates.cost(usage)),
+            )
         };
         let budget = &self.0.budget;
         let reservation =

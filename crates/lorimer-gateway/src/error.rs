@@ -30,7 +30,10 @@ pub enum Stop {
          `max_tokens`, and repeat the command to go on."
     )]
     Budget,
-    #[error("the account is out of credit: {0}\nAdd credit, and repeat the command to go on.")]
+    #[error(
+        "the account is out of credit, or at a limit on its use: {0}\nAdd credit, raise the limit or wait for it to \
+         reset, and repeat the command to go on."
+    )]
     Credit(String),
     /// A refused key, an unknown model, or a local model that cannot load.
     #[error("{0}\nMend that, and repeat the command to go on. `lorimer check` tries each model.")]

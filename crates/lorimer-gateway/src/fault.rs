@@ -15,10 +15,24 @@ const MESSAGE_CHARS: usize = 600;
 const TELLING_CHARS: usize = 240;
 
 // Servers agree on no error codes, so these phrases are sought in an error's codes and the start of its message.
-const NO_CREDIT: &[&str] = &["insufficient_quota", "credit balance", "billing_hard_limit", "billing_error"];
+const NO_CREDIT: &[&str] = &[
+    "insufficient_quota",
+    "credit balance",
+    "credit_balance",
+    "billing_hard_limit",
+    "billing_error",
+    "spend_limit",
+    "usage_limit",
+    "api usage limits",
+    "budget_exceeded",
+    "budget has been exceeded",
+    "crossed budget",
+];
+/// Sought in an error's codes alone.
+const POLICY: &[&str] = &["_policy", "content_filter", "invalid_prompt"];
 const BAD_KEY: &[&str] = &["api_key_invalid", "api key not valid", "api key expired", "invalid_api_key"];
 const NO_MODEL: &[&str] = &["model_not_found", "invalid model", "not a valid model", "unknown model"];
-const OWN_FAULT: &[&str] = &["moderation", "flagged", "item with id"];
+const MODERATED: &[&str] = &["moderation", "flagged", "content filtering policy", "contentpolicyviolation"];
 const TOO_LONG: &[&str] = &[
     "context_length",
     "context_size",
@@ -38,8 +52,15 @@ pub(crate) enum Kind {
     RateLimit,
     Rejected,
     Overflow,
+    /// The provider's usage policy forbids the request.
+    Policy,
+    /// The model takes such a request only in the Responses protocol.
+    NeedsResponses,
+    /// No credit is left, or a spending limit or a daily quota is reached.
     Credit,
     Auth,
+    /// HTTP 403, which may be about the key, or about this one request, as from a firewall.
+    Forbidden,
     /// No such model, or no such path.
     Missing,
 }
@@ -76,7 +97,7 @@ impl Fault {
         let mut fault = Self::new(classify(status, body), format!("HTTP {status}: {}", describe(body)));
         match (header("x-should-retry"), fault.kind) {
             (Some("false"), _) => fault.retry = false,
-            (Some("true"), Kind::Rejected | Kind::Auth | Kind::Missing) => {
+            (Some("true"), Kind::Rejected | Kind::Auth | Kind::Forbidden | Kind::Missing) => {
                 (fault.kind, fault.retry) = (Kind::Transient, true);
             }
             _ => {}
@@ -87,19 +108,26 @@ impl Fault {
         fault
     }
 
-    /// An error that came with status 200, as the body or in the middle of a stream.
-    pub fn embedded(body: &Value) -> Self {
+    /// An error that came with status 200, as the body or in a stream. One that came before any output is free.
+    pub fn embedded(body: &Value, had_output: bool) -> Self {
         let error = &body["error"];
-        let named =
-            |name: &str| [&error["type"], &error["code"]].iter().any(|field| text(field).contains(name));
+        let names = codes(body);
+        let named = |parts: &[&str]| parts.iter().any(|part| names.contains(part));
         let status = match error["code"].as_u64().or_else(|| text(&error["code"]).parse().ok()) {
             Some(code @ 400..=599) => code as u16,
-            _ if named("rate_limit") => 429,
-            _ if named("authentication") => 401,
-            _ if named("invalid_") || named("context_length") => 400,
+            _ if named(&["rate_limit", "too_many_requests"]) => 429,
+            _ if named(&["authentication", "permission", "data_residency"]) => 401,
+            _ if named(&["request_too_large"]) => 413,
+            _ if named(&["invalid_", "context_length", "image"]) || named(POLICY) => 400,
+            _ if named(&["not_found"]) => 404,
             _ => 500,
         };
-        Self { lost: true, ..Self::new(classify(status, body), describe(body)) }
+        Self { lost: had_output, ..Self::new(classify(status, body), describe(body)) }
+    }
+
+    /// The start of the message, in lower case. The rest may quote the request.
+    pub fn telling_words(&self) -> String {
+        one_line(&self.message, 2 * TELLING_CHARS).to_lowercase()
     }
 
     /// How long to wait after this fault, when `earlier` others of its kind came before it.
@@ -119,24 +147,41 @@ pub(crate) fn is_error(field: &Value) -> bool {
 
 fn classify(status: u16, body: &Value) -> Kind {
     // A long message may quote the request, and a task about a credit balance must not stop the run.
-    let error = &body["error"];
-    let codes = [&error["type"], &error["code"], &error["details"][0]["reason"]].map(text).join(" ");
+    let codes = codes(body);
     let lower = format!("{codes} {}", one_line(&describe(body), TELLING_CHARS)).to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     match status {
         402 => Kind::Credit,
-        400 | 403 | 429 | 500 if says(NO_CREDIT) => Kind::Credit,
+        400 | 401 | 403 | 422 | 429 | 500 if says(NO_CREDIT) => Kind::Credit,
+        429 if exceeds_daily_quota(body) => Kind::Credit,
         429 => Kind::RateLimit,
+        400 | 403 | 422 if POLICY.iter().any(|code| codes.contains(code)) => Kind::Policy,
+        400 | 404 if says(&["v1/responses"]) && says(&["support"]) => Kind::NeedsResponses,
         413 => Kind::Overflow,
         400 | 422 | 500 if says(TOO_LONG) => Kind::Overflow,
         408 | 409 | 425 | 499.. => Kind::Transient,
-        403 | 404 if says(OWN_FAULT) => Kind::Rejected,
-        401 | 403 | 407 => Kind::Auth,
+        400 | 403 if says(MODERATED) => Kind::Policy,
+        404 if says(&["item with id"]) => Kind::Rejected,
+        401 | 407 => Kind::Auth,
+        403 => Kind::Forbidden,
         ..400 | 404 | 405 | 410 => Kind::Missing,
         _ if says(BAD_KEY) => Kind::Auth,
         _ if says(NO_MODEL) => Kind::Missing,
         _ => Kind::Rejected,
     }
+}
+
+/// An error's type and codes, wherever its server puts them.
+fn codes(body: &Value) -> String {
+    let (error, details) = (&body["error"], &body["error"]["details"]);
+    [&error["type"], &error["code"], &details[0]["reason"], &details["error_code"]].map(text).join(" ")
+}
+
+/// Gemini words a daily quota as it does a rate limit, and only the quota's name tells them apart.
+fn exceeds_daily_quota(body: &Value) -> bool {
+    let details = body["error"]["details"].as_array().into_iter().flatten();
+    let mut violations = details.filter_map(|detail| detail["violations"].as_array()).flatten();
+    violations.any(|violation| text(&violation["quotaId"]).contains("PerDay"))
 }
 
 fn text(value: &Value) -> &str {

@@ -10,6 +10,7 @@ use lorimer_core::trace::Tracer;
 use lorimer_core::{Digest, InputError};
 use tokio::sync::OnceCell;
 
+use crate::address::{Vendor, from_environment, non_blank};
 use crate::budget::Budget;
 use crate::model::Model;
 use crate::outside::Outside;
@@ -72,7 +73,10 @@ impl Gateway {
     /// For work that calls no model, and so must not need a key.
     pub fn keyless(config: &Config) -> Result<Self, InputError> {
         let (ledger, cap) = (Arc::new(crate::MemoryLedger::default()), Cap { usd: None, spent: 0.0 });
-        Self::with_keys(config, ledger, cap, |_| Some("unused".to_owned()))
+        let placeholder = |variable: &str| (!Vendor::is_setting(variable)).then(|| "unused".to_owned());
+        Self::with_keys(config, ledger, cap, |variable| {
+            placeholder(variable).or_else(|| from_environment(variable))
+        })
     }
 
     /// As [`new`](Self::new), with `keys` in the place of the environment.
@@ -82,18 +86,18 @@ impl Gateway {
         cap: Cap,
         keys: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, InputError> {
-        let mut secrets = Secrets::default();
+        let keys = |variable: &str| keys(variable).and_then(non_blank);
+        let secrets = Secrets::default();
         let mut models = BTreeMap::new();
         for (table, settings) in &config.models {
-            let is_capped = cap.usd.or(config.budget.usd).is_some();
-            let model = Model::new(config, table, settings, is_capped, &keys, &mut secrets)?;
+            let model = Model::new(config, table, settings, &keys, &secrets)?;
             if cap.usd.is_some() && model.rates.is_none() {
                 return Err(config.error(
                     &format!("models.{table}.model"),
                     format!("the price of {} is unknown, so the dollar cap cannot be kept", settings.model),
                     format!(
-                        "Under [models.{table}] add price = {{ input = 1.0, output = 2.0 }}, with its rates in US \
-                         dollars for a million tokens, or cap `rollouts` instead of `usd`."
+                        "Under [models.{table}] add price = {{ input = 2.0, cached_input = 0.2, output = 10.0 }}, with \
+                         its own rates in US dollars for a million tokens."
                     ),
                 ));
             }
@@ -146,6 +150,16 @@ impl Gateway {
         self.0.route(role, None).first.rates.map(|rates| rates.base)
     }
 
+    /// Whether the role's model reasons before it answers.
+    pub fn thinks(&self, role: Role) -> bool {
+        self.0.route(role, None).first.thinks()
+    }
+
+    /// What one reply of the role's model can cost at most. `None` if the price is unknown.
+    pub fn worst_reply_usd(&self, role: Role) -> Option<f64> {
+        self.0.route(role, None).first.worst_reply_usd()
+    }
+
     pub fn session(&self, scope: Scope, tracer: Tracer) -> Session {
         self.session_with(scope, tracer, None)
     }
@@ -159,10 +173,7 @@ impl Gateway {
     pub fn stand_in(&self, config: &Config, model: String) -> Result<StandIn, InputError> {
         let main = &self.0.main.first;
         let settings = ModelSettings { model, fallbacks: Vec::new(), ..main.settings.clone() };
-        let keys = |variable: &str| std::env::var(variable).ok();
-        // Its key is that of `main`, which is already struck from all that is kept.
-        let is_capped = self.0.budget.is_capped();
-        let model = Model::new(config, &main.table, &settings, is_capped, &keys, &mut Secrets::default())?;
+        let model = Model::new(config, &main.table, &settings, &from_environment, &self.0.secrets)?;
         Ok(StandIn(Route::new(&Arc::new(model), &BTreeMap::new())))
     }
 

@@ -1,202 +1,217 @@
-//! A model's server: where it is, and one try at it.
+//! A model's server, and one try at it.
 
 use std::error::Error;
-use std::net::IpAddr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use lorimer_core::InputError;
-use lorimer_core::config::{Api, Config, EMBEDDING, ModelSettings, Provider};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, Response, Url};
+use lorimer_core::config::{EMBEDDING, Provider};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, SERVER};
+use reqwest::{Client, ClientBuilder, Response, Url};
 use serde_json::Value;
 
+use crate::address::{Address, BadAddress, is_loopback};
+use crate::credentials::{CredentialReader, Credentials};
+use crate::dialect::{Dialect, Feature};
 use crate::fault::{Fault, Kind, is_error};
-use crate::model::Variables;
+use crate::lock;
+use crate::profile::{Family, Profile};
 use crate::secrets::Secrets;
-use crate::wire::{Dialect, Protocol, sse};
+use crate::wire::{Protocol, merge_into, sse};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+/// Some models send nothing while they think.
+pub(crate) const DEFAULT_SILENCE: Duration = Duration::from_secs(600);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const ANTHROPIC_VERSION: &str = "2023-06-01";
-const LARGEST_REPLY: usize = 64 << 20;
+const VERTEX_ANTHROPIC_VERSION: &str = "vertex-2023-10-16";
+/// A stream takes some hundreds of bytes for each token.
+const LARGEST_REPLY: usize = 128 << 20;
 const LARGEST_ERROR: usize = 1 << 20;
 
 pub(crate) struct Endpoint {
-    pub protocol: Protocol,
-    url: Url,
-    headers: HeaderMap,
+    pub address: Address,
+    pub credentials: Credentials,
+    embeds: bool,
+    /// Claude on Vertex takes its version in the body.
+    version_field: Option<String>,
     client: Client,
-    /// What to tell the user when the key is refused.
-    pub key_advice: String,
-    old_limit_field: AtomicBool,
-    no_encrypted_reasoning: AtomicBool,
+    /// Opens a connection for each call. It takes over once the server is seen to close those that it offers to keep.
+    unpooled: OnceLock<Option<Client>>,
+    silence: Duration,
+    dialect: Mutex<Dialect>,
 }
 
 impl Endpoint {
-    pub fn new(
-        config: &Config,
-        table: &str,
-        settings: &ModelSettings,
-        (provider, name): (Provider, &str),
-        variables: Variables,
-        secrets: &mut Secrets,
-    ) -> Result<Self, InputError> {
-        let error = |key: &str, problem: String, remedy: &str| {
-            config.error(&format!("models.{table}.{key}"), problem, remedy)
-        };
-        let (own_url, usual_variable, key_header) = match provider {
-            Provider::Anthropic => ("https://api.anthropic.com", "ANTHROPIC_API_KEY", "x-api-key"),
-            Provider::Gemini => {
-                ("https://generativelanguage.googleapis.com", "GEMINI_API_KEY", "x-goog-api-key")
-            }
-            Provider::OpenAi | Provider::Local => {
-                ("https://api.openai.com/v1", "OPENAI_API_KEY", "authorization")
-            }
-        };
-        let protocol = match (provider, settings.api, &settings.base_url) {
-            (Provider::Anthropic, ..) => Protocol::Messages,
-            (Provider::Gemini, ..) => Protocol::Gemini,
-            (_, Some(Api::Responses), _) | (_, None, None) => Protocol::Responses,
-            _ => Protocol::Chat,
-        };
-        let url = address(
-            settings.base_url.as_deref().unwrap_or(own_url),
-            protocol,
-            name,
-            table == EMBEDDING,
-        )
-        .map_err(|why| {
+    pub fn new(reader: &CredentialReader, provider: Provider, profile: &Profile) -> Result<Self, InputError> {
+        let settings = reader.settings;
+        let address = Address::of(settings, reader.variables).map_err(|BadAddress(why, variable)| {
             let remedy =
                 "Write it like \"http://127.0.0.1:8080/v1\", and name a key's variable in `api_key_env`.";
-            error("base_url", format!("`base_url` cannot be used: {why}"), remedy)
+            match variable {
+                Some(variable) => reader.error("model", format!("{variable} cannot be used: {why}"), remedy),
+                None => reader.error("base_url", format!("`base_url` cannot be used: {why}"), remedy),
+            }
         })?;
-        let own_host = Url::parse(own_url).is_ok_and(|own| own.host() == url.host());
-
-        let variable = settings.api_key_env.as_deref().unwrap_or(usual_variable);
-        let key_setting = if settings.api_key_env.is_some() { "api_key_env" } else { "model" };
-        let key = variables(variable).map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-        let mut headers =
-            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        if let Some(key) = &key {
-            secrets.add(key);
-            let text = if key_header == "authorization" { format!("Bearer {key}") } else { key.clone() };
-            let mut value = HeaderValue::from_str(&text).map_err(|_| {
-                let problem = format!("{variable} holds a character that no key has");
-                error(key_setting, problem, "Set it again, to the key alone.")
+        let mut credentials = reader.read(provider, &address)?;
+        credentials.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let mut version_field = None;
+        let version = settings.anthropic_version.as_deref();
+        if provider == Provider::Anthropic && address.is_vertex() {
+            version_field = Some(version.unwrap_or(VERTEX_ANTHROPIC_VERSION).to_owned());
+        } else if provider == Provider::Anthropic {
+            let version = HeaderValue::from_str(version.unwrap_or(ANTHROPIC_VERSION)).map_err(|_| {
+                reader.error(
+                    "anthropic_version",
+                    "`anthropic_version` is not a date",
+                    "Write \"2023-06-01\".",
+                )
             })?;
-            value.set_sensitive(true);
-            headers.insert(key_header, value);
-        } else if own_host && !config.is_signed_in(table) {
-            let problem = format!("{} needs a key, and {variable} is not set", settings.model);
-            let remedy = format!("Run `export {variable}=...`, or name another variable in `api_key_env`.");
-            return Err(error(key_setting, problem, &remedy));
-        }
-        if protocol == Protocol::Messages {
-            let version =
-                HeaderValue::from_str(settings.anthropic_version.as_deref().unwrap_or(ANTHROPIC_VERSION))
-                    .map_err(|_| {
-                        error(
-                            "anthropic_version",
-                            "`anthropic_version` is not a date".into(),
-                            "Write \"2023-06-01\".",
-                        )
-                    })?;
-            headers.insert("anthropic-version", version);
+            credentials.headers.entry("anthropic-version").or_insert(version);
         }
 
-        let timeout = settings.timeout_seconds.map_or(DEFAULT_TIMEOUT, Duration::from_secs_f64);
-        let client = client(&url, timeout).map_err(|cause| {
+        let silence = settings.timeout_seconds.map_or(DEFAULT_SILENCE, Duration::from_secs_f64);
+        let client = client(address.base()).read_timeout(silence).build().map_err(|cause| {
             let remedy = "Install the system's CA certificates, and check the proxy variables.";
-            error("model", format!("no connection can be set up: {}", causes(cause)), remedy)
+            reader.error("model", format!("no connection can be set up: {}", causes(cause)), remedy)
         })?;
-        let key_advice = match key {
-            Some(_) => format!("Check the key in {variable}."),
-            None => format!("Set {variable}, which is empty."),
-        };
-        Ok(Self {
-            protocol,
-            url,
-            headers,
-            client,
-            key_advice,
+        let omitted = [
+            (Feature::CacheHints, settings.prompt_caching == Some(false)),
+            (Feature::StopSequences, profile.is_reasoning_gpt()),
+            (Feature::EncryptedReasoning, profile.family == Family::Gpt && !profile.is_reasoning_gpt()),
+        ];
+        let dialect = Dialect {
+            protocol: address.protocol(settings.api),
+            may_switch: address.chosen_protocol(settings.api).is_none() && !address.is_vendors,
             // Compatible servers all know `max_tokens`, and some ignore the newer field without a word.
-            old_limit_field: AtomicBool::new(!own_host),
-            no_encrypted_reasoning: AtomicBool::new(false),
-        })
+            old_limit_field: !address.is_vendors && !profile.is_reasoning_gpt(),
+            max_output: profile.max_output,
+            room: None,
+            binds_thinking: profile.binds_thinking,
+            omitted: omitted
+                .into_iter()
+                .filter_map(|(feature, is_omitted)| is_omitted.then_some(feature))
+                .collect(),
+        };
+        let embeds = reader.table == EMBEDDING;
+        let (unpooled, dialect) = (OnceLock::new(), Mutex::new(dialect));
+        Ok(Self { address, credentials, embeds, version_field, client, unpooled, silence, dialect })
+    }
+
+    /// Its whole address. The port or the query may be what picks the model.
+    pub fn url(&self, protocol: Protocol) -> Url {
+        self.address.url(protocol, self.embeds)
     }
 
     /// Its address without the query, which may hold a secret.
-    pub fn place(&self) -> String {
-        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
-    }
-
-    /// Its whole address, to be hashed into a model's identity. The port or the query may be what picks the model.
-    pub fn identity(&self) -> String {
-        self.url.to_string()
+    pub fn place(&self, protocol: Protocol) -> String {
+        let url = self.url(protocol);
+        format!("{}{}", url.origin().ascii_serialization(), url.path())
     }
 
     pub fn dialect(&self) -> Dialect {
-        Dialect {
-            old_limit_field: self.old_limit_field.load(Relaxed),
-            no_encrypted_reasoning: self.no_encrypted_reasoning.load(Relaxed),
-        }
+        lock(&self.dialect).clone()
     }
 
-    /// Whether `fault` refused a field that we chose. If so, later requests are written the other way.
-    pub fn adapt(&self, sent: Dialect, fault: &Fault) -> bool {
-        let message = fault.message.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-        let unknown =
-            ["unsupported", "not supported", "unknown", "unrecognized", "extra", "unexpected", "instead"];
-        match self.protocol {
-            _ if fault.kind != Kind::Rejected => return false,
-            Protocol::Chat if says(&[sent.limit_field()]) && says(&unknown) => {
-                self.old_limit_field.store(!sent.old_limit_field, Relaxed);
-            }
-            Protocol::Responses if says(&["encrypted"]) && says(&unknown) => {
-                self.no_encrypted_reasoning.store(true, Relaxed);
-            }
-            _ => return false,
+    /// Later requests are written as this one was.
+    pub fn learn(&self, worked: &Dialect) {
+        lock(&self.dialect).learn(worked);
+    }
+
+    /// Adds what this server, and the user's table, want in every body.
+    pub fn complete(&self, body: &mut Value) {
+        if let (Some(version), Some(fields)) = (&self.version_field, body.as_object_mut()) {
+            fields.shift_remove("model");
+            fields.insert("anthropic_version".to_owned(), version.as_str().into());
         }
-        true
+        merge_into(body, &self.credentials.extra_body);
     }
 
     /// Sends `body` once. Gives the whole reply, gathered if it came as a stream, with every key struck out.
-    pub async fn send(&self, body: String, beta: Option<&str>, secrets: &Secrets) -> Result<Value, Fault> {
-        let mut request = self.client.post(self.url.clone()).headers(self.headers.clone()).body(body);
-        if let Some(beta) = beta {
-            request = request.header("anthropic-beta", beta);
+    /// `forwarded` are a client's own headers.
+    pub async fn send(
+        &self,
+        protocol: Protocol,
+        body: String,
+        forwarded: &HeaderMap,
+        secrets: &Secrets,
+    ) -> Result<Value, Fault> {
+        let mut headers = self.credentials.headers.clone();
+        for (name, value) in forwarded {
+            headers.append(name, value.clone());
         }
-        let mut response = request.send().await.map_err(|error| self.broken(error))?;
+        let Some(command) = &self.credentials.token_command else {
+            return self.post(protocol, body, headers, secrets).await;
+        };
+        let no_token = |why| Fault::new(Kind::Auth, why);
+        let token = command.authorize(&mut headers, None, secrets).await.map_err(no_token)?;
+        match self.post(protocol, body.clone(), headers.clone(), secrets).await {
+            // The token may have expired early.
+            Err(fault) if matches!(fault.kind, Kind::Auth | Kind::Forbidden) && !fault.lost => {
+                command.authorize(&mut headers, Some(&token), secrets).await.map_err(no_token)?;
+                self.post(protocol, body, headers, secrets).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn post(
+        &self,
+        protocol: Protocol,
+        body: String,
+        headers: HeaderMap,
+        secrets: &Secrets,
+    ) -> Result<Value, Fault> {
+        let client = self.unpooled.get().and_then(Option::as_ref).unwrap_or(&self.client);
+        let sent = client.post(self.url(protocol)).headers(headers).body(body).send().await;
+        let closes_connections = match &sent {
+            // It does so after each stream.
+            Ok(response) => response.headers().get(SERVER).is_some_and(|name| name == "llama.cpp"),
+            Err(error) => !error.is_connect() && !error.is_timeout(),
+        };
+        if closes_connections {
+            self.stop_pooling();
+        }
+        let mut response = sent.map_err(|error| self.broken(protocol, error))?;
         let status = response.status();
         if status.is_redirection() {
             let message = format!("HTTP {}: a redirect, which is not followed with a key", status.as_u16());
             return Err(Fault::new(Kind::Missing, message));
         }
         if !status.is_success() {
-            let bytes = self.read(&mut response, LARGEST_ERROR).await.unwrap_or_default();
+            let bytes = self.read(protocol, &mut response, LARGEST_ERROR).await.unwrap_or_default();
             let mut body =
                 serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
             secrets.strike_json(&mut body);
-            return Err(Fault::status(status.as_u16(), response.headers(), &body));
+            // Gemini's streaming endpoint may put its error in a list.
+            return Err(Fault::status(status.as_u16(), response.headers(), body.get(0).unwrap_or(&body)));
         }
-        let bytes = self.read(&mut response, LARGEST_REPLY).await?;
+        let bytes = self.read(protocol, &mut response, LARGEST_REPLY).await?;
         let text = String::from_utf8_lossy(&bytes);
-        let mut body = match serde_json::from_str(&text) {
-            Ok(body) => body,
-            Err(_) => sse::gather(self.protocol, &text).map_err(Fault::lost)?,
+        let (mut body, had_output) = match serde_json::from_str(&text) {
+            Ok(body) => (body, true),
+            Err(_) => sse::gather(protocol, &text).map_err(Fault::lost)?,
         };
         secrets.strike_json(&mut body);
         if is_error(&body["error"]) {
-            return Err(Fault::embedded(&body));
+            return Err(Fault::embedded(&body, had_output));
         }
         Ok(body)
     }
 
-    async fn read(&self, response: &mut Response, limit: usize) -> Result<Vec<u8>, Fault> {
+    /// A request on a connection that is being closed is lost, and nothing shows whether the server took it.
+    fn stop_pooling(&self) {
+        let builder = || client(self.address.base()).read_timeout(self.silence).pool_max_idle_per_host(0);
+        self.unpooled.get_or_init(|| builder().build().ok());
+    }
+
+    async fn read(
+        &self,
+        protocol: Protocol,
+        response: &mut Response,
+        limit: usize,
+    ) -> Result<Vec<u8>, Fault> {
         let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(protocol, error))? {
             if bytes.len() + chunk.len() > limit {
                 return Err(Fault::lost(format!("the reply is larger than {} MiB", limit >> 20)));
             }
@@ -205,50 +220,18 @@ impl Endpoint {
         Ok(bytes)
     }
 
-    fn broken(&self, error: reqwest::Error) -> Fault {
+    fn broken(&self, protocol: Protocol, error: reqwest::Error) -> Fault {
         if error.is_connect() {
-            Fault::new(Kind::Transient, format!("cannot connect to {}: {}", self.place(), causes(error)))
+            Fault::new(
+                Kind::Transient,
+                format!("cannot connect to {}: {}", self.place(protocol), causes(error)),
+            )
         } else if error.is_timeout() {
-            Fault::lost("no reply within `timeout_seconds`")
+            Fault::lost("the server was silent for `timeout_seconds`")
         } else {
             Fault::lost(format!("the connection broke: {}", causes(error)))
         }
     }
-}
-
-fn address(base: &str, protocol: Protocol, name: &str, embeds: bool) -> Result<Url, String> {
-    let mut url = Url::parse(base).map_err(|error| error.to_string())?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err("it holds a user name or a password".into());
-    }
-    let path = url.path().trim_end_matches('/');
-    let versioned = |version: &str| match path.rsplit('/').next() {
-        Some("v1" | "v1beta" | "v1alpha") => path.to_owned(),
-        _ => format!("{path}/{version}"),
-    };
-    let openai = if path.is_empty() { "/v1" } else { path };
-    let path = match protocol {
-        Protocol::Gemini => {
-            let method = if embeds { "batchEmbedContents" } else { "generateContent" };
-            format!("{}/models/{}:{method}", versioned("v1beta"), name.trim_start_matches("models/"))
-        }
-        _ if embeds => format!("{}/embeddings", openai.trim_end_matches("/embeddings")),
-        Protocol::Chat => format!("{}/chat/completions", openai.trim_end_matches("/chat/completions")),
-        Protocol::Responses => format!("{}/responses", openai.trim_end_matches("/responses")),
-        Protocol::Messages => format!("{}/messages", versioned("v1")),
-    };
-    url.set_path(&path);
-    Ok(url)
-}
-
-/// Whether a server's address is a loopback one.
-pub fn is_on_this_machine(base_url: &str) -> bool {
-    Url::parse(base_url).is_ok_and(|url| is_loopback(&url))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no long C build")]
@@ -256,14 +239,14 @@ pub(crate) fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-pub(crate) fn client(url: &Url, timeout: Duration) -> reqwest::Result<Client> {
+/// A client for `url`, with no limit yet on the time of a reply.
+pub(crate) fn client(url: &Url) -> ClientBuilder {
     // This fails only when a provider is installed already.
     let _ = cryptography().install_default();
     let mut builder = Client::builder()
         .user_agent(concat!("lorimer/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .timeout(timeout);
+        .connect_timeout(CONNECT_TIMEOUT);
     if is_loopback(url) {
         builder = builder.no_proxy();
         if url.scheme() == "http" {
@@ -271,7 +254,7 @@ pub(crate) fn client(url: &Url, timeout: Duration) -> reqwest::Result<Client> {
             builder = builder.tls_certs_only([]);
         }
     }
-    builder.build()
+    builder
 }
 
 /// The deepest cause, which is the one that says what happened.
@@ -279,26 +262,4 @@ fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
     chain.last().map(ToString::to_string).unwrap_or_default()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_base_url_works_with_or_without_its_version() {
-        for (base, protocol, path) in [
-            ("", Protocol::Chat, "/v1/chat/completions"),
-            ("/api/v3/", Protocol::Chat, "/api/v3/chat/completions"),
-            ("/v1/chat/completions", Protocol::Chat, "/v1/chat/completions"),
-            ("/v1?api-version=1", Protocol::Responses, "/v1/responses?api-version=1"),
-            ("", Protocol::Messages, "/v1/messages"),
-            ("/claude/v1/", Protocol::Messages, "/claude/v1/messages"),
-            ("/", Protocol::Gemini, "/v1beta/models/m:generateContent"),
-            ("/v1", Protocol::Gemini, "/v1/models/m:generateContent"),
-        ] {
-            let url = address(&format!("http://localhost{base}"), protocol, "m", false).unwrap();
-            assert_eq!(url.as_str(), format!("http://localhost{path}"));
-        }
-    }
 }

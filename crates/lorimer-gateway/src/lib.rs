@@ -3,8 +3,11 @@
 //! A [`Gateway`] is made once from the configuration. Each rollout or editor gets a [`Session`], and calls
 //! through it directly or lends it to a sandboxed program through the [`Proxy`].
 
+mod address;
 mod budget;
 mod call;
+mod credentials;
+mod dialect;
 mod draft;
 mod error;
 mod fault;
@@ -19,6 +22,7 @@ mod outside;
 mod pairing;
 mod price;
 mod probe;
+mod profile;
 mod proxy;
 mod secrets;
 mod session;
@@ -28,17 +32,17 @@ mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use address::{base_url_of, is_on_this_machine};
 pub use budget::{Cap, Need};
 pub use error::{CallError, Stop};
 pub use gateway::{Gateway, StandIn};
-pub use http::is_on_this_machine;
 pub use ledger::{Ledger, LedgerError, MemoryLedger, Recorded, Settlement};
 pub use lending::{Hold, Purse};
 pub use local::local_obstacle;
 pub use lorimer_local::cached as cached_models;
 pub use outside::{Access, Contact, Fate, ServiceCall};
 pub use pairing::Client;
-pub use probe::Probe;
+pub use probe::{Observation, Probe};
 pub use proxy::{Pass, Proxy};
 pub use session::{Scope, Session, Tally};
 pub use vectors::{Vector, Vectors};

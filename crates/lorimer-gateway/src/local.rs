@@ -3,19 +3,22 @@
 use std::fs;
 use std::path::Path;
 
-use lorimer_core::Digest;
-use lorimer_core::chat::{Message, Reply, Request, Speaker, Usage};
-use lorimer_core::config::Config;
+use lorimer_core::chat::{Ending, Message, Reply, Request, Speaker, Usage};
+use lorimer_core::config::{Config, ModelSettings};
+use lorimer_core::spend::Role;
 use lorimer_local::{LocalEncoder, LocalError, LocalModel, Prompt, Turn};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::CallError;
+use crate::call::Errand;
 use crate::fault::{Fault, Kind};
-use crate::wire::{Embedding, Target};
+use crate::wire::{Embedding, Extras};
 
 /// A small model that fails to stop would otherwise run for minutes.
 const DEFAULT_LIMIT: u64 = 256;
+/// An editor writes whole files, and a judge gives reasons.
+const LONG_LIMIT: u64 = 4096;
 /// The trainer writes it beside the weights.
 const WEIGHTS_HASH: &str = "weights.sha256";
 
@@ -26,17 +29,17 @@ pub(crate) struct Local {
 }
 
 /// Refuses what a local model cannot do, before it is loaded.
-pub(crate) fn accept(request: &Request, target: &Target) -> Result<(), CallError> {
+pub(crate) fn accept(request: &Request, extras: Option<&Extras>) -> Result<(), CallError> {
     if !request.tools.is_empty() {
         return Err(CallError::rejected(
             "a local/ model has no tool calls of its own. Use the harness's text tool format, or serve the model \
              over HTTP.",
         ));
     }
-    if target.extras.is_some_and(|extras| !extras.attached.is_empty()) {
+    if extras.is_some_and(|extras| !extras.attached.is_empty()) {
         return Err(CallError::rejected("a local/ model reads text alone. Leave out images and files."));
     }
-    if target.format().is_some() {
+    if extras.is_some_and(|extras| extras.format.is_some()) {
         return Err(CallError::rejected(
             "a local/ model takes no JSON response format. Ask for JSON in the prompt.",
         ));
@@ -87,22 +90,20 @@ impl Local {
         Ok((json!(encoded.vectors), Some(Usage { input_tokens: encoded.tokens, ..Usage::default() })))
     }
 
-    /// The call's `key` seeds sampling, so that trials and repeats differ and a rerun does not.
-    pub async fn complete(
-        &self,
-        request: &Request,
-        target: &Target<'_>,
-        key: Digest,
-    ) -> Result<Reply, Fault> {
+    /// The call's key seeds sampling, so that trials and repeats differ and a rerun does not.
+    pub async fn complete(&self, errand: &Errand<'_>, settings: &ModelSettings) -> Result<Reply, Fault> {
+        let Errand { request, key, .. } = *errand;
+        let writes_much = matches!(errand.scope.role, Role::Editor | Role::Judge);
+        let limit = request.max_tokens.into_iter().chain(settings.max_tokens).min();
         let turns = request.messages.iter().map(|message| {
             let role = if message.role == Speaker::Tool { Speaker::User } else { message.role };
             Turn { role: role.name().to_owned(), content: message.content.clone() }
         });
         let prompt = Prompt {
             turns: turns.collect(),
-            max_tokens: target.limit.unwrap_or(DEFAULT_LIMIT) as usize,
-            temperature: target.temperature.unwrap_or(0.0),
-            top_p: target.top_p(),
+            max_tokens: limit.unwrap_or(if writes_much { LONG_LIMIT } else { DEFAULT_LIMIT }) as usize,
+            temperature: request.temperature.or(settings.temperature).unwrap_or(0.0),
+            top_p: errand.inbound.and_then(|inbound| inbound.extras.top_p),
             stop: request.stop.clone(),
             seed: key.to_u64(),
         };
@@ -114,11 +115,12 @@ impl Local {
             cache_write_tokens: 0,
             output_tokens: completion.output_tokens,
         };
-        Ok(Reply {
-            message: Message::assistant(completion.text),
-            truncated: completion.truncated,
-            usage: Some(usage),
-        })
+        let ending = match completion.truncated {
+            true => Ending::CutOff,
+            false if completion.text.trim().is_empty() => Ending::Empty,
+            false => Ending::Complete,
+        };
+        Ok(Reply { message: Message::assistant(completion.text), ending, detail: None, usage: Some(usage) })
     }
 }
 

@@ -4,23 +4,35 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use lorimer_core::chat::Usage;
-use lorimer_core::config::{Config, EMBEDDING, ModelSettings, Provider};
+use lorimer_core::config::{Config, EMBEDDING, Effort, ModelSettings, Provider};
 use lorimer_core::{Digest, InputError};
 use serde_json::json;
 
 use crate::Stop;
 use crate::budget::Need;
+use crate::credentials::CredentialReader;
 use crate::http::Endpoint;
 use crate::limiter::Limiter;
 use crate::local::Local;
 use crate::price::Rates;
+use crate::profile::Profile;
 use crate::secrets::Secrets;
-use crate::wire::Protocol;
+use crate::wire::caching::Prefixes;
 
 /// Enough to fill a local model's batches. The rest wait in our queue, which is not held against a harness.
 const LOCAL_CONCURRENCY: usize = 16;
 
-/// Reads an environment variable.
+/// Room to think and then answer, where nobody has set a limit.
+const DEFAULT_LIMIT: u64 = 32_000;
+/// The same, at the highest efforts.
+const LONG_LIMIT: u64 = 64_000;
+
+/// A server may add a prompt of its own, or ignore a tight limit. Until it has reported once, a call is taken to be
+/// able to use this many times its input, and this many times the first [`TIGHT_LIMIT`] tokens of its output.
+const UNPROVEN_FACTOR: u64 = 50;
+const TIGHT_LIMIT: u64 = 100;
+
+/// Reads an environment variable that is not blank.
 pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(crate) struct Model {
@@ -28,6 +40,7 @@ pub(crate) struct Model {
     /// The provider's own name for it.
     pub name: String,
     pub settings: ModelSettings,
+    pub profile: Profile,
     pub backend: Backend,
     pub rates: Option<Rates>,
     /// A hash of the settings that shape its replies.
@@ -35,6 +48,7 @@ pub(crate) struct Model {
     pub limiter: Limiter,
     /// Set once its key is refused or its credit is gone.
     pub disabled: OnceLock<Stop>,
+    pub prefixes: Prefixes,
     reported: Reported,
 }
 
@@ -63,43 +77,72 @@ impl Model {
         config: &Config,
         table: &str,
         settings: &ModelSettings,
-        is_capped: bool,
         variables: Variables,
-        secrets: &mut Secrets,
+        secrets: &Secrets,
     ) -> Result<Self, InputError> {
         let (provider, name) = settings.provider().ok_or_else(|| {
             config.error(&format!("models.{table}.model"), "`model` names no provider", "Write openai/NAME.")
         })?;
-        let (backend, place, concurrency) = if provider == Provider::Local {
-            let concurrency = settings.concurrency.or(Some(LOCAL_CONCURRENCY));
+        let profile = if provider == Provider::Local { Profile::default() } else { Profile::of(name) };
+        let (backend, shape, rates, concurrency) = if provider == Provider::Local {
             let local = Local::new(config, name);
-            let place = if table == EMBEDDING { local.encoder_identity() } else { local.identity() };
-            (Backend::Local(Box::new(local)), place, concurrency)
+            let weights = if table == EMBEDDING { local.encoder_identity() } else { local.identity() };
+            let shape = json!([settings.model, weights, settings.temperature, settings.max_tokens]);
+            let concurrency = settings.concurrency.or(Some(LOCAL_CONCURRENCY));
+            (Backend::Local(Box::new(local)), shape, Rates::of(settings, None, false), concurrency)
         } else {
-            let endpoint = Endpoint::new(config, table, settings, (provider, name), variables, secrets)?;
-            let mut place = endpoint.identity() + settings.weights.as_deref().unwrap_or_default();
-            // A cap needs a limit on each reply, so one is sent where otherwise none would be.
-            if is_capped
-                && settings.max_tokens.is_none()
-                && endpoint.protocol != Protocol::Messages
-                && table != EMBEDDING
-            {
-                place += " with the default limit";
-            }
-            (Backend::Http(Box::new(endpoint)), place, settings.concurrency)
+            let reader = CredentialReader { config, table, settings, variables, secrets };
+            let endpoint = Endpoint::new(&reader, provider, &profile)?;
+            // Variables stand here by their names, so that a new secret starts no new run.
+            let shape = json!([
+                settings.model,
+                endpoint.url(endpoint.dialect().protocol).as_str(),
+                settings.weights,
+                settings.temperature,
+                settings.max_tokens,
+                default_limit(settings.effort),
+                settings.effort,
+                settings.headers,
+                settings.extra_body,
+            ]);
+            let bills_cache_writes = profile.bills_cache_writes || provider == Provider::Anthropic;
+            let rates = Rates::of(settings, Some(endpoint.address.base().as_str()), bills_cache_writes);
+            (Backend::Http(Box::new(endpoint)), shape, rates, settings.concurrency)
         };
-        let shape = json!([settings.model, place, settings.temperature, settings.max_tokens]);
         Ok(Self {
             table: table.to_owned(),
             name: name.to_owned(),
             settings: settings.clone(),
+            profile,
             backend,
-            rates: Rates::of(settings, provider, name),
+            rates,
             identity: Digest::of([shape.to_string()]),
             limiter: Limiter::new(concurrency),
             disabled: OnceLock::new(),
+            prefixes: Prefixes::default(),
             reported: Reported::default(),
         })
+    }
+
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        match &self.backend {
+            Backend::Http(endpoint) => Some(endpoint),
+            Backend::Local(_) => None,
+        }
+    }
+
+    /// Whether it reasons before it answers. An alias of Anthropic's or Google's is taken for a current model.
+    pub fn thinks(&self) -> bool {
+        let effort = self.settings.effort.and_then(|effort| self.profile.nearest_effort(effort));
+        let is_alias = !self.profile.is_known()
+            && matches!(self.settings.provider(), Some((Provider::Anthropic | Provider::Gemini, _)));
+        self.profile.thinks(effort) || (is_alias && effort.is_none())
+    }
+
+    /// What one reply can cost at most, if its price is known.
+    pub fn worst_reply_usd(&self) -> Option<f64> {
+        let usual = default_limit(self.settings.effort).min(self.profile.max_output.unwrap_or(u64::MAX));
+        self.rates.map(|rates| rates.worst_case(0, self.settings.max_tokens.unwrap_or(usual)))
     }
 
     /// How messages name it.
@@ -111,7 +154,11 @@ impl Model {
         let proven = self.reported.ever.load(SeqCst);
         let input = bound.input.saturating_add(self.reported.extra_input.load(SeqCst));
         let output = bound.output.saturating_add(self.reported.extra_output.load(SeqCst));
-        Need { usd: self.rates.map_or(0.0, |rates| rates.worst_case(input, output)), proven }
+        let cost = |input, output| self.rates.map_or(0.0, |rates| rates.worst_case(input, output));
+        let usd = cost(input, output);
+        let unproven_output = output.max(output.min(TIGHT_LIMIT) * UNPROVEN_FACTOR);
+        let unproven_usd = cost(input.saturating_mul(UNPROVEN_FACTOR), unproven_output);
+        Need { usd, margin: if proven || usd == 0.0 { 1.0 } else { unproven_usd / usd } }
     }
 
     pub fn learn(&self, bound: Bound, usage: Option<Usage>) {
@@ -125,4 +172,8 @@ impl Model {
         }
         self.reported.ever.store(true, SeqCst);
     }
+}
+
+pub(crate) fn default_limit(effort: Option<Effort>) -> u64 {
+    if effort >= Some(Effort::Xhigh) { LONG_LIMIT } else { DEFAULT_LIMIT }
 }

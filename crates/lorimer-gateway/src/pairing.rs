@@ -1,9 +1,11 @@
 //! Whether an agent program can run on a role's models.
 
 use lorimer_core::InputError;
+use lorimer_core::config::ModelSettings;
 use lorimer_core::spend::Role;
 
 use crate::Gateway;
+use crate::address::{Address, from_environment};
 use crate::model::Backend;
 use crate::wire::Protocol;
 
@@ -13,6 +15,17 @@ pub enum Client {
     Chat,
     Responses,
     Messages,
+}
+
+impl Client {
+    /// The model's own protocol, or Chat Completions where the proxy does not serve that.
+    pub fn nearest_to(model: &ModelSettings) -> Self {
+        match Address::of(model, &from_environment).map(|address| address.protocol(model.api)) {
+            Ok(Protocol::Messages) => Self::Messages,
+            Ok(Protocol::Responses) => Self::Responses,
+            _ => Self::Chat,
+        }
+    }
 }
 
 impl Gateway {
@@ -36,20 +49,13 @@ impl Gateway {
                     "Serve the model with llama.cpp, Ollama or vLLM, and name it as openai/NAME with `base_url`.",
                 ));
             };
-            ways.push(match endpoint.protocol {
+            ways.push(match endpoint.dialect().protocol {
                 same if same == spoken => format!("{}, in its own protocol", model.label()),
-                other => format!("{}, translated from {} to {}", model.label(), title(spoken), title(other)),
+                other => {
+                    format!("{}, translated from {} to {}", model.label(), spoken.title(), other.title())
+                }
             });
         }
         Ok(format!("{program} on {}", ways.join("; then ")))
-    }
-}
-
-fn title(protocol: Protocol) -> &'static str {
-    match protocol {
-        Protocol::Chat => "Chat Completions",
-        Protocol::Responses => "Responses",
-        Protocol::Messages => "Messages",
-        Protocol::Gemini => "generateContent",
     }
 }

@@ -1,9 +1,19 @@
 //! What tokens cost: the user's rates, or those of the bundled catalog, looked up once.
 
-use genai_prices::{PriceRequest, UsageKey};
+use std::sync::LazyLock;
+
+use genai_prices::{Calculator, PriceRequest, UsageKey};
 use lorimer_core::chat::Usage;
 use lorimer_core::config::{ModelSettings, Price, Provider};
 
+use crate::profile::Profile;
+
+/// `scripts/refresh-prices.py` writes it.
+static CATALOG: LazyLock<Option<Calculator>> =
+    LazyLock::new(|| Calculator::from_json(include_bytes!("../prices/prices.json")).ok());
+
+/// What Anthropic and OpenAI charge to write to a cache, as a multiple of plain input.
+const CACHE_WRITE_FACTOR: f64 = 1.25;
 const MILLION: f64 = 1e6;
 const SHORT_PROMPT: u64 = 1_000;
 const LONG_PROMPT: u64 = 1_000_000;
@@ -16,19 +26,41 @@ pub(crate) struct Rates {
 }
 
 impl Rates {
-    pub fn of(settings: &ModelSettings, provider: Provider, name: &str) -> Option<Self> {
-        if let Some(base) = settings.price {
-            return Some(Self { base, long: None });
+    /// The user's rates, or else the catalog's. `base_url` is where the calls go.
+    pub fn of(settings: &ModelSettings, base_url: Option<&str>, bills_cache_writes: bool) -> Option<Self> {
+        let (provider, name) = settings.provider()?;
+        let Some(mut base) = settings.price else { return Self::listed(provider, name, base_url) };
+        // Reading the catalog takes a moment, and only a vendor's own models are sure to be cached as it says.
+        if base.cached_input.is_none() && Profile::of(name).is_known() {
+            let listed = Self::listed(provider, name, base_url).map(|rates| rates.base);
+            let discount =
+                listed.and_then(|it| Some(it.cached_input? / it.input)).filter(|it| it.is_finite());
+            base.cached_input = discount.map(|discount| base.input * discount);
         }
+        if bills_cache_writes {
+            base.cache_write.get_or_insert(base.input * CACHE_WRITE_FACTOR);
+        }
+        Some(Self { base, long: None })
+    }
+
+    fn listed(provider: Provider, name: &str, base_url: Option<&str>) -> Option<Self> {
         let id = match provider {
             Provider::Local => return Some(Self::default()),
             Provider::OpenAi => "openai",
             Provider::Anthropic => "anthropic",
             Provider::Gemini => "google",
         };
-        let by_host = settings.base_url.as_deref().map(Seller::Host);
-        let sellers = by_host.into_iter().chain([Seller::Id(id), Seller::Any]);
-        sellers.into_iter().find_map(|seller| Listing { name, seller }.rates())
+        // Bedrock's names begin with the vendor's and a dot, and gateways' often with the vendor's and a slash.
+        let is_bedrocks = name.contains("anthropic.") || name.starts_with("openai.");
+        let resellers =
+            base_url.map(Seller::Host).into_iter().chain(is_bedrocks.then_some(Seller::Id("aws")));
+        let bare = name.rsplit('/').next().unwrap_or(name);
+        let bare =
+            ["anthropic.", "openai."].iter().find_map(|it| bare.split_once(it)).map_or(bare, |it| it.1);
+        let vendors = [Seller::Id(id), Seller::Any];
+        let as_named = resellers.chain(vendors).map(|seller| Listing { name, seller });
+        let as_bare = Profile::of(bare).is_known().then_some(Listing { name: bare, seller: Seller::Any });
+        as_named.chain(as_bare).find_map(|listing| listing.rates())
     }
 
     /// For a sum over calls, whose size says nothing of any one prompt.
@@ -49,6 +81,11 @@ impl Rates {
             + written as f64 * price.cache_write.unwrap_or(price.input)
             + usage.output_tokens as f64 * price.output)
             / MILLION
+    }
+
+    /// What `usage` would have cost with no prompt cache, less what it did.
+    pub fn saved_by_cache(&self, usage: Usage) -> f64 {
+        self.cost(Usage { cached_tokens: 0, cache_write_tokens: 0, ..usage }) - self.cost(usage)
     }
 
     /// The most that up to so many tokens can cost, however they are cached.
@@ -115,7 +152,7 @@ impl Listing<'_> {
             Seller::Id(id) => request.with_provider_id(id),
             Seller::Any => request,
         };
-        genai_prices::calculate(&request).ok()
+        CATALOG.as_ref()?.calculate(&request).ok()
     }
 }
 
@@ -129,12 +166,12 @@ mod tests {
 
     #[test]
     fn the_catalog_gives_cache_rates_and_the_dearer_rate_of_long_prompts() {
-        let rates = Rates::of(&ModelSettings::default(), Provider::Gemini, "gemini-2.5-pro").unwrap();
-        assert_eq!((rates.base.input, rates.base.output), (1.25, 10.0));
-        assert_eq!((rates.at(199_000).input, rates.at(201_000).input), (1.25, 2.5));
-        let rates = Rates::of(&ModelSettings::default(), Provider::Anthropic, "claude-haiku-4-5").unwrap();
+        let rates = Rates::listed(Provider::OpenAi, "gpt-6.2-sol", None).unwrap();
+        assert_eq!((rates.base.input, rates.base.output), (2.0, 10.0));
+        assert_eq!((rates.at(272_000).input, rates.at(272_001).input), (2.0, 4.0));
+        let rates = Rates::listed(Provider::Anthropic, "claude-haiku-4-5", None).unwrap();
         assert_eq!((rates.base.cached_input, rates.base.cache_write), (Some(0.1), Some(1.25)));
         assert_eq!(rates.worst_case(1_000_000, 0), 1.25);
-        assert!(Rates::of(&ModelSettings::default(), Provider::OpenAi, "no-such-model").is_none());
+        assert!(Rates::listed(Provider::OpenAi, "no-such-model", None).is_none());
     }
 }

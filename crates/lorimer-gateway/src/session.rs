@@ -13,7 +13,7 @@ use lorimer_core::trace::{Call, Event, Tracer};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::call::{Answer, Errand};
+use crate::call::{Answer, Errand, Purpose};
 use crate::gateway::{Route, StandIn};
 use crate::ledger::wait_or_claim;
 use crate::vectors::everyone;
@@ -103,6 +103,16 @@ impl Session {
         Ok(())
     }
 
+    /// Whether the model that [`call_model`](Self::call_model) gives for `name` reasons before it answers.
+    pub fn thinks(&self, name: Option<&str>) -> bool {
+        self.gateway().0.route(self.role(), name).first.thinks()
+    }
+
+    /// What its replies are recorded under.
+    pub fn record(&self) -> Digest {
+        self.0.family.scope.record
+    }
+
     pub fn tracer(&self) -> &Tracer {
         &self.0.tracer
     }
@@ -155,6 +165,12 @@ impl Session {
     /// Counts as [`waited`](Self::waited) until it is dropped.
     pub(crate) fn wait(&self) -> Wait<'_> {
         self.0.family.waiting.begin()
+    }
+
+    /// How long the role's model may stay silent.
+    pub(crate) fn silence(&self) -> Duration {
+        let seconds = self.gateway().0.route(self.role(), None).first.settings.timeout_seconds;
+        seconds.map_or(crate::http::DEFAULT_SILENCE, Duration::from_secs_f64)
     }
 
     pub(crate) fn role(&self) -> Role {
@@ -252,7 +268,16 @@ impl Session {
                 lock(&family.failures).insert(asked, error);
             }
         };
-        let errand = Errand { gateway, scope, key, request, inbound, embedding, on_trouble: &note };
+        let errand = Errand {
+            gateway,
+            scope,
+            key,
+            request,
+            inbound,
+            embedding,
+            purpose: Purpose::Work,
+            on_trouble: &note,
+        };
         let outcome = self.recall_or_send(&errand, route).await;
         match &outcome {
             Err(error @ (CallError::Outage(_) | CallError::Stop(_))) => note(error.clone()),
@@ -262,6 +287,7 @@ impl Session {
             Ok((answer, ..)) if !answer.attempted_models.is_empty() => {
                 lock(&family.incidents).fallbacks.insert(answer.model.clone());
             }
+            Ok((answer, ..)) if answer.policy_error().is_some() => lock(&family.incidents).refused = true,
             Err(CallError::Rejected { .. }) => lock(&family.incidents).refused = true,
             _ => {}
         }

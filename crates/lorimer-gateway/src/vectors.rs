@@ -7,6 +7,7 @@ use lorimer_core::trace::Tracer;
 use lorimer_core::{Digest, text};
 use tokio::sync::OnceCell;
 
+use crate::call::unused_key;
 use crate::wire::Embedding;
 use crate::{CallError, Scope, Session};
 
@@ -14,6 +15,11 @@ use crate::{CallError, Scope, Session};
 const MOST_CHARS: usize = 2_000;
 const MOST_IN_CALL: usize = 32;
 const CALLS_AT_ONCE: usize = 4;
+
+/// Any text will do. Two models' vectors for it have next to nothing in common, and one model's barely vary.
+const FINGERPRINT: &str = "1024";
+const SAME_MODEL_COSINE: f64 = 0.98;
+const MAX_MODELS: u32 = 100;
 
 /// Whose the calls for shared vectors are, in the record.
 pub(crate) fn everyone() -> Digest {
@@ -29,7 +35,10 @@ pub struct Vector {
 
 /// Those of a list of texts that many rollouts share, fetched when the first asks.
 #[derive(Debug, Default)]
-pub struct Vectors(OnceCell<Vec<Vector>>);
+pub struct Vectors {
+    record: OnceCell<Digest>,
+    all: OnceCell<Vec<Vector>>,
+}
 
 impl Vector {
     pub fn cosine(&self, other: &Self) -> f64 {
@@ -78,7 +87,9 @@ impl Session {
     ) -> Result<&'a [Vector], CallError> {
         let fetch = async {
             let texts = texts();
-            let scope = Scope { role: self.role(), record: everyone(), owner: everyone() };
+            let record = kept.record.get_or_try_init(|| self.record_of_serving_model()).await;
+            let record = *record.map_err(no_fault_of_the_harness)?;
+            let scope = Scope { role: self.role(), record, owner: everyone() };
             // Cut where the texts say, so that an added or a removed one changes only the calls beside it.
             let ends_a_run =
                 |text: &&str| Digest::of([text]).to_u64().is_multiple_of(2 * MOST_IN_CALL as u64);
@@ -100,7 +111,23 @@ impl Session {
             Ok(vectors)
         };
         let _wait = self.wait();
-        kept.0.get_or_try_init(|| fetch).await.map(Vec::as_slice)
+        kept.all.get_or_try_init(|| fetch).await.map(Vec::as_slice)
+    }
+
+    /// The record that holds the vectors of the model that is answering now. Another may have had its address before.
+    async fn record_of_serving_model(&self) -> Result<Digest, CallError> {
+        let fingerprint = async |record, owner| {
+            let scope = Scope { role: self.role(), record, owner };
+            self.gateway().session(scope, Tracer::default()).vector(FINGERPRINT).await
+        };
+        let now = fingerprint(unused_key(), Digest::default()).await?;
+        for number in 0..MAX_MODELS {
+            let record = Digest::of([&everyone().0[..], &number.to_le_bytes()]);
+            if fingerprint(record, everyone()).await?.cosine(&now) > SAME_MODEL_COSINE {
+                return Ok(record);
+            }
+        }
+        Err(CallError::Outage("[models.embedding] gives one text another vector each time".into()))
     }
 
     async fn vectors(&self, texts: &[&str]) -> Result<Vec<Vector>, CallError> {

@@ -24,6 +24,8 @@ pub struct Design<'a> {
     pub first_trials: [u32; 2],
     /// The tasks that cannot show a gain, since the second side's editors could read them.
     pub seen: HashSet<Digest>,
+    /// Further tasks, on which an outage kept the second side from being made, with the first side's outcomes.
+    pub one_sided: Vec<(&'a Task, Vec<Outcome>)>,
 }
 
 /// What a comparison came to.
@@ -63,6 +65,7 @@ impl Lab {
                 trials,
                 first_trials: [0, 0],
                 seen: self.seen_tasks(harness, against, split)?,
+                one_sided: Vec::new(),
             })
             .await?
         };
@@ -148,6 +151,14 @@ impl Lab {
             [(); 2].map(|()| Sheet(design.tasks.iter().map(|(task, _)| (*task, Vec::new())).collect()));
         for ((pair, side), outcome) in places().zip(batch.outcomes) {
             sheets[side].0[pair / design.trials as usize].1.extend(outcome);
+        }
+        for (task, outcomes) in &design.one_sided {
+            let missing = Outcome {
+                feedback: "an outage kept this side from being made".to_owned(),
+                ..Outcome::default()
+            };
+            sheets[0].0.push((task, outcomes.clone()));
+            sheets[1].0.push((task, vec![missing; outcomes.len()]));
         }
         Ok((sheets, halt_of(batch.stop)?))
     }

@@ -176,15 +176,18 @@ impl Project {
     /// What a rollout of these tasks would cost, were it one short call. `None` if the price is unknown. It needs no key.
     pub fn guess_usd_each(&self, tasks: &[&Task]) -> Result<Option<f64>, InputError> {
         const REPLY_TOKENS: f64 = 200.0;
+        const THINKING_TOKENS: f64 = 1000.0;
         /// An agent CLI's own instructions and tools, which go with every call.
         const CLI_TOKENS: f64 = 10_000.0;
-        let price = Gateway::keyless(&self.config)?.price(Role::Main);
+        let gateway = Gateway::keyless(&self.config)?;
+        let price = gateway.price(Role::Main);
+        let output = REPLY_TOKENS + if gateway.thinks(Role::Main) { THINKING_TOKENS } else { 0.0 };
         let prompt = self.harness.text(harness::SYSTEM_FILE).unwrap_or_default().len() as f64;
         let preamble = if Cli::of_harness(&self.harness).is_some() { CLI_TOKENS } else { 0.0 };
         let input = stats::mean(tasks.iter().map(|task| task.visible.input.len() as f64));
         let usd = |(price, input): (Price, f64)| {
             ((preamble + (prompt + input) / lorimer_core::text::CHARS_IN_TOKEN) * price.input
-                + REPLY_TOKENS * price.output)
+                + output * price.output)
                 / 1e6
         };
         Ok(price.zip(input).map(usd))

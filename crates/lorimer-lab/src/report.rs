@@ -12,6 +12,7 @@ use lorimer_core::text::count;
 use serde::{Deserialize, Serialize};
 
 use crate::Halt;
+use crate::figures::{dollars, percent};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Account {
@@ -183,6 +184,27 @@ impl Comparison {
         );
         let sentences = [(self.dropped_tasks, dropped), (self.seen_tasks, seen)];
         sentences.into_iter().filter(|(tasks, _)| *tasks > 0).map(|(_, sentence)| sentence).collect()
+    }
+}
+
+impl Bill {
+    /// Sentences on the provider's prompt cache, and on replies that were not complete, the archive's included.
+    pub fn notes(&self) -> Vec<String> {
+        let spend = self.total.spend;
+        let share = percent(spend.cached_tokens as f64 / spend.input_tokens.max(1) as f64);
+        let cache = match spend.cache_saved_usd {
+            saved if saved > 0.0 => Some(format!(
+                "{share} of the input was read from the prompt cache, which saved {}.",
+                dollars(saved)
+            )),
+            saved if saved < 0.0 => Some(format!(
+                "{share} of the input was read from the prompt cache, and writing to it cost {} more than that saved.",
+                dollars(-saved)
+            )),
+            _ => None,
+        };
+        let endings = [spend, self.saved.spend].into_iter().sum::<Spend>().endings;
+        cache.into_iter().chain(endings.sentences()).collect()
     }
 }
 

@@ -251,7 +251,7 @@ impl Teacher<'_> {
         let execution = Execution { output, ..Execution::default() };
         Ok(self
             .grader
-            .grade(self.confine, &task, &execution, &Workspace::new(), Digest::default())
+            .grade(self.confine, &task, &execution, &Workspace::new(), self.session.record())
             .await?
             .score)
     }

@@ -450,7 +450,8 @@ impl Runtime {
         }
         let tally = session.tally();
         let execution = Execution {
-            output,
+            // A program of the user's may pass on what a model thought aloud.
+            output: lorimer_core::chat::without_thinking(&output).to_owned(),
             exit,
             cause,
             trace: session.tracer().take(),

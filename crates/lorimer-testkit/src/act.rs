@@ -22,11 +22,25 @@ pub enum Act {
 pub struct Said {
     pub(crate) text: String,
     pub(crate) calls: Vec<(String, Value)>,
-    pub(crate) signature: Option<String>,
-    pub(crate) truncated: bool,
+    pub(crate) thought: Option<String>,
+    pub(crate) thinking_tokens: Option<u64>,
+    pub(crate) ending: Ending,
+    /// Between one event of a stream and the next.
+    pub(crate) pace: Duration,
     pub(crate) usage: Option<(u64, u64)>,
     pub(crate) no_usage: bool,
     pub(crate) delay: Duration,
+}
+
+/// Each is written as the protocol's vendor writes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    #[default]
+    Complete,
+    CutOff,
+    Refused,
+    Filtered,
+    Malformed,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -63,7 +77,21 @@ impl Act {
 
     /// The reply reached its length limit.
     pub fn truncated(self) -> Self {
-        self.change(|said| said.truncated = true)
+        self.ending(Ending::CutOff)
+    }
+
+    pub fn ending(self, ending: Ending) -> Self {
+        self.change(|said| said.ending = ending)
+    }
+
+    /// Thinks for this many tokens first. If the request's limit is no higher, the reply is nothing but thinking.
+    pub fn thinking_for(self, tokens: u64) -> Self {
+        self.change(|said| said.thinking_tokens = Some(tokens))
+    }
+
+    /// Pauses before each event of its stream.
+    pub fn slowly(self, pace: Duration) -> Self {
+        self.change(|said| said.pace = pace)
     }
 
     /// The token counts to report. By default there is one token for every four bytes.
@@ -75,9 +103,9 @@ impl Act {
         self.change(|said| said.no_usage = true)
     }
 
-    /// Adds reasoning with this signature, in the protocol's own way.
-    pub fn signed(self, signature: impl Into<String>) -> Self {
-        self.change(|said| said.signature = Some(signature.into()))
+    /// The words of its thinking, which it otherwise makes up.
+    pub fn thinking(self, thought: impl Into<String>) -> Self {
+        self.change(|said| said.thought = Some(thought.into()))
     }
 
     pub fn after(self, delay: Duration) -> Self {

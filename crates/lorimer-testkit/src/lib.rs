@@ -2,18 +2,25 @@
 //!
 //! It speaks Chat Completions, Responses, Messages and Gemini, by the path that is asked for. Its wire code
 //! shares nothing with the gateway's, so that each checks the other.
+//!
+//! It is as strict as the provider that it stands for: it rejects what that would before the script is asked, thinks
+//! and signs its thinking, and reports what a prompt cache would hold. The model's name says which rules apply.
 
 // Test support, which fails a test by panicking and reports a skip by printing.
 #![allow(clippy::expect_used, clippy::print_stderr)]
 
 mod act;
+mod cache;
+mod events;
+mod prompt;
 mod reply;
+mod rules;
 mod seen;
 mod server;
 
 use std::path::{Path, PathBuf};
 
-pub use act::{Act, Raw, Said};
+pub use act::{Act, Ending, Raw, Said};
 pub use seen::Seen;
 pub use server::Server;
 
@@ -27,7 +34,31 @@ pub enum Protocol {
 
 impl Protocol {
     pub const ALL: [Self; 4] = [Self::Chat, Self::Responses, Self::Messages, Self::Gemini];
+
+    /// A reasoning model of today's that is served in this protocol.
+    pub fn current_model(self) -> &'static str {
+        match self {
+            Self::Chat => "deepseek-v4-pro",
+            Self::Responses => "gpt-6.2-sol",
+            Self::Messages => "claude-sonnet-5-6",
+            Self::Gemini => "gemini-4-neon",
+        }
+    }
 }
+
+/// The variables by which the vendors' SDKs are pointed at a server, which no test may inherit.
+pub const SDK_VARIABLES: [&str; 10] = [
+    "OPENAI_BASE_URL",
+    "OPENAI_API_BASE",
+    "OPENAI_ORG_ID",
+    "OPENAI_PROJECT_ID",
+    "OPENAI_CUSTOM_HEADERS",
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "GOOGLE_GEMINI_BASE_URL",
+    "GOOGLE_API_KEY",
+];
 
 /// A path in the folder `shared` beside the repository. When it is absent this prints that the test is
 /// skipped, or panics under `CI=true`.
@@ -38,6 +69,14 @@ pub fn shared(path: impl AsRef<Path>) -> Option<PathBuf> {
 /// The virtual environment that holds the official `openai` and `anthropic` packages. Skips as [`shared`] does.
 pub fn python_env() -> Option<PathBuf> {
     needed(repository().join(".venv"), "scripts/test creates it")
+}
+
+/// Something that `scripts/test` installs into `.tools`. Skips as [`shared`] does.
+pub fn tool(name: &str) -> Option<PathBuf> {
+    let path = repository().join(".tools").join(name);
+    // A link is not followed, since a program may tell its home by the name that it was called under.
+    needed(path.clone(), "scripts/test installs it")?;
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
 fn repository() -> PathBuf {

@@ -1,38 +1,60 @@
-//! A scripted reply in each protocol, whole or as a stream.
+//! A scripted reply in each protocol.
 
 use serde_json::{Value, json};
 
-use crate::{Protocol, Said, Seen};
+use crate::cache::Input;
+use crate::prompt::{Prompt, signature, tokens};
+use crate::rules::{is_older, thinks};
+use crate::seen::items;
+use crate::{Ending, Protocol, Said, Seen, events};
 
-/// The body of the reply: JSON, or server-sent events.
-pub(crate) fn write(said: &Said, seen: &Seen, streamed: bool) -> String {
-    let tokens = |bytes: usize| bytes.div_ceil(4).max(1) as u64;
-    let read = seen.system.len() + seen.messages.iter().map(|(_, text)| text.len()).sum::<usize>();
+/// What one of OpenAI's current models says before its final answer.
+pub(crate) const COMMENTARY: &str = "I will give my answer next.";
+const THOUGHT: &str = "Let me see.";
+const REFUSAL: &str = "I cannot help with that.";
+/// Claude refuses a prompt that asks to see its reasoning.
+const ASKS_FOR_REASONING: &str = "step by step";
+
+/// The body of the reply in pieces: JSON, or server-sent events.
+pub(crate) fn write(
+    said: &Said,
+    seen: &Seen,
+    (prompt, input): (Prompt, Input),
+    streamed: bool,
+) -> Vec<String> {
+    let mut said = said.clone();
+    let (limit, thinks) = (seen.limit().unwrap_or(u64::MAX), thinks(seen));
+    let thinking = said.thinking_tokens.filter(|_| thinks).unwrap_or(0);
+    if thinking >= limit {
+        (said.text, said.calls, said.ending) = (String::new(), Vec::new(), Ending::CutOff);
+    }
+    let is_claude = seen.protocol == Protocol::Messages && !is_older(&seen.model);
+    if is_claude && seen.last_user().contains(ASKS_FOR_REASONING) {
+        (said.text, said.ending) = (String::new(), Ending::Refused);
+    }
     let written =
         said.text.len() + said.calls.iter().map(|(_, arguments)| raw(arguments).len()).sum::<usize>();
-    let (input, output) =
-        said.usage.unwrap_or((tokens(read), tokens(written).min(seen.limit().unwrap_or(u64::MAX))));
-    let reply = Reply { said, seen, input, output };
-    let (whole, events): (_, fn(&Reply, Value) -> Vec<Value>) = match seen.protocol {
-        Protocol::Chat => (reply.chat(), chat_events),
-        Protocol::Responses => (reply.responses(), responses_events),
-        Protocol::Messages => (reply.messages(), messages_events),
-        Protocol::Gemini => (reply.gemini(), |_, whole| vec![whole]),
+    let (input, output) = match said.usage {
+        Some((total, output)) => (Input { total, ..Input::default() }, output),
+        None => (input, (thinking + tokens(written).max(1)).min(limit)),
     };
-    if !streamed {
-        return whole.to_string();
-    }
-    let lines = events(&reply, whole).into_iter().map(|event| match event["type"].as_str() {
-        Some(name) => format!("event: {name}\ndata: {event}\n\n"),
-        None => format!("data: {event}\n\n"),
-    });
-    lines.chain((seen.protocol == Protocol::Chat).then(|| "data: [DONE]\n\n".into())).collect()
+    let thought = thinks.then(|| said.thought.as_deref().unwrap_or(THOUGHT));
+    let reply = Reply { said: &said, seen, thought, input, output };
+    let whole = match seen.protocol {
+        Protocol::Chat => reply.chat(),
+        Protocol::Responses => reply.responses(),
+        Protocol::Messages => reply.messages(prompt),
+        Protocol::Gemini => reply.gemini(),
+    };
+    if streamed { events::stream(seen, &whole) } else { vec![whole.to_string()] }
 }
 
 struct Reply<'a> {
     said: &'a Said,
     seen: &'a Seen,
-    input: u64,
+    /// `None` if the model does not think.
+    thought: Option<&'a str>,
+    input: Input,
     output: u64,
 }
 
@@ -45,54 +67,87 @@ impl Reply<'_> {
         })
     }
 
-    fn speaks(&self) -> bool {
-        !self.said.text.is_empty() || self.said.calls.is_empty()
-    }
-
-    fn ending(&self, plain: &'static str, tools: &'static str, truncated: &'static str) -> &'static str {
-        match self.said {
-            Said { truncated: true, .. } => truncated,
-            Said { calls, .. } if calls.is_empty() => plain,
-            _ => tools,
-        }
+    fn text(&self) -> Option<&str> {
+        Some(self.said.text.as_str()).filter(|text| !text.is_empty())
     }
 
     fn usage(&self, counts: Value) -> Value {
         if self.said.no_usage { Value::Null } else { counts }
     }
 
+    /// The thought and its signature in one text, as OpenAI and Google hide them.
+    fn sealed_thought(&self) -> Option<String> {
+        self.thought.map(|thought| format!("{thought}|{}", signature(&self.seen.model, thought, None)))
+    }
+
+    fn openai_usage(&self, input: &str, output: &str) -> Value {
+        let Input { total, read, written } = self.input;
+        self.usage(json!({
+            input: total, output: self.output, "total_tokens": total + self.output,
+            format!("{input}_details"): {"cached_tokens": read, "cache_write_tokens": written},
+        }))
+    }
+
     fn chat(&self) -> Value {
-        let mut message = json!({"role": "assistant", "content": self.speaks().then_some(&self.said.text)});
+        let mut message = json!({"role": "assistant", "content": self.text()});
         if !self.said.calls.is_empty() {
             let calls = self.calls().map(|(id, name, arguments)| {
                 json!({"id": id, "type": "function", "function": {"name": name, "arguments": raw(arguments)}})
             });
             message["tool_calls"] = calls.collect();
         }
-        if let Some(signature) = &self.said.signature {
-            message["reasoning_content"] = json!(signature);
+        if let Some(thought) = self.thought.filter(|_| !self.seen.model.contains("gpt-")) {
+            message["reasoning_content"] = json!(thought);
         }
-        let (input, output) = (self.input, self.output);
+        let reason = match self.said.ending {
+            Ending::CutOff => "length",
+            Ending::Filtered => "content_filter",
+            Ending::Refused => {
+                message["refusal"] = json!(REFUSAL);
+                "stop"
+            }
+            Ending::Malformed => "malformed_function_call",
+            Ending::Complete if self.said.calls.is_empty() => "stop",
+            Ending::Complete => "tool_calls",
+        };
         json!({
             "id": "chatcmpl-scripted", "object": "chat.completion", "created": 1, "model": self.seen.model,
-            "choices": [{"index": 0, "message": message, "finish_reason": self.ending("stop", "tool_calls", "length")}],
-            "usage": self.usage(json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output})),
+            "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+            "usage": self.openai_usage("prompt_tokens", "completion_tokens"),
         })
     }
 
     fn responses(&self) -> Value {
-        let step = self.seen.messages.len();
-        let mut items = Vec::new();
-        if let Some(signature) = &self.said.signature {
-            items.push(json!({"type": "reasoning", "id": format!("rs_{step}"), "summary": [], "encrypted_content": signature}));
+        let (step, body) = (self.seen.messages.len(), &self.seen.body);
+        let mut output = Vec::new();
+        if let Some(sealed) = self.sealed_thought() {
+            let is_included = items(&body["include"]).any(|it| it == "reasoning.encrypted_content");
+            let encrypted = is_included.then_some(sealed);
+            output.push(json!({"type": "reasoning", "id": format!("rs_{step}"), "summary": [], "encrypted_content": encrypted}));
         }
-        if self.speaks() {
-            items.push(json!({
-                "type": "message", "id": format!("msg_{step}"), "role": "assistant", "status": "completed",
-                "content": [{"type": "output_text", "text": self.said.text, "annotations": []}],
-            }));
+        let mut say = |part: Value, phase: &str| {
+            let id = format!("msg_{step}_{}", output.len());
+            let mut item = json!({"type": "message", "id": id, "role": "assistant", "status": "completed", "content": [part]});
+            if !is_older(&self.seen.model) {
+                item["phase"] = json!(phase);
+            }
+            output.push(item);
+        };
+        let words = |text: &str| json!({"type": "output_text", "text": text, "annotations": []});
+        match self.text() {
+            _ if self.said.ending == Ending::Refused => {
+                say(json!({"type": "refusal", "refusal": REFUSAL}), "final_answer")
+            }
+            Some(text) if !self.said.calls.is_empty() => say(words(text), "commentary"),
+            Some(text) => {
+                if self.seen.model.contains("gpt-6") {
+                    say(words(COMMENTARY), "commentary");
+                }
+                say(words(text), "final_answer");
+            }
+            None => {}
         }
-        items.extend(self.calls().map(|(id, name, arguments)| {
+        output.extend(self.calls().map(|(id, name, arguments)| {
             let mut item = json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": raw(arguments), "status": "completed"});
             // A script writes `namespace::name` for a tool in a namespace, and `custom::name` for one that takes text.
             match name.split_once("::") {
@@ -102,140 +157,82 @@ impl Reply<'_> {
             }
             item
         }));
-        let (input, output) = (self.input, self.output);
+        let incomplete = match self.said.ending {
+            Ending::CutOff => Some("max_output_tokens"),
+            Ending::Filtered => Some("content_filter"),
+            _ => None,
+        };
         json!({
             "id": "resp_scripted", "object": "response", "created_at": 1, "model": self.seen.model, "error": null,
-            "status": self.ending("completed", "completed", "incomplete"), "output": items,
-            "incomplete_details": self.said.truncated.then(|| json!({"reason": "max_output_tokens"})),
-            "usage": self.usage(json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output})),
+            "status": if incomplete.is_some() { "incomplete" } else { "completed" }, "output": output,
+            "incomplete_details": incomplete.map(|reason| json!({"reason": reason})),
+            "usage": self.openai_usage("input_tokens", "output_tokens"),
         })
     }
 
-    fn messages(&self) -> Value {
-        let mut blocks = Vec::new();
-        if let Some(signature) = &self.said.signature {
-            blocks.push(json!({"type": "thinking", "thinking": "Let me see.", "signature": signature}));
-        }
-        if self.speaks() {
-            blocks.push(json!({"type": "text", "text": self.said.text}));
-        }
+    /// It thinks before its text, and again before its calls.
+    fn messages(&self, mut prompt: Prompt) -> Value {
+        let thinking = self.thought.map(|thought| json!({"type": "thinking", "thinking": thought}));
+        let mut blocks = Vec::from_iter(thinking.clone());
+        blocks.extend(self.text().map(|text| json!({"type": "text", "text": text})));
+        blocks.extend(thinking.filter(|_| self.text().is_some() && !self.said.calls.is_empty()));
         blocks
             .extend(self.calls().map(
                 |(id, name, input)| json!({"type": "tool_use", "id": id, "name": name, "input": input}),
             ));
+        for block in &mut blocks {
+            if let Some(thought) = self.thought.filter(|_| block["type"] == "thinking") {
+                block["signature"] = json!(signature(&self.seen.model, thought, Some(prompt.end())));
+            }
+            prompt.push("assistant", block);
+        }
+        let category =
+            if self.seen.last_user().contains(ASKS_FOR_REASONING) { "reasoning_extraction" } else { "cyber" };
+        let refusal = json!({"type": "refusal", "category": category, "explanation": REFUSAL});
+        let (reason, details) = match self.said.ending {
+            Ending::CutOff => ("max_tokens", None),
+            Ending::Refused | Ending::Filtered => ("refusal", Some(refusal)),
+            Ending::Malformed => ("schema_enforcement_failed", None),
+            Ending::Complete if self.said.calls.is_empty() => ("end_turn", None),
+            Ending::Complete => ("tool_use", None),
+        };
+        let Input { total, read, written } = self.input;
         json!({
-            "id": "msg_scripted", "type": "message", "role": "assistant", "model": self.seen.model, "content": blocks,
-            "stop_reason": self.ending("end_turn", "tool_use", "max_tokens"), "stop_sequence": null,
-            "usage": self.usage(json!({"input_tokens": self.input, "output_tokens": self.output})),
+            "id": format!("msg_{}", self.seen.messages.len()), "type": "message", "role": "assistant", "model": self.seen.model, "content": blocks,
+            "stop_reason": reason, "stop_sequence": null, "stop_details": details,
+            "usage": self.usage(json!({
+                "input_tokens": total - read - written, "output_tokens": self.output,
+                "cache_read_input_tokens": read, "cache_creation_input_tokens": written,
+            })),
         })
     }
 
     fn gemini(&self) -> Value {
-        let mut parts = Vec::from_iter(self.speaks().then(|| json!({"text": self.said.text})));
+        let mut parts = Vec::from_iter(self.text().map(|text| json!({"text": text})));
         let signed = if self.said.calls.is_empty() { 0 } else { parts.len() };
         parts.extend(
             self.calls()
                 .map(|(_, name, arguments)| json!({"functionCall": {"name": name, "args": arguments}})),
         );
-        if let Some(signature) = &self.said.signature {
-            parts[signed]["thoughtSignature"] = json!(signature);
+        if let Some((part, sealed)) = parts.get_mut(signed).zip(self.sealed_thought()) {
+            part["thoughtSignature"] = json!(sealed);
         }
-        let ending = self.ending("STOP", "STOP", "MAX_TOKENS");
+        let reason = match self.said.ending {
+            Ending::Complete => "STOP",
+            Ending::CutOff => "MAX_TOKENS",
+            Ending::Refused | Ending::Filtered => "SAFETY",
+            Ending::Malformed => "MALFORMED_FUNCTION_CALL",
+        };
         json!({
-            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": ending}],
-            "usageMetadata": self.usage(json!({"promptTokenCount": self.input, "candidatesTokenCount": self.output})),
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}],
+            "usageMetadata": self.usage(json!({
+                "promptTokenCount": self.input.total, "cachedContentTokenCount": self.input.read,
+                "candidatesTokenCount": self.output,
+            })),
         })
     }
 }
 
-fn chat_events(reply: &Reply, whole: Value) -> Vec<Value> {
-    let chunk = |choices: Value| json!({"id": whole["id"], "object": "chat.completion.chunk", "created": 1, "model": whole["model"], "choices": choices});
-    let mut deltas = vec![json!({"role": "assistant", "reasoning_content": reply.said.signature})];
-    if reply.speaks() {
-        deltas.extend(halves(&reply.said.text).map(|half| json!({"content": half})));
-    }
-    for (index, (id, name, arguments)) in reply.calls().enumerate() {
-        let opening = json!({"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": ""}});
-        deltas.push(json!({"tool_calls": [opening]}));
-        deltas.extend(
-            halves(&raw(arguments))
-                .map(|half| json!({"tool_calls": [{"index": index, "function": {"arguments": half}}]})),
-        );
-    }
-    let mut events: Vec<_> = deltas
-        .iter()
-        .map(|delta| chunk(json!([{"index": 0, "delta": delta, "finish_reason": null}])))
-        .collect();
-    events.push(chunk(
-        json!([{"index": 0, "delta": {}, "finish_reason": whole["choices"][0]["finish_reason"]}]),
-    ));
-    if reply.seen.body["stream_options"]["include_usage"] == true {
-        let mut last = chunk(json!([]));
-        last["usage"] = whole["usage"].clone();
-        events.push(last);
-    }
-    events
-}
-
-fn responses_events(reply: &Reply, whole: Value) -> Vec<Value> {
-    let mut events = vec![json!({"type": "response.created", "response": {"id": whole["id"], "output": []}})];
-    for (index, item) in whole["output"].as_array().into_iter().flatten().enumerate() {
-        events.push(json!({"type": "response.output_item.added", "output_index": index, "item": item}));
-        if item["type"] == "message" {
-            events.extend(halves(&reply.said.text).map(|half| {
-                json!({"type": "response.output_text.delta", "output_index": index, "content_index": 0, "delta": half})
-            }));
-        }
-        events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
-    }
-    let last = reply.ending("response.completed", "response.completed", "response.incomplete");
-    events.push(json!({"type": last, "response": whole}));
-    events
-}
-
-fn messages_events(reply: &Reply, whole: Value) -> Vec<Value> {
-    let mut start = whole.clone();
-    start["content"] = json!([]);
-    start["stop_reason"] = Value::Null;
-    start["usage"] = reply.usage(json!({"input_tokens": reply.input, "output_tokens": 1}));
-    let mut events = vec![json!({"type": "message_start", "message": start}), json!({"type": "ping"})];
-    for (index, block) in whole["content"].as_array().into_iter().flatten().enumerate() {
-        let (opening, deltas) = match block["type"].as_str() {
-            Some("text") => (
-                json!({"type": "text", "text": ""}),
-                halves(&reply.said.text).map(|half| json!({"type": "text_delta", "text": half})),
-            ),
-            Some("thinking") => (
-                json!({"type": "thinking", "thinking": ""}),
-                [
-                    json!({"type": "thinking_delta", "thinking": block["thinking"]}),
-                    json!({"type": "signature_delta", "signature": block["signature"]}),
-                ],
-            ),
-            _ => (
-                json!({"type": "tool_use", "id": block["id"], "name": block["name"], "input": {}}),
-                halves(&raw(&block["input"]))
-                    .map(|half| json!({"type": "input_json_delta", "partial_json": half})),
-            ),
-        };
-        events.push(json!({"type": "content_block_start", "index": index, "content_block": opening}));
-        events.extend(
-            deltas.map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
-        );
-        events.push(json!({"type": "content_block_stop", "index": index}));
-    }
-    let usage = reply.usage(json!({"input_tokens": null, "output_tokens": reply.output}));
-    events.push(
-        json!({"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": usage}),
-    );
-    events.push(json!({"type": "message_stop"}));
-    events
-}
-
-fn raw(arguments: &Value) -> String {
+pub(crate) fn raw(arguments: &Value) -> String {
     arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned)
-}
-
-fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
 }

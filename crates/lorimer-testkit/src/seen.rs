@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::Protocol;
+use crate::prompt::{Prompt, tokens};
+use crate::reply::COMMENTARY;
 
 #[derive(Clone, Debug)]
 pub struct Seen {
@@ -30,7 +32,9 @@ impl Seen {
         body: Value,
     ) -> Self {
         let (mut all, mut tools) = (Vec::new(), Vec::new());
-        let mut model = words(&body["model"]);
+        // Google names the model in the path.
+        let in_path = || path.rsplit('/').next().and_then(|last| last.split(':').next()).unwrap_or("");
+        let model = body["model"].as_str().unwrap_or_else(in_path).to_owned();
         match protocol {
             Protocol::Chat => {
                 all.extend(
@@ -52,7 +56,6 @@ impl Seen {
                 tools.extend(items(&body["tools"]).map(|tool| words(&tool["name"])));
             }
             Protocol::Gemini => {
-                model = path.rsplit('/').next().and_then(|last| last.split(':').next()).unwrap_or("").into();
                 all.push(("system".into(), words(&body["systemInstruction"]["parts"])));
                 for turn in items(&body["contents"]) {
                     let results = items(&turn["parts"]).filter_map(|part| part.get("functionResponse"));
@@ -90,9 +93,19 @@ impl Seen {
         self.messages.iter().rfind(|(role, _)| role == "user").map_or("", |(_, text)| text)
     }
 
+    /// Whether this is the plain request by which the gateway tells a refused request from a refusing server.
+    pub fn is_plain(&self) -> bool {
+        self.last_user().ends_with("ready")
+    }
+
     /// Every tool result so far, oldest first.
     pub fn tool_results(&self) -> Vec<&str> {
         self.messages.iter().filter(|(role, _)| role == "tool").map(|(_, text)| text.as_str()).collect()
+    }
+
+    /// The size of the prompt, as the server counts it.
+    pub fn tokens(&self) -> u64 {
+        tokens(Prompt::of(self).bytes())
     }
 
     /// The limit on the reply, under whichever name it was sent.
@@ -114,7 +127,7 @@ fn responses_messages(body: &Value) -> Vec<(String, String)> {
         let kind = words(&item["type"]);
         if kind.ends_with("_call_output") {
             all.push(("tool".into(), words(&item["output"])));
-        } else if item["role"].is_string() {
+        } else if item["role"].is_string() && words(&item["content"]) != COMMENTARY {
             all.push((words(&item["role"]), words(&item["content"])));
         } else if kind.ends_with("_call") && all.last().is_none_or(|(role, _)| role != "assistant") {
             all.push(("assistant".into(), String::new()));
@@ -134,12 +147,12 @@ fn add_turn(all: &mut Vec<(String, String)>, role: String, content: &Value, resu
     all.extend(texts.into_iter().map(|text| (role.clone(), text)));
 }
 
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
 /// A string, or the text of a list of parts.
-fn words(value: &Value) -> String {
+pub(crate) fn words(value: &Value) -> String {
     match value.as_str() {
         Some(text) => text.to_owned(),
         None => items(value).filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"),

@@ -7,16 +7,20 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use axum::Json;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use futures::{StreamExt, stream};
+use serde_json::json;
 use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 
-use crate::{Act, Protocol, Said, Seen, reply};
+use crate::cache::Cache;
+use crate::prompt::Prompt;
+use crate::{Act, Protocol, Said, Seen, reply, rules};
 
 /// Stops when dropped.
 pub struct Server {
@@ -28,6 +32,8 @@ pub struct Server {
 struct Stage {
     script: Box<dyn Fn(&Seen) -> Act + Send + Sync>,
     seen: Mutex<Vec<Seen>>,
+    rejections: Mutex<Vec<String>>,
+    cache: Cache,
     keep: AtomicBool,
     received: AtomicUsize,
     answered: AtomicUsize,
@@ -37,8 +43,10 @@ impl Server {
     /// `script` runs on the server's one thread, so it should delay with [`Act::after`] and not by sleeping.
     pub fn start(script: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Self {
         let _ = rlimit::increase_nofile_limit(16_384);
-        let (seen, received, answered) = Default::default();
-        let stage = Arc::new(Stage { script: Box::new(script), seen, keep: true.into(), received, answered });
+        let (seen, rejections, cache, received, answered) = Default::default();
+        let script = Box::new(script);
+        let stage =
+            Arc::new(Stage { script, seen, rejections, cache, keep: true.into(), received, answered });
         let router = axum::Router::new().fallback(handle).with_state(stage.clone());
         let ((bound, address), (stop, stopped)) = (mpsc::channel(), oneshot::channel());
         let serve = async move {
@@ -78,6 +86,11 @@ impl Server {
         self.stage.seen.lock().expect("no script runs under this lock").clone()
     }
 
+    /// Why each request that broke the provider's rules was rejected.
+    pub fn rejections(&self) -> Vec<String> {
+        self.stage.rejections.lock().expect("no script runs under this lock").clone()
+    }
+
     /// How many requests have arrived.
     pub fn received(&self) -> usize {
         self.stage.received.load(SeqCst)
@@ -90,16 +103,18 @@ impl Server {
 
     /// A `[models.<table>]` for this server, with no price. Further settings can be added as lines at its end.
     pub fn model_toml(&self, table: &str, protocol: Protocol) -> String {
+        self.named_toml(table, protocol, &format!("scripted-{table}"))
+    }
+
+    /// As [`Self::model_toml`], for a model of this name.
+    pub fn named_toml(&self, table: &str, protocol: Protocol, name: &str) -> String {
         let (provider, api) = match protocol {
             Protocol::Chat => ("openai", ""),
             Protocol::Responses => ("openai", "api = \"responses\"\n"),
             Protocol::Messages => ("anthropic", ""),
             Protocol::Gemini => ("gemini", ""),
         };
-        format!(
-            "[models.{table}]\nmodel = \"{provider}/scripted-{table}\"\nbase_url = \"{}\"\n{api}",
-            self.url()
-        )
+        format!("[models.{table}]\nmodel = \"{provider}/{name}\"\nbase_url = \"{}\"\n{api}", self.url())
     }
 }
 
@@ -118,7 +133,7 @@ async fn handle(State(stage): State<Arc<Stage>>, request: Request) -> Response {
     let protocol = match path.rsplit(['/', ':']).next() {
         Some("completions") => Protocol::Chat,
         Some("responses") => Protocol::Responses,
-        Some("messages") => Protocol::Messages,
+        Some("messages" | "streamRawPredict") => Protocol::Messages,
         Some("generateContent" | "streamGenerateContent") => Protocol::Gemini,
         // A script answers these two with `Act::status`.
         Some("embeddings") => Protocol::Chat,
@@ -139,11 +154,26 @@ async fn handle(State(stage): State<Arc<Stage>>, request: Request) -> Response {
 
     let streamed = seen.body["stream"] == true || path.ends_with("streamGenerateContent");
     let kind = [("content-type", if streamed { "text/event-stream" } else { "application/json" })];
+    let prompt = Prompt::of(&seen);
+    if let Err(message) = rules::check(&seen, &prompt) {
+        let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
+        stage.rejections.lock().expect("no script runs under this lock").push(message);
+        return (StatusCode::BAD_REQUEST, Json(error)).into_response();
+    }
     match (stage.script)(&seen) {
         Act::Say(said) => {
+            let input = stage.cache.take(&seen, &prompt);
             pause(said.delay).await;
             stage.answered.fetch_add(1, SeqCst);
-            (kind, reply::write(&said, &seen, streamed)).into_response()
+            let (pieces, pace) = (reply::write(&said, &seen, (prompt, input), streamed), said.pace);
+            if pace.is_zero() {
+                return (kind, pieces.concat()).into_response();
+            }
+            let paced = stream::iter(pieces).then(move |piece| async move {
+                pause(pace).await;
+                Ok::<_, io::Error>(piece)
+            });
+            (kind, Body::from_stream(paced)).into_response()
         }
         Act::Raw(raw) => {
             pause(raw.delay).await;
@@ -154,9 +184,9 @@ async fn handle(State(stage): State<Arc<Stage>>, request: Request) -> Response {
         }
         Act::Stall => std::future::pending().await,
         Act::Cut => {
+            let said = Said { text: "A reply cut".into(), ..Said::default() };
             let mut half =
-                reply::write(&Said { text: "A reply cut".into(), ..Said::default() }, &seen, streamed)
-                    .into_bytes();
+                reply::write(&said, &seen, (prompt, Default::default()), streamed).concat().into_bytes();
             half.truncate(half.len() / 2);
             // The pause lets the first half leave before the connection breaks.
             let broken = async {

@@ -282,6 +282,7 @@ pub fn bill(bill: &Bill) -> String {
             "  It includes {usd} reserved for {calls} lost to a kill, a stall or a broken reply."
         );
     }
+    bill.notes().iter().for_each(|note| text += &format!("  {note}\n"));
     if bill.inherited != Account::default() {
         let _ = writeln!(text, "Spent under the same cap by other runs: {}.", line(&bill.inherited));
     }

@@ -1,7 +1,12 @@
 //! The `[models.*]` tables.
 
+mod additions;
+
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::Config;
 use crate::spend::Role;
@@ -18,8 +23,20 @@ pub struct ModelSettings {
     pub base_url: Option<String>,
     pub api: Option<Api>,
     pub api_key_env: Option<String>,
+    /// A program that prints a short-lived token, which is sent as a bearer token in place of a key.
+    pub token_command: Option<Vec<String>>,
     pub price: Option<Price>,
-    /// The limit on each reply.
+    /// How hard a reasoning model thinks. It overrides what a harness asks for.
+    pub effort: Option<Effort>,
+    /// Sent with each call. `${NAME}` in a value stands for that environment variable.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    /// Merged into the body of each call. `${NAME}` in a text stands for that environment variable.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub extra_body: Map<String, Value>,
+    /// `false` stops Lorimer asking the provider to cache prompts.
+    pub prompt_caching: Option<bool>,
+    /// The limit on each reply, thinking included.
     pub max_tokens: Option<u64>,
     pub temperature: Option<f64>,
     /// Other `[models.*]` tables to try, in order, when this one is out of reach.
@@ -30,7 +47,7 @@ pub struct ModelSettings {
     pub for_harness: bool,
     /// Further tries of a failed call.
     pub retries: Option<u32>,
-    /// How long one try may take.
+    /// How long a server may stay silent. A reply that keeps coming may take any time.
     pub timeout_seconds: Option<f64>,
     /// The most calls in flight at once.
     pub concurrency: Option<usize>,
@@ -45,6 +62,33 @@ pub struct ModelSettings {
 pub enum Api {
     Chat,
     Responses,
+}
+
+/// From least to most. A model that lacks a level gets the next above it, or else its highest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+impl Effort {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Minimal => "minimal",
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+            Self::Xhigh => "xhigh",
+            Self::Max => "max",
+        }
+    }
 }
 
 /// US dollars for a million tokens.
@@ -169,6 +213,7 @@ fn validate_one(config: &Config, name: &str, settings: &ModelSettings) -> Result
             "Give the name of the variable that holds the key, such as \"OPENAI_API_KEY\", not the key.";
         return fail("api_key_env", "is not the name of an environment variable", remedy);
     }
+    additions::validate(config, name, settings)?;
     let rates =
         settings.price.iter().flat_map(|p| [Some(p.input), p.cached_input, p.cache_write, Some(p.output)]);
     if !rates.flatten().all(|rate| rate.is_finite() && rate >= 0.0) {

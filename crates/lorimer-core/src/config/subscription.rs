@@ -63,9 +63,15 @@ pub(super) fn validate(config: &Config) -> Result<(), InputError> {
             let remedy = "Under [editor] set kind = \"codex\" for an openai/ model, or \"claude\" for an anthropic/ one.";
             return fail("serves only the vendor's own CLI", remedy);
         }
-        let shapes_calls = model.max_tokens.is_some() || model.temperature.is_some();
+        let adds_to_calls = !model.headers.is_empty() || !model.extra_body.is_empty();
+        let shapes_calls = model.max_tokens.is_some()
+            || model.temperature.is_some()
+            || model.effort.is_some()
+            || model.token_command.is_some()
+            || adds_to_calls;
         if shapes_calls || model.for_harness || !model.fallbacks.is_empty() {
-            let remedy = "Remove `fallbacks`, `for_harness`, `max_tokens` and `temperature` from its model.";
+            let remedy = "Remove `fallbacks`, `for_harness`, `max_tokens`, `temperature`, `effort`, `headers`, \
+                          `extra_body` and `token_command` from its model.";
             return fail("takes calls past the gateway, which applies its model's settings", remedy);
         }
         // The value is not repeated, since it may be the token itself.

@@ -106,7 +106,7 @@ impl Service {
             reads.add(GlobBuilder::new(pattern).literal_separator(true).build().map_err(no_pattern)?);
         }
         let timeout = Duration::from_secs(settings.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS));
-        let client = crate::http::client(&url, timeout).map_err(|why| {
+        let client = crate::http::client(&url).timeout(timeout).build().map_err(|why| {
             let remedy = "Install the system's CA certificates, and check the proxy variables.";
             error("url", &format!("no connection can be set up: {}", cause(&why)), remedy)
         })?;

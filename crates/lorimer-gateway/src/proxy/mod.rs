@@ -1,6 +1,8 @@
 //! The gateway as a local web server, for programs that speak OpenAI's or Anthropic's protocols.
 
+mod problem;
 mod serve;
+mod streaming;
 
 use std::collections::HashMap;
 use std::io;
@@ -54,7 +56,7 @@ struct Guest {
     session: Session,
     /// Closed when the pass is dropped.
     alive: watch::Receiver<()>,
-    places: Semaphore,
+    places: Arc<Semaphore>,
     /// The signed reasoning of earlier replies, which a client of another protocol has no field to send back in.
     reasoning: Mutex<HashMap<Digest, Value>>,
 }
@@ -97,7 +99,7 @@ impl Proxy {
         let visitor = Visitor::new(session, access, self.address, &token, alive.clone()).map(Arc::new);
         lock(&self.visitors).extend(visitor.clone().map(|visitor| (Digest::of([&token]), visitor)));
         if access.model {
-            let places = Semaphore::new(CALLS_FOR_EACH_PASS);
+            let places = Arc::new(Semaphore::new(CALLS_FOR_EACH_PASS));
             let guest = Guest { session: session.clone(), alive, places, reasoning: Mutex::default() };
             lock(&self.guests).insert(Digest::of([&token]), Arc::new(guest));
         }

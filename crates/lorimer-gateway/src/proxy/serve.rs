@@ -5,47 +5,49 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use lorimer_core::Digest;
-use lorimer_core::chat::{Message, Speaker};
+use lorimer_core::chat::{self, Message, Speaker};
 use serde_json::{Value, json};
 
-use super::{Guest, Guests};
+use super::problem::Problem;
+use super::{Guest, Guests, streaming};
 use crate::wire::{Chat, Embedding, Front, Inbound, Messages, Responses};
-use crate::{CallError, Stop, lock};
+use crate::{CallError, lock};
 
 const LARGEST_REQUEST: usize = 32 << 20;
 const CHARS_IN_A_TOKEN: u64 = 4;
 const TOKENS_IN_AN_IMAGE: u64 = 1500;
 
-struct Problem {
-    status: StatusCode,
-    code: Option<&'static str>,
-    message: String,
-}
-
 pub(super) async fn handle(State(guests): State<Guests>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let anthropic = parts.uri.path().contains("/messages") || parts.headers.contains_key("anthropic-version");
-    let stranger = || {
-        let message = "this key is not, or is no longer, a Lorimer token. Use the key in your environment.";
-        Err(Problem::new(StatusCode::UNAUTHORIZED, message))
-    };
     let outcome = match find_guest(&guests, &parts.headers) {
-        None => stranger(),
-        Some(guest) => {
-            let mut alive = guest.alive.clone();
-            tokio::select! {
-                biased;
-                _ = alive.changed() => stranger(),
-                outcome = route(&guest, &parts, body) => outcome,
-            }
-        }
+        None => Err(stranger()),
+        Some(guest) => while_admitted(&guest, route(&guest, &parts, body, anthropic)).await,
     };
     outcome.unwrap_or_else(|problem| problem.respond(anthropic))
+}
+
+fn stranger() -> Problem {
+    let message = "this key is not, or is no longer, a Lorimer token. Use the key in your environment.";
+    Problem::new(StatusCode::UNAUTHORIZED, message)
+}
+
+/// Cancels `work` when the guest's pass is dropped.
+async fn while_admitted<T>(
+    guest: &Guest,
+    work: impl Future<Output = Result<T, Problem>>,
+) -> Result<T, Problem> {
+    let mut alive = guest.alive.clone();
+    tokio::select! {
+        biased;
+        _ = alive.changed() => Err(stranger()),
+        outcome = work => outcome,
+    }
 }
 
 fn find_guest(guests: &Guests, headers: &HeaderMap) -> Option<Arc<Guest>> {
@@ -54,7 +56,7 @@ fn find_guest(guests: &Guests, headers: &HeaderMap) -> Option<Arc<Guest>> {
     tokens.find_map(|token| lock(guests).get(&Digest::of([token])).cloned())
 }
 
-async fn route(guest: &Guest, parts: &Parts, body: Body) -> Result<Response, Problem> {
+async fn route(guest: &Arc<Guest>, parts: &Parts, body: Body, anthropic: bool) -> Result<Response, Problem> {
     let path = parts.uri.path().trim_start_matches("/v1").trim_end_matches('/');
     let front: &'static dyn Front = match (&parts.method, path) {
         (&Method::POST, "/chat/completions") => &Chat,
@@ -70,37 +72,48 @@ async fn route(guest: &Guest, parts: &Parts, body: Body) -> Result<Response, Pro
             return Err(Problem::new(StatusCode::NOT_FOUND, message));
         }
     };
-    let _place = guest.places.acquire().await;
-    let beta = parts.headers.get("anthropic-beta").and_then(|value| value.to_str().ok()).map(str::to_owned);
-    let (inbound, mut request) =
-        Inbound::parse(front, read_json(body).await?, beta).map_err(CallError::rejected)?;
+    let place = guest.places.clone().acquire_owned().await;
+    let (inbound, request) =
+        Inbound::parse(front, read_json(body).await?, &parts.headers).map_err(CallError::rejected)?;
     if path.ends_with("_tokens") {
         let tokens = request.chars().div_ceil(CHARS_IN_A_TOKEN) + inbound.attachments * TOKENS_IN_AN_IMAGE;
         return Ok(Json(json!({"input_tokens": tokens})).into_response());
     }
-
-    for message in request.messages.iter_mut().filter(|message| message.role == Speaker::Assistant) {
-        message.opaque = lock(&guest.reasoning).get(&name(message)).cloned();
+    if inbound.body["stream"] != true {
+        return Ok(Json(answer(guest, &inbound, request).await?).into_response());
     }
-    let answer = guest.session.ask(inbound.body["model"].as_str(), &request, Some(&inbound)).await?;
-    let message = &answer.reply.message;
-    if let Some(opaque) = &message.opaque {
-        lock(&guest.reasoning).insert(name(message), opaque.clone());
-    }
-    let body = match answer.native {
-        Some(native) => native,
-        None => {
-            // Clients send ids back, so a replayed reply must have the same one, and each step a new one.
-            let id = Digest::of([inbound.digest(), name(message)]).to_string();
-            front.answer(&answer.reply, &id, own_name(&answer.model), &inbound.body)
-        }
+    let (guest, silence) = (guest.clone(), guest.session.silence());
+    let events = async move {
+        let _place = place;
+        let body = while_admitted(&guest, answer(&guest, &inbound, request)).await?;
+        Ok(front.stream(&body, &inbound.body))
     };
-    Ok(match inbound.body["stream"].as_bool() {
-        Some(true) => {
-            ([(CONTENT_TYPE, "text/event-stream")], front.stream(&body, &inbound.body)).into_response()
-        }
-        _ => Json(body).into_response(),
-    })
+    streaming::respond(events, silence, anthropic).await
+}
+
+/// The body of the reply, in the client's protocol.
+async fn answer(guest: &Guest, inbound: &Inbound, mut request: chat::Request) -> Result<Value, Problem> {
+    for (place, message) in
+        request.messages.iter_mut().enumerate().filter(|(_, it)| it.role == Speaker::Assistant)
+    {
+        message.opaque = lock(&guest.reasoning).get(&name(message, place)).cloned();
+    }
+    let answer = guest.session.ask(inbound.body["model"].as_str(), &request, Some(inbound)).await?;
+    if let Some(message) = answer.policy_error() {
+        return Err(Problem {
+            code: Some("content_filter"),
+            ..Problem::new(StatusCode::BAD_REQUEST, message)
+        });
+    }
+    let reply_name = name(&answer.reply.message, request.messages.len());
+    if let Some(opaque) = &answer.reply.message.opaque {
+        lock(&guest.reasoning).insert(reply_name, opaque.clone());
+    }
+    Ok(answer.native.unwrap_or_else(|| {
+        // Clients send ids back, so a replayed reply must have the same one, and each step a new one.
+        let id = Digest::of([inbound.digest(), reply_name]).to_string();
+        inbound.front.answer(&answer.reply, &id, own_name(&answer.model), &inbound.body)
+    }))
 }
 
 async fn embed(guest: &Guest, body: Body) -> Result<Response, Problem> {
@@ -125,10 +138,10 @@ async fn read_json(body: Body) -> Result<Value, Problem> {
         .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")))
 }
 
-/// Knows a reply again when a client sends it back.
-fn name(message: &Message) -> Digest {
+/// Knows a reply again when a client sends it back. Two with the same words are told apart by their places.
+fn name(message: &Message, place: usize) -> Digest {
     match message.tool_calls.as_slice() {
-        [] => Digest::of([message.content.trim()]),
+        [] => Digest::of([message.content.trim(), &place.to_string()]),
         calls => Digest::of(calls.iter().flat_map(|call| [&call.id, &call.name])),
     }
 }
@@ -142,45 +155,4 @@ fn models(guest: &Guest) -> Response {
         })
     });
     Json(json!({"object": "list", "data": models.collect::<Vec<_>>(), "has_more": false})).into_response()
-}
-
-impl Problem {
-    fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, code: None, message: message.into() }
-    }
-
-    fn respond(self, anthropic: bool) -> Response {
-        let kind = match self.status {
-            StatusCode::UNAUTHORIZED => "authentication_error",
-            StatusCode::PAYMENT_REQUIRED => "billing_error",
-            StatusCode::NOT_FOUND => "not_found_error",
-            StatusCode::PAYLOAD_TOO_LARGE => "request_too_large",
-            StatusCode::SERVICE_UNAVAILABLE => "api_error",
-            _ => "invalid_request_error",
-        };
-        let body = if anthropic {
-            json!({"type": "error", "error": {"type": kind, "message": self.message}})
-        } else {
-            json!({"error": {"message": self.message, "type": kind, "param": null, "code": self.code}})
-        };
-        // Whatever could be retried has been.
-        (self.status, [("x-should-retry", "false")], Json(body)).into_response()
-    }
-}
-
-impl From<CallError> for Problem {
-    fn from(error: CallError) -> Self {
-        match error {
-            // Anthropic's clients know an overflow by these words, and OpenAI's by this code.
-            CallError::Rejected { context_overflow: true, message } => Self {
-                code: Some("context_length_exceeded"),
-                ..Self::new(StatusCode::BAD_REQUEST, format!("prompt is too long: {message}"))
-            },
-            CallError::Rejected { message, .. } => Self::new(StatusCode::BAD_REQUEST, message),
-            CallError::Stop(stop @ (Stop::Budget | Stop::Credit(_))) => {
-                Self::new(StatusCode::PAYMENT_REQUIRED, stop.to_string())
-            }
-            other => Self::new(StatusCode::SERVICE_UNAVAILABLE, other.to_string()),
-        }
-    }
 }

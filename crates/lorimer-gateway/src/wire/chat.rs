@@ -1,16 +1,21 @@
 //! OpenAI's Chat Completions, which most other servers speak too.
 
-use lorimer_core::chat::{Message, Reply, Request, Speaker, ToolCall, ToolSpec};
+use lorimer_core::chat::{Ending, Message, Reply, Request, Speaker, ToolCall, ToolSpec, without_thinking};
+use lorimer_core::config::Effort;
 use serde_json::{Value, json};
+
+use super::caching::mark_last;
 
 use super::inbound::{Found, content, data_url, is_set, positive, refusal, strings};
 use super::{
     Front, Protocol, Target, Wire, arguments_object, arguments_text, list, now, openai_usage, opening,
-    schema, set, some, text, tool_call, with_parts,
+    read_effort, remove, schema, set, some, text, tool_call, with_parts,
 };
+use crate::dialect::Feature;
 
-/// Where compatible servers put the reasoning that they want back with tool results.
-const REASONING: [&str; 3] = ["reasoning_content", "reasoning", "reasoning_details"];
+/// Where compatible servers put the reasoning that they want back.
+const REASONING: [&str; 5] =
+    ["reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content"];
 const MOST_STOPS: usize = 4;
 
 pub(crate) struct Chat;
@@ -20,7 +25,12 @@ impl Wire for Chat {
         let mut body = json!({"model": target.name});
         body["messages"] = match target.extras {
             Some(_) => write_turns(&request.messages, target).into(),
-            None => request.messages.iter().map(|message| write_message(message, target)).collect(),
+            None => request
+                .messages
+                .iter()
+                .enumerate()
+                .map(|(place, it)| write_message(place, it, target))
+                .collect(),
         };
         if !request.tools.is_empty() {
             let function = |tool: &ToolSpec| json!({"name": tool.name, "description": tool.description, "parameters": schema(&tool.parameters)});
@@ -32,10 +42,13 @@ impl Wire for Chat {
             set(&mut body, "tool_choice", request.require_tool.then_some("required"));
             set(&mut body, "parallel_tool_calls", target.one_tool_at_a_time().then_some(false));
         }
-        set(&mut body, target.dialect.limit_field(), target.limit);
+        body[target.dialect.limit_field()] = target.limit.into();
+        self.set_effort(&mut body, target);
+        set(&mut body, "prompt_cache_key", target.caching.key.as_deref());
         set(&mut body, "temperature", target.temperature);
         set(&mut body, "top_p", target.top_p());
-        set(&mut body, "stop", some(request.stop.iter().take(MOST_STOPS).cloned().collect()));
+        let stops = request.stop.iter().filter(|_| target.dialect.takes(Feature::StopSequences));
+        set(&mut body, "stop", some(stops.take(MOST_STOPS).cloned().collect()));
         let format = target.format().map(|format| match &format.schema {
             Some(schema) => json!({"type": "json_schema", "json_schema": {
                 "name": format.name, "schema": schema, "strict": format.strict,
@@ -58,24 +71,35 @@ impl Wire for Chat {
         }
         let words = match &message["content"] {
             Value::Array(parts) => parts.iter().map(|part| text(&part["text"])).collect(),
-            Value::Null => text(&message["refusal"]).to_owned(),
             other => text(other).to_owned(),
         };
         let calls = list(&message["tool_calls"]);
         let mut kept = json!({});
-        for field in REASONING.into_iter().filter(|field| !calls.is_empty() && !message[*field].is_null()) {
+        for field in REASONING.into_iter().filter(|field| is_set(&message[*field]) && message[*field] != "") {
             kept[field] = message[field].clone();
         }
         if calls.iter().any(|call| !call["extra_content"].is_null()) {
-            kept["extra_content"] = calls.iter().map(|call| call["extra_content"].clone()).collect();
+            kept["calls"] = calls.iter().map(|call| call["extra_content"].clone()).collect();
         }
+        if without_thinking(&words) != words {
+            kept["content"] = words.as_str().into();
+        }
+        let (ending, detail) = match (text(&choice["finish_reason"]), text(&message["refusal"])) {
+            ("length", _) => (Ending::CutOff, None),
+            ("content_filter", _) => (Ending::Filtered, choice["native_finish_reason"].as_str()),
+            ("refusal", why) => (Ending::Refused, Some(why)),
+            (reason, _) if reason.contains("malformed") => (Ending::Malformed, Some(reason)),
+            (_, "") => (Ending::Complete, None),
+            (_, why) => (Ending::Refused, Some(why)),
+        };
         Some(Reply {
             message: Message {
                 tool_calls: calls.iter().map(read_call).collect(),
                 opaque: Some(kept).filter(|kept| *kept != json!({})),
                 ..Message::assistant(words)
             },
-            truncated: choice["finish_reason"] == "length",
+            ending,
+            detail: detail.map(str::to_owned),
             usage: openai_usage(
                 &body["usage"],
                 "prompt_tokens",
@@ -98,40 +122,67 @@ fn write_call(call: &ToolCall, arguments: String) -> Value {
 /// after each reply its calls' results and then a single user message. Only that one can hold images.
 fn write_turns(messages: &[Message], target: &Target) -> Vec<Value> {
     let (system, rest) = opening(messages);
-    let mut written = Vec::from_iter(system.map(|text| json!({"role": "system", "content": text})));
+    let system = system.map(|text| write_content(&text, Vec::new(), true, target));
+    let mut written = Vec::from_iter(system.map(|content| json!({"role": "system", "content": content})));
     for turn in rest.chunk_by(|a, b| a.1.role != Speaker::Assistant && b.1.role != Speaker::Assistant) {
-        let (mut texts, mut attached) = (Vec::new(), Vec::new());
+        let (mut texts, mut attached, mut is_marked) = (Vec::new(), Vec::new(), false);
         for (place, message) in turn {
             match message.role {
-                Speaker::Assistant | Speaker::Tool => written.push(write_message(message, target)),
-                Speaker::System | Speaker::User => texts.push(message.content.as_str()),
+                Speaker::Assistant | Speaker::Tool => written.push(write_message(*place, message, target)),
+                Speaker::System | Speaker::User => {
+                    texts.push(message.content.as_str());
+                    is_marked |= target.caching.marks(*place);
+                }
             }
             attached.extend(target.attached(*place, Protocol::Chat));
         }
         if !texts.is_empty() || !attached.is_empty() {
-            written
-                .push(json!({"role": "user", "content": with_parts(&texts.join("\n\n"), "text", attached)}));
+            let content = write_content(&texts.join("\n\n"), attached, is_marked, target);
+            written.push(json!({"role": "user", "content": content}));
         }
     }
     written
 }
 
-fn write_message(message: &Message, target: &Target) -> Value {
-    let mut written = json!({"role": message.role.name(), "content": message.content});
+/// Where any message may be marked, all are lists of parts, so that none changes its form from one step to the next.
+fn write_content(text: &str, attached: Vec<Value>, is_marked: bool, target: &Target) -> Value {
+    if !target.caching.is_marked || text.trim().is_empty() {
+        return with_parts(text, "text", attached);
+    }
+    let mut parts: Vec<Value> = [json!({"type": "text", "text": text})].into_iter().chain(attached).collect();
+    if is_marked {
+        mark_last(&mut parts);
+    }
+    parts.into()
+}
+
+fn write_message(place: usize, message: &Message, target: &Target) -> Value {
+    let turn = target.turn(message);
+    let with_thinking =
+        turn.as_ref().filter(|turn| turn.is_unchanged).and_then(|turn| turn.data["content"].as_str());
+    let content = match message.role {
+        Speaker::Assistant => with_thinking.unwrap_or(&message.content).into(),
+        _ => write_content(&message.content, Vec::new(), target.caching.marks(place), target),
+    };
+    let mut written = json!({"role": message.role.name(), "content": content});
     set(&mut written, "tool_call_id", message.tool_call_id.as_deref());
-    let kept = target.opaque(Protocol::Chat, message);
+    let kept = turn.map_or(&Value::Null, |turn| turn.data);
     let calls = message.tool_calls.iter().enumerate().map(|(place, call)| {
         let mut call = write_call(call, arguments_object(call).to_string());
-        set(
-            &mut call,
-            "extra_content",
-            kept["extra_content"].get(place).filter(|extra| !extra.is_null()).cloned(),
-        );
+        set(&mut call, "extra_content", kept["calls"].get(place).filter(|extra| !extra.is_null()).cloned());
         call
     });
     set(&mut written, "tool_calls", some(calls.collect()));
     for field in REASONING {
-        set(&mut written, field, kept.get(field).cloned());
+        let mut reasoning = kept.get(field).cloned();
+        // A gateway puts every block before the text, and one that came after the text is not valid there.
+        if let Some(Value::Array(blocks)) = &mut reasoning
+            && target.dialect.binds_thinking
+            && !message.content.is_empty()
+        {
+            blocks.truncate(1);
+        }
+        set(&mut written, field, reasoning);
     }
     written
 }
@@ -177,14 +228,21 @@ impl Front for Chat {
         }
         request.max_tokens = positive(body, "max_completion_tokens")?.or(positive(body, "max_tokens")?);
         request.stop = strings(&body["stop"]);
+        found.extras.effort =
+            read_effort(&body["reasoning_effort"]).or(read_effort(&body["reasoning"]["effort"]));
         Ok(request)
     }
 
     fn pass(&self, body: &mut Value, target: &Target) {
-        set(body, target.dialect.limit_field(), target.limit);
-        if body["stream"] == true {
-            body["stream_options"] = json!({"include_usage": true});
-        }
+        body[target.dialect.limit_field()] = target.limit.into();
+    }
+
+    fn set_effort(&self, body: &mut Value, target: &Target) {
+        remove(body, "reasoning_effort");
+        remove(body, "reasoning");
+        // OpenAI takes `max` on Responses alone.
+        let highest = if target.profile.is_reasoning_gpt() { Effort::Xhigh } else { Effort::Max };
+        set(body, "reasoning_effort", target.effort.map(|effort| effort.min(highest).name()));
     }
 
     fn answer(&self, reply: &Reply, id: &str, model: &str, _: &Value) -> Value {
@@ -193,10 +251,14 @@ impl Front for Chat {
         let mut message = json!({"role": "assistant", "content": words});
         let calls = tool_calls.iter().map(|call| write_call(call, arguments_text(call)));
         set(&mut message, "tool_calls", some(calls.collect()));
-        let reason = match (reply.truncated, tool_calls.is_empty()) {
-            (true, _) => "length",
-            (false, true) => "stop",
-            (false, false) => "tool_calls",
+        if reply.ending == Ending::Refused {
+            message["refusal"] = reply.detail.as_deref().unwrap_or("The model refused.").into();
+        }
+        let reason = match reply.ending {
+            Ending::CutOff => "length",
+            Ending::Filtered => "content_filter",
+            _ if tool_calls.is_empty() => "stop",
+            _ => "tool_calls",
         };
         let usage = reply.usage.map(|usage| {
             json!({

@@ -6,6 +6,10 @@ use serde_json::{Value, json};
 
 use super::{append, list, remove, set, some, text};
 
+/// OpenRouter's and LiteLLM's lists of thinking blocks, which are streamed in pieces and must go back whole.
+const BLOCKS: [&str; 2] = ["reasoning_details", "thinking_blocks"];
+const BLOCK_TEXTS: [&str; 3] = ["text", "thinking", "summary"];
+
 pub(super) fn fold(events: Vec<Value>) -> Option<Value> {
     let mut body = json!({});
     let mut choices = BTreeMap::<u64, Choice>::new();
@@ -73,9 +77,33 @@ fn merge(whole: &mut Value, piece: &Value) {
             (Value::Null, _) => {}
             (Value::String(more), _) if grows => append(whole, field, more),
             (Value::String(more), Some(_)) if more.is_empty() => {}
+            (Value::Array(more), Some(Value::Array(blocks))) if BLOCKS.contains(&field.as_str()) => {
+                more.iter().for_each(|piece| add_to_blocks(blocks, piece));
+            }
             (Value::Array(more), Some(Value::Array(items))) => items.extend(more.iter().cloned()),
             (Value::Object(_), Some(inner)) => merge(inner, value),
             _ => whole[field] = value.clone(),
+        }
+    }
+}
+
+/// A block grows until its signature comes.
+fn add_to_blocks(blocks: &mut Vec<Value>, piece: &Value) {
+    let is_open = |block: &&mut Value| {
+        let has_text = BLOCK_TEXTS.iter().any(|field| block[*field].is_string());
+        has_text
+            && block["type"] == piece["type"]
+            && block["index"] == piece["index"]
+            && text(&block["signature"]).is_empty()
+    };
+    let Some(block) = blocks.last_mut().filter(is_open) else { return blocks.push(piece.clone()) };
+    let is_signed = !text(&piece["signature"]).is_empty();
+    for (field, value) in piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        match value.as_str().filter(|_| BLOCK_TEXTS.contains(&field.as_str())) {
+            // LiteLLM repeats the whole text beside the signature.
+            Some(whole) if is_signed && block[field] == whole => {}
+            Some(more) => append(block, field, more),
+            None => block[field] = value.clone(),
         }
     }
 }

@@ -1,13 +1,19 @@
 //! Google's generateContent. It is spoken only to providers: the proxy does not serve it.
 
-use lorimer_core::chat::{Message, Reply, Request, Speaker, Usage};
+use lorimer_core::chat::{Ending, Message, Reply, Request, Speaker, Usage};
+use lorimer_core::config::Effort;
 use serde_json::{Value, json};
 
 use super::gemini_schema::plain;
+use super::history::Turn;
 use super::{
-    OWN_ID, Protocol, Target, Wire, arguments_object, count, extend_turns, list, opening, schema, set, some,
-    text, tool_call,
+    OWN_ID, Protocol, Target, Wire, append, arguments_object, count, extend_turns, list, opening, schema,
+    set, some, text, tool_call,
 };
+use crate::profile::budget_of;
+
+/// The one finish reason that is about the account, and not about the request.
+pub(crate) const ACCOUNT_DISABLED: &str = "PUP_LIMITED_DISABLED";
 
 /// Google's stand-in for the signature of a call that another model made.
 const UNSIGNED: &str = "skip_thought_signature_validator";
@@ -47,7 +53,14 @@ impl Wire for Gemini {
             set(&mut body, "toolConfig", forced);
         }
         let mut config = json!({});
-        set(&mut config, "maxOutputTokens", target.limit);
+        config["maxOutputTokens"] = target.limit.into();
+        let thinking = target.effort.map(|effort| match target.profile.takes_budget {
+            true => json!({"thinkingBudget": budget_of(effort).min(target.limit / 2)}),
+            false => {
+                json!({"thinkingLevel": effort.clamp(Effort::Minimal, Effort::Xhigh).name().to_uppercase()})
+            }
+        });
+        set(&mut config, "thinkingConfig", thinking);
         set(&mut config, "temperature", target.temperature);
         set(&mut config, "topP", target.top_p());
         set(&mut config, "stopSequences", some(request.stop.iter().take(MOST_STOPS).cloned().collect()));
@@ -59,34 +72,61 @@ impl Wire for Gemini {
         Ok(body)
     }
 
-    fn fold(&self, mut events: Vec<Value>) -> Option<Value> {
-        let parts = events.iter().flat_map(|event| list(&event["candidates"][0]["content"]["parts"]));
-        let content = json!({"role": "model", "parts": parts.collect::<Vec<_>>()});
-        let mut last = events.pop().filter(|last| last["candidates"][0]["finishReason"].is_string())?;
-        set(last.pointer_mut("/candidates/0")?, "content", Some(content));
-        Some(last)
+    fn fold(&self, events: Vec<Value>) -> Option<Value> {
+        let is_bare_text =
+            |part: &Value| part.as_object().is_some_and(|it| it.len() == 1) && part["text"].is_string();
+        let mut parts: Vec<Value> = Vec::new();
+        for part in events.iter().flat_map(|event| list(&event["candidates"][0]["content"]["parts"])) {
+            match parts.last_mut().filter(|last| is_bare_text(last) && is_bare_text(part)) {
+                Some(last) => append(last, "text", text(&part["text"])),
+                None if is_bare_text(part) && part["text"] == "" => {}
+                None => parts.push(part.clone()),
+            }
+        }
+        let ends = |event: &&Value| {
+            event["candidates"][0]["finishReason"].is_string()
+                || event["promptFeedback"]["blockReason"].is_string()
+        };
+        let mut body = events.iter().rfind(ends)?.clone();
+        if let Some(candidate) = body.pointer_mut("/candidates/0") {
+            set(candidate, "content", Some(json!({"role": "model", "parts": parts})));
+        }
+        let mut counts = events.iter().map(|event| &event["usageMetadata"]);
+        set(
+            &mut body,
+            "usageMetadata",
+            counts.rfind(|counts| counts["promptTokenCount"].is_number()).cloned(),
+        );
+        Some(body)
     }
 
     fn read(&self, body: &Value) -> Option<Reply> {
         let candidate = &body["candidates"][0];
-        // A blocked prompt has no candidate. It is an empty answer, and trying again would not help.
-        if !candidate.is_object() && !body["promptFeedback"]["blockReason"].is_string() {
+        let blocked = body["promptFeedback"]["blockReason"].as_str();
+        // A blocked prompt has no candidate.
+        if !candidate.is_object() && blocked.is_none() {
             return None;
         }
         let mut message = Message::assistant("");
-        let (mut text_signature, mut call_signatures) = (Value::Null, Vec::new());
-        for part in list(&candidate["content"]["parts"]) {
+        let parts = list(&candidate["content"]["parts"]);
+        for part in parts {
             if let Some(call) = part.get("functionCall") {
                 message.tool_calls.push(tool_call(&call["id"], &call["name"], &call["args"]));
-                call_signatures.push(part["thoughtSignature"].clone());
             } else if part["thought"] != true {
                 message.content += text(&part["text"]);
-                text_signature = part.get("thoughtSignature").cloned().unwrap_or(text_signature);
             }
         }
-        if call_signatures.iter().chain([&text_signature]).any(Value::is_string) {
-            message.opaque = Some(json!({"text": text_signature, "calls": call_signatures}));
-        }
+        message.opaque = parts.iter().any(|part| part["thoughtSignature"].is_string()).then(|| parts.into());
+        let reason = blocked.unwrap_or(text(&candidate["finishReason"]));
+        let ending = match reason {
+            "" | "STOP" | "FINISH_REASON_UNSPECIFIED" => Ending::Complete,
+            "MAX_TOKENS" | "CONTINUATION" => Ending::CutOff,
+            "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" | "MISSING_THOUGHT_SIGNATURE" => Ending::Malformed,
+            _ if reason.starts_with("MALFORMED") => Ending::Malformed,
+            // Each of the rest is some filter's.
+            _ => Ending::Filtered,
+        };
+        let detail = (!ending.is_complete() && reason != "MAX_TOKENS").then(|| reason.to_owned());
         let counts = &body["usageMetadata"];
         let optional = |field: &str| count(&counts[field]).unwrap_or(0);
         let usage = count(&counts["promptTokenCount"]).map(|input_tokens| Usage {
@@ -95,7 +135,7 @@ impl Wire for Gemini {
             cache_write_tokens: 0,
             output_tokens: optional("candidatesTokenCount") + optional("thoughtsTokenCount"),
         });
-        Some(Reply { message, truncated: candidate["finishReason"] == "MAX_TOKENS", usage })
+        Some(Reply { message, ending, detail, usage })
     }
 }
 
@@ -110,19 +150,24 @@ fn given(id: &str) -> Option<&str> {
 }
 
 fn model_parts(message: &Message, target: &Target) -> Vec<Value> {
-    let signatures = target.opaque(Protocol::Gemini, message);
+    let earlier = match target.turn(message) {
+        Some(Turn { data, is_unchanged: true }) => return list(data).to_vec(),
+        Some(Turn { data, .. }) => list(data),
+        None => &[],
+    };
+    // Only a step's first call is signed.
+    let signature = earlier.iter().find(|part| part["functionCall"].is_object());
+    let signature = signature.and_then(|part| part["thoughtSignature"].as_str());
     let mut parts = Vec::new();
     if !message.content.is_empty() || message.tool_calls.is_empty() {
-        let mut part = text_part(&message.content);
-        set(&mut part, "thoughtSignature", signatures["text"].as_str());
-        parts.push(part);
+        parts.push(text_part(&message.content));
     }
     let checks_signatures = !["gemini-1", "gemini-2"].iter().any(|old| target.name.starts_with(old));
     for (place, call) in message.tool_calls.iter().enumerate() {
         let mut part = json!({"functionCall": {"name": call.name, "args": arguments_object(call)}});
         set(&mut part["functionCall"], "id", given(&call.id));
-        let stand_in = (place == 0 && checks_signatures).then_some(UNSIGNED);
-        set(&mut part, "thoughtSignature", signatures["calls"][place].as_str().or(stand_in));
+        let signature = signature.or(checks_signatures.then_some(UNSIGNED));
+        set(&mut part, "thoughtSignature", signature.filter(|_| place == 0));
         parts.push(part);
     }
     parts

@@ -2,10 +2,16 @@
 
 use lorimer_core::Digest;
 use lorimer_core::chat::{Message, Reply, Request, Speaker};
+use lorimer_core::config::Effort;
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::attachment::Attachment;
 use super::{Protocol, Target, list, remove, set, text};
+use crate::dialect::Feature;
+
+/// Headers that change how a provider reads a body in its own protocol.
+const FORWARDED: [&str; 3] = ["anthropic-beta", "openai-beta", "x-openai-internal-codex-responses-lite"];
 
 /// Fields that differ between two runs of one program and do not shape the reply.
 const VOLATILE: &[&str] = &[
@@ -48,6 +54,8 @@ pub(crate) trait Front: Sync {
     fn parse(&self, body: &Value, found: &mut Found) -> Result<Request, String>;
     /// Readies a client's body for a provider of the same protocol. Its model and temperature are set already.
     fn pass(&self, body: &mut Value, target: &Target);
+    /// Replaces the effort in a body of this protocol with the target's.
+    fn set_effort(&self, body: &mut Value, target: &Target);
     /// The body that answers `asked` with `reply`.
     fn answer(&self, reply: &Reply, id: &str, model: &str, asked: &Value) -> Value;
     /// A whole answer as a stream of events.
@@ -59,6 +67,7 @@ pub(crate) trait Front: Sync {
 pub(crate) struct Extras {
     pub format: Option<Format>,
     pub top_p: Option<f64>,
+    pub effort: Option<Effort>,
     pub one_tool_at_a_time: bool,
     pub choices: u64,
     pub attached: Vec<Attachment>,
@@ -87,8 +96,8 @@ pub(crate) struct Found {
 pub(crate) struct Inbound {
     pub front: &'static dyn Front,
     pub body: Value,
-    /// The client's `anthropic-beta` header, without which its newer fields are refused.
-    pub beta: Option<String>,
+    /// Those of the client's headers that go with its body.
+    pub headers: HeaderMap,
     pub extras: Extras,
     /// Images and files, whose tokens their bytes do not bound.
     pub attachments: u64,
@@ -99,7 +108,7 @@ impl Inbound {
     pub fn parse(
         front: &'static dyn Front,
         body: Value,
-        beta: Option<String>,
+        headers: &HeaderMap,
     ) -> Result<(Self, Request), String> {
         if !body.is_object() {
             return Err("the body must be a JSON object".into());
@@ -123,7 +132,9 @@ impl Inbound {
         request.temperature = body["temperature"].as_f64();
         found.extras.top_p = body["top_p"].as_f64();
         let Found { extras, attachments, image_bytes, .. } = found;
-        Ok((Self { front, body, beta, extras, attachments, image_bytes }, request))
+        let headers = headers.iter().filter(|(name, _)| FORWARDED.contains(&name.as_str()));
+        let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
+        Ok((Self { front, body, headers, extras, attachments, image_bytes }, request))
     }
 
     /// Names the request for the record.
@@ -141,10 +152,31 @@ impl Inbound {
     }
 
     /// The body for a provider of the client's own protocol.
+    ///
+    /// One that was written for another model is fitted to this one. One that names this model keeps even what the
+    /// model rejects, since the program would meet that rejection where its user runs it.
     pub fn pass(&self, target: &Target) -> Value {
         let mut body = self.body.clone();
         set(&mut body, "model", Some(target.name));
         set(&mut body, "temperature", target.temperature);
+        let is_for_another = self.body["model"] != target.name;
+        if is_for_another && !target.samples {
+            for field in ["temperature", "top_p", "top_k"] {
+                remove(&mut body, field);
+            }
+        }
+        let choice = &body["tool_choice"];
+        let is_forced = !["", "auto", "none", "allowed_tools"]
+            .contains(&choice.as_str().unwrap_or(text(&choice["type"])));
+        if is_for_another && is_forced && !target.forces_tools {
+            remove(&mut body, "tool_choice");
+        }
+        let knows_efforts = target.profile.is_known() || !target.dialect.takes(Feature::ClientEffort);
+        if target.effort_is_users || (is_for_another && knows_efforts && self.extras.effort.is_some()) {
+            self.front.set_effort(&mut body, target);
+        }
+        // Writing to a longer cache costs more than the one rate that we meter.
+        body.get_mut("prompt_cache_options").map(|options| remove(options, "ttl"));
         // Other names for the limit, by which some servers would let a client pass ours.
         for field in ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"] {
             remove(&mut body, field);

@@ -1,17 +1,19 @@
 //! Anthropic's Messages.
 
-use lorimer_core::chat::{Message, Reply, Request, Speaker, ToolCall, ToolSpec, Usage};
+use lorimer_core::chat::{Ending, Message, Reply, Request, Speaker, ToolCall, ToolSpec, Usage};
+use lorimer_core::config::Effort;
 use serde_json::{Value, json};
+
+use super::caching::mark_last;
+use super::history::Turn;
 
 use super::inbound::{Found, content, positive, refusal, strings};
 use super::{
-    Format, Front, Protocol, Target, Wire, append, arguments_object, count, extend_turns, list, opening,
-    remove, schema, set, some, sse, text, tool_call, with_parts,
+    Format, Front, Protocol, Target, Wire, append, arguments_object, count, extend_turns, list, merge_into,
+    opening, read_effort, remove, schema, set, some, sse, text, tool_call, with_parts,
 };
+use crate::profile::{LEAST_THINKING, budget_of, effort_of};
 
-/// A longer reply may take over ten minutes, which Anthropic allows only to a stream.
-const LONGEST_UNSTREAMED: u64 = 21_000;
-const LEAST_THINKING: u64 = 1024;
 /// Anthropic defines these tools, but the client runs them.
 const CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "memory_", "computer_"];
 /// Opens Claude Code's system prompt.
@@ -27,11 +29,11 @@ impl Wire for Messages {
         let mut turns = Vec::new();
         for (place, message) in rest {
             let role = if message.role == Speaker::Assistant { "assistant" } else { "user" };
-            extend_turns(
-                &mut turns,
-                role,
-                write_blocks(message, target.attached(place, Protocol::Messages), target),
-            );
+            let mut blocks = write_blocks(message, target.attached(place, Protocol::Messages), target);
+            if target.caching.marks(place) {
+                mark_last(&mut blocks);
+            }
+            extend_turns(&mut turns, role, blocks);
         }
         let turns = turns.into_iter().map(|(role, mut blocks)| {
             blocks.sort_by_key(|block| block["type"] != "tool_result");
@@ -41,13 +43,22 @@ impl Wire for Messages {
             json!({"role": role, "content": blocks})
         });
         let mut body = json!({"model": target.name, "max_tokens": target.limit});
+        let has_system = system.is_some();
+        let system = system.map(|text| match target.caching.is_marked {
+            true => json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]),
+            false => text.into(),
+        });
         set(&mut body, "system", system);
         body["messages"] = turns.collect();
         if !request.tools.is_empty() {
             let tools = request.tools.iter().map(|tool| {
                 json!({"name": tool.name, "description": tool.description, "input_schema": schema(&tool.parameters)})
             });
-            body["tools"] = tools.collect();
+            let mut tools: Vec<Value> = tools.collect();
+            if target.caching.is_marked && !has_system && request.messages[0].role != Speaker::System {
+                mark_last(&mut tools);
+            }
+            body["tools"] = tools.into();
             if request.require_tool || target.one_tool_at_a_time() {
                 body["tool_choice"] = json!({
                     "type": if request.require_tool { "any" } else { "auto" },
@@ -64,7 +75,7 @@ impl Wire for Messages {
             let schema = format.schema.as_ref().ok_or("a JSON response format without a schema")?;
             body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}});
         }
-        set(&mut body, "stream", (target.limit > Some(LONGEST_UNSTREAMED)).then_some(true));
+        self.set_effort(&mut body, target);
         Ok(body)
     }
 
@@ -103,19 +114,32 @@ impl Wire for Messages {
 
     fn read(&self, body: &Value) -> Option<Reply> {
         let mut message = Message::assistant("");
-        let mut thinking = Vec::new();
-        for block in body["content"].as_array()? {
+        let blocks = body["content"].as_array()?;
+        for block in blocks {
             match text(&block["type"]) {
                 "text" => message.content += text(&block["text"]),
                 "tool_use" => message.tool_calls.push(read_call(block)),
-                "thinking" | "redacted_thinking" => thinking.push(block.clone()),
                 _ => {}
             }
         }
-        message.opaque = some(thinking).map(Value::from);
-        let truncated = ["max_tokens", "model_context_window_exceeded"].contains(&text(&body["stop_reason"]));
-        Some(Reply { message, truncated, usage: read_usage(&body["usage"]) })
+        message.opaque = blocks.iter().any(is_thinking).then(|| body["content"].clone());
+        let reason = text(&body["stop_reason"]);
+        let (ending, detail) = match reason {
+            "max_tokens" => (Ending::CutOff, None),
+            Reply::CONTEXT_FULL | "pause_turn" => (Ending::CutOff, Some(reason.to_owned())),
+            "schema_enforcement_failed" => (Ending::Malformed, Some(reason.to_owned())),
+            "refusal" => {
+                let given = ["category", "explanation"].map(|field| body["stop_details"][field].as_str());
+                (Ending::Refused, Some(given.into_iter().flatten().collect::<Vec<_>>().join(": ")))
+            }
+            _ => (Ending::Complete, None),
+        };
+        Some(Reply { message, ending, detail, usage: read_usage(&body["usage"]) })
     }
+}
+
+fn is_thinking(block: &Value) -> bool {
+    ["thinking", "redacted_thinking"].contains(&text(&block["type"]))
 }
 
 fn read_usage(usage: &Value) -> Option<Usage> {
@@ -146,7 +170,20 @@ fn write_blocks(message: &Message, attached: Vec<Value>, target: &Target) -> Vec
         let content = with_parts(&message.content, "text", attached);
         return vec![json!({"type": "tool_result", "tool_use_id": id, "content": content})];
     }
-    let mut blocks = list(target.opaque(Protocol::Messages, message)).to_vec();
+    let mut blocks = match target.turn(message) {
+        Some(Turn { data, is_unchanged: true }) => {
+            let mut blocks = list(data).to_vec();
+            blocks.retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
+            for call in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
+                call["id"] = plain(text(&call["id"])).into();
+            }
+            return blocks;
+        }
+        Some(Turn { data, .. }) => {
+            list(data).iter().take_while(|block| is_thinking(block)).cloned().collect()
+        }
+        None => Vec::new(),
+    };
     if !message.content.trim().is_empty() {
         blocks.push(json!({"type": "text", "text": message.content}));
     }
@@ -208,11 +245,16 @@ impl Front for Messages {
             .map(|schema| Format { name: "reply".into(), schema: Some(schema.clone()), strict: false });
         request.max_tokens = positive(body, "max_tokens")?;
         request.stop = strings(&body["stop_sequences"]);
+        found.extras.effort = match text(&body["thinking"]["type"]) {
+            "disabled" | "between_tools" => Some(Effort::None),
+            _ => read_effort(&body["output_config"]["effort"])
+                .or(body["thinking"]["budget_tokens"].as_u64().map(effort_of)),
+        };
         Ok(request)
     }
 
     fn pass(&self, body: &mut Value, target: &Target) {
-        let limit = target.limit.unwrap_or_default();
+        let limit = target.limit;
         body["max_tokens"] = limit.into();
         // Thinking must fit inside the limit, which we may have lowered.
         if body["thinking"]["budget_tokens"].as_u64().is_some_and(|budget| budget >= limit) {
@@ -227,16 +269,38 @@ impl Front for Messages {
         shorten_caching(body);
     }
 
+    fn set_effort(&self, body: &mut Value, target: &Target) {
+        remove(body, "thinking");
+        body.get_mut("output_config").map(|config| remove(config, "effort"));
+        // Thinking must fit inside the limit, and leave room for the answer.
+        let budget = target.effort.map_or(0, budget_of).min(target.limit / 2);
+        let settings = match target.effort {
+            None => json!({}),
+            Some(Effort::None) => json!({"thinking": {"type": "disabled"}}),
+            Some(_) if target.profile.takes_budget && budget < LEAST_THINKING => json!({}),
+            Some(_) if target.profile.takes_budget => {
+                json!({"thinking": {"type": "enabled", "budget_tokens": budget}})
+            }
+            Some(effort) => json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}),
+        };
+        merge_into(body, &settings);
+        if !target.profile.thinks(target.effort) {
+            // Claude Code asks in it for old thinking to be cleared, which is an error when there is none.
+            remove(body, "context_management");
+        }
+    }
+
     fn answer(&self, reply: &Reply, id: &str, model: &str, _: &Value) -> Value {
         let Message { content, tool_calls, .. } = &reply.message;
         let words =
             (!content.is_empty() || tool_calls.is_empty()).then(|| json!({"type": "text", "text": content}));
         let blocks: Vec<_> =
             words.into_iter().chain(tool_calls.iter().map(|call| write_call(call, &call.id))).collect();
-        let reason = match (reply.truncated, tool_calls.is_empty()) {
-            (true, _) => "max_tokens",
-            (false, true) => "end_turn",
-            (false, false) => "tool_use",
+        let reason = match reply.ending {
+            Ending::CutOff => "max_tokens",
+            Ending::Refused | Ending::Filtered => "refusal",
+            _ if tool_calls.is_empty() => "end_turn",
+            _ => "tool_use",
         };
         let usage = reply.usage.unwrap_or_default();
         json!({
@@ -278,7 +342,7 @@ impl Front for Messages {
             );
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
-        let ending = json!({"stop_reason": answer["stop_reason"], "stop_sequence": answer["stop_sequence"]});
+        let ending = json!({"stop_reason": answer["stop_reason"], "stop_sequence": answer["stop_sequence"], "stop_details": answer["stop_details"]});
         events.push(json!({"type": "message_delta", "delta": ending, "usage": answer["usage"]}));
         events.push(json!({"type": "message_stop"}));
         sse::named(events)

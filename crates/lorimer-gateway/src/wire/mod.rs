@@ -5,21 +5,32 @@
 //! library covers one direction, and only the fields that it has types for.
 
 mod attachment;
+pub(crate) mod caching;
 mod chat;
 mod chat_stream;
 pub(crate) mod crossing;
 mod embeddings;
 mod gemini;
 mod gemini_schema;
+pub(crate) mod history;
 mod inbound;
 mod messages;
 mod responses;
 mod responses_tools;
 pub(crate) mod sse;
+mod tool_schema;
 
 use lorimer_core::Digest;
-use lorimer_core::chat::{Message, Reply, Request, Speaker, ToolCall, Usage};
+use lorimer_core::chat::{Ending, Message, Reply, Request, Speaker, ToolCall, Usage, without_thinking};
+use lorimer_core::config::Effort;
+use lorimer_core::text::one_line;
 use serde_json::{Value, json};
+
+use self::caching::Caching;
+pub(crate) use self::gemini::ACCOUNT_DISABLED;
+use self::tool_schema::schema;
+use crate::dialect::{Dialect, Feature};
+use crate::profile::Profile;
 
 pub(crate) use self::chat::Chat;
 pub(crate) use self::embeddings::Embedding;
@@ -29,6 +40,7 @@ pub(crate) use self::responses::Responses;
 
 /// Begins the ids that we give to tool calls that came without one.
 const OWN_ID: &str = "call_lorimer_";
+const DETAIL_CHARS: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {
@@ -44,7 +56,8 @@ pub(crate) trait Wire: Sync {
     fn write(&self, request: &Request, target: &Target) -> Result<Value, &'static str>;
     /// Joins a stream's events into the body that a plain request would have got. `None` if it was cut short.
     fn fold(&self, events: Vec<Value>) -> Option<Value>;
-    /// `None` if the body is not a reply.
+    /// `None` if the body is not a reply. Its ending is the one that the provider names, and its message's `opaque` is
+    /// the whole turn, if that holds more than text and calls.
     fn read(&self, body: &Value) -> Option<Reply>;
 }
 
@@ -67,54 +80,89 @@ impl Protocol {
         }
     }
 
+    /// As its vendor names it.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Chat => "Chat Completions",
+            Self::Responses => "Responses",
+            Self::Messages => "Messages",
+            Self::Gemini => "generateContent",
+        }
+    }
+
+    /// A stream shows that a long reply is still coming. Gemini is asked for one by its address.
+    pub fn ask_for_stream(self, body: &mut Value, dialect: &Dialect) {
+        remove(body, "stream");
+        remove(body, "stream_options");
+        if self != Self::Gemini && dialect.takes(Feature::Streaming) {
+            body["stream"] = true.into();
+            set(body, "stream_options", (self == Self::Chat).then(|| json!({"include_usage": true})));
+        }
+    }
+
     /// Reads the reply to the call with this `key`.
-    pub fn read(self, body: &Value, key: Digest, target: &Target) -> Result<Reply, String> {
+    pub fn read(self, body: &Value, key: Digest, keeps_inline_thinking: bool) -> Result<Reply, String> {
         let mut reply = (self.wire().read(body))
             .ok_or_else(|| format!("the reply is not in the {} protocol: {body}", self.name()))?;
-        for (place, call) in
-            reply.message.tool_calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty())
+        let message = &mut reply.message;
+        for (place, call) in message.tool_calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty())
         {
             call.id = own_id(key, place);
         }
-        let opaque = reply.message.opaque.take();
-        reply.message.opaque =
-            opaque.map(|data| json!({"protocol": self.name(), "model": target.name, "data": data}));
+        if !keeps_inline_thinking {
+            message.content = without_thinking(&message.content).to_owned();
+        }
+        // Providers ask that nothing of such a reply is used.
+        if matches!(reply.ending, Ending::Refused | Ending::Filtered | Ending::Malformed) {
+            *message = Message::assistant("");
+        }
+        let is_empty = message.content.trim().is_empty() && message.tool_calls.is_empty();
+        if is_empty {
+            // Reasoning that led to nothing is refused if it is sent back.
+            message.opaque = None;
+        }
+        let has_broken_call = message.tool_calls.iter().any(|call| !call.arguments.is_object());
+        reply.ending = match reply.ending {
+            Ending::Complete if is_empty => Ending::Empty,
+            Ending::Complete if has_broken_call => Ending::Malformed,
+            named => named,
+        };
+        reply.detail =
+            reply.detail.filter(|detail| !detail.is_empty()).map(|detail| one_line(&detail, DETAIL_CHARS));
         // Some servers write zeros where they have no counts.
         reply.usage = reply.usage.filter(|usage| *usage != Usage::default());
         Ok(reply)
     }
 }
 
-/// Where servers of one protocol differ, learnt from their refusals.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Dialect {
-    pub old_limit_field: bool,
-    pub no_encrypted_reasoning: bool,
-}
-
-impl Dialect {
-    /// The name of Chat Completions' limit on a reply.
-    pub fn limit_field(self) -> &'static str {
-        if self.old_limit_field { "max_tokens" } else { "max_completion_tokens" }
-    }
-}
-
 /// The model that a request is written for, and the settings that it is sent with.
 pub(crate) struct Target<'a> {
     pub name: &'a str,
-    pub limit: Option<u64>,
+    pub profile: &'a Profile,
+    pub dialect: &'a Dialect,
+    pub limit: u64,
+    /// A level that the model takes.
+    pub effort: Option<Effort>,
+    /// The effort is from the model's table, and not from the client.
+    pub effort_is_users: bool,
+    /// The model takes `temperature` and `top_p`.
+    pub samples: bool,
     pub temperature: Option<f64>,
-    pub dialect: Dialect,
+    /// The model takes a forced tool choice.
+    pub forces_tools: bool,
     pub extras: Option<&'a Extras>,
+    /// The places of messages that the client's request does not have.
+    pub inserted: Vec<usize>,
+    pub caching: Caching,
 }
 
 impl Target<'_> {
-    pub fn format(&self) -> Option<&Format> {
+    fn format(&self) -> Option<&Format> {
         self.extras?.format.as_ref()
     }
 
-    pub fn top_p(&self) -> Option<f64> {
-        self.extras?.top_p
+    fn top_p(&self) -> Option<f64> {
+        self.extras?.top_p.filter(|_| self.samples)
     }
 
     fn one_tool_at_a_time(&self) -> bool {
@@ -123,15 +171,28 @@ impl Target<'_> {
 
     /// The images and PDFs of the request's message at `place`.
     fn attached(&self, place: usize, protocol: Protocol) -> Vec<Value> {
+        if self.inserted.contains(&place) {
+            return Vec::new();
+        }
+        let own_place = place - self.inserted.iter().filter(|inserted| **inserted < place).count();
         let all = self.extras.iter().flat_map(|extras| &extras.attached);
-        all.filter(|it| it.message == place).map(|it| it.part(protocol)).collect()
+        all.filter(|it| it.message == own_place).map(|it| it.part(protocol)).collect()
     }
+}
 
-    /// What this model wants back with `message`. Another model, such as a fall-back, would refuse its signatures.
-    fn opaque<'m>(&self, protocol: Protocol, message: &'m Message) -> &'m Value {
-        let own = |opaque: &&Value| opaque["protocol"] == protocol.name() && opaque["model"] == self.name;
-        message.opaque.as_ref().filter(own).map_or(&Value::Null, |opaque| &opaque["data"])
+/// Adds the fields of `extra` to `body`, table by table. Where both have a value, that of `extra` stands.
+pub(crate) fn merge_into(body: &mut Value, extra: &Value) {
+    for (field, value) in extra.as_object().into_iter().flatten() {
+        match body.get_mut(field) {
+            Some(inner) if inner.is_object() && value.is_object() => merge_into(inner, value),
+            _ => set(body, field, Some(value.clone())),
+        }
     }
+}
+
+/// A client's word for an effort.
+fn read_effort(level: &Value) -> Option<Effort> {
+    serde_json::from_value(level.clone()).ok()
 }
 
 fn own_id(key: Digest, place: usize) -> String {
@@ -201,14 +262,6 @@ fn arguments_text(call: &ToolCall) -> String {
     call.arguments.as_str().map_or_else(|| call.arguments.to_string(), str::to_owned)
 }
 
-/// A tool's schema, with the two fields that some providers demand and some clients leave out.
-fn schema(parameters: &Value) -> Value {
-    let mut schema = parameters.as_object().cloned().unwrap_or_default();
-    schema.entry("type").or_insert("object".into());
-    schema.entry("properties").or_insert(json!({}));
-    schema.into()
-}
-
 /// Splits off the system messages that open a conversation, as one text. The others come with their places.
 fn opening(messages: &[Message]) -> (Option<String>, Vec<(usize, &Message)>) {
     let length = messages.iter().take_while(|message| message.role == Speaker::System).count();
@@ -242,7 +295,10 @@ fn openai_usage(usage: &Value, input: &str, output: &str, details: &str) -> Opti
     Some(Usage {
         input_tokens,
         cached_tokens: count(&usage[details]["cached_tokens"]).unwrap_or(0),
-        cache_write_tokens: count(&usage[details]["cache_write_tokens"]).unwrap_or(0),
+        // The second is LiteLLM's name for it.
+        cache_write_tokens: count(&usage[details]["cache_write_tokens"])
+            .or(count(&usage["cache_creation_input_tokens"]))
+            .unwrap_or(0),
         output_tokens: output_tokens.max(rest),
     })
 }

@@ -1,14 +1,17 @@
 //! OpenAI's Responses, used without state: every request holds the whole conversation.
 
-use lorimer_core::chat::{Message, Reply, Request, Speaker};
+use lorimer_core::chat::{Ending, Message, Reply, Request, Speaker};
 use serde_json::{Value, json};
+
+use super::history::Turn;
 
 use super::inbound::{Found, content, data_url, positive, refusal};
 use super::responses_tools::{answer_call, is_call, names, parse_tools, read_call};
 use super::{
-    Front, Protocol, Target, Wire, arguments_object, list, now, openai_usage, remove, schema, set, some, sse,
-    text, with_parts,
+    Front, Protocol, Target, Wire, arguments_object, list, merge_into, now, openai_usage, read_effort,
+    remove, schema, set, some, sse, text, with_parts,
 };
+use crate::dialect::Feature;
 
 pub(crate) struct Responses;
 
@@ -16,23 +19,31 @@ impl Wire for Responses {
     fn write(&self, request: &Request, target: &Target) -> Result<Value, &'static str> {
         let mut input = Vec::new();
         for (place, message) in request.messages.iter().enumerate() {
-            let content =
-                with_parts(&message.content, "input_text", target.attached(place, Protocol::Responses));
-            input.extend(list(target.opaque(Protocol::Responses, message)).iter().cloned());
-            if message.role == Speaker::Tool {
-                let id = &message.tool_call_id;
-                input.push(json!({"type": "function_call_output", "call_id": id, "output": content}));
-            } else if !message.content.is_empty() || message.tool_calls.is_empty() {
-                input.push(json!({"role": message.role.name(), "content": content}));
+            match message.role {
+                Speaker::Assistant => input.extend(write_turn(message, target)),
+                Speaker::Tool => {
+                    let output = with_parts(
+                        &message.content,
+                        "input_text",
+                        target.attached(place, Protocol::Responses),
+                    );
+                    input.push(json!({"type": "function_call_output", "call_id": message.tool_call_id, "output": output}));
+                }
+                role => {
+                    input.push(json!({"role": role.name(), "content": write_content(place, message, target)}))
+                }
             }
-            input.extend(message.tool_calls.iter().map(|call| {
-                let arguments = arguments_object(call).to_string();
-                json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments})
-            }));
         }
         let mut body = json!({"model": target.name, "store": false});
         body["input"] = input.into();
-        if !target.dialect.no_encrypted_reasoning {
+        set(&mut body, "prompt_cache_key", target.caching.key.as_deref());
+        if target.caching.is_marked {
+            // Unless told otherwise, the provider writes the whole prompt to its cache, and charges for that.
+            body["prompt_cache_options"] =
+                json!({"mode": if target.caching.continues { "implicit" } else { "explicit" }});
+        }
+        self.set_effort(&mut body, target);
+        if target.dialect.takes(Feature::EncryptedReasoning) {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
         if !request.tools.is_empty() {
@@ -47,7 +58,7 @@ impl Wire for Responses {
             set(&mut body, "tool_choice", request.require_tool.then_some("required"));
             set(&mut body, "parallel_tool_calls", target.one_tool_at_a_time().then_some(false));
         }
-        set(&mut body, "max_output_tokens", target.limit);
+        body["max_output_tokens"] = target.limit.into();
         set(&mut body, "temperature", target.temperature);
         set(&mut body, "top_p", target.top_p());
         let format = target.format().map(|format| match &format.schema {
@@ -89,34 +100,73 @@ impl Wire for Responses {
             return None;
         }
         let mut message = Message::assistant("");
-        let (mut texts, mut reasoning) = (Vec::new(), Vec::new());
-        for item in body["output"].as_array()? {
-            match text(&item["type"]) {
-                "message" => {
-                    let parts = list(&item["content"]).iter();
-                    texts.push(
-                        parts.filter_map(|part| part["text"].as_str().or(part["refusal"].as_str())).collect(),
-                    );
-                }
-                _ if is_call(item) => message.tool_calls.push(read_call(item)),
-                // One with only an id names something that was not stored, and would be refused.
-                "reasoning"
-                    if item["encrypted_content"].is_string() || !list(&item["content"]).is_empty() =>
-                {
-                    reasoning.push(item.clone());
-                }
-                _ => {}
-            }
-        }
-        message.content = <[String]>::join(&texts, "\n");
-        message.opaque = some(reasoning).map(Value::from);
+        let items = body["output"].as_array()?;
+        message.tool_calls = items.iter().filter(|item| is_call(item)).map(read_call).collect();
+        // Commentary says what the model is about to do. Beside a call it is the turn's text, and it is never an answer.
+        let counts = |item: &&Value| item["phase"] != "commentary" || !message.tool_calls.is_empty();
+        let parts_of = |field: &str| -> Vec<String> {
+            let messages = items.iter().filter(|item| item["type"] == "message").filter(counts);
+            let texts =
+                messages.map(|item| list(&item["content"]).iter().map(|part| text(&part[field])).collect());
+            texts.filter(|text: &String| !text.is_empty()).collect()
+        };
+        let (content, refusal) = (parts_of("text").join("\n"), parts_of("refusal").join(" "));
+        message.content = content;
+        let holds_more = items.iter().any(|item| is_reusable_reasoning(item) || item["phase"].is_string());
+        message.opaque = holds_more.then(|| body["output"].clone());
+        let (ending, detail) = match (text(&body["status"]), text(&body["incomplete_details"]["reason"])) {
+            ("incomplete", "content_filter") => (Ending::Filtered, None),
+            ("incomplete", "max_output_tokens") => (Ending::CutOff, None),
+            ("incomplete", reason) => (Ending::CutOff, Some(reason.to_owned())),
+            _ if !refusal.is_empty() => (Ending::Refused, Some(refusal)),
+            _ => (Ending::Complete, None),
+        };
         Some(Reply {
             message,
-            truncated: body["status"] == "incomplete"
-                && body["incomplete_details"]["reason"] != "content_filter",
+            ending,
+            detail,
             usage: openai_usage(&body["usage"], "input_tokens", "output_tokens", "input_tokens_details"),
         })
     }
+}
+
+/// One with only an id names something that was not stored, and would be refused.
+fn is_reusable_reasoning(item: &Value) -> bool {
+    item["type"] == "reasoning"
+        && (item["encrypted_content"].is_string() || !list(&item["content"]).is_empty())
+}
+
+fn write_content(place: usize, message: &Message, target: &Target) -> Value {
+    let attached = target.attached(place, Protocol::Responses);
+    // The provider's own breakpoint covers the end of a conversation that goes on.
+    if !target.caching.marks(place) || !attached.is_empty() || message.content.is_empty() {
+        return with_parts(&message.content, "input_text", attached);
+    }
+    json!([{"type": "input_text", "text": message.content, "prompt_cache_breakpoint": {"mode": "explicit"}}])
+}
+
+fn write_turn(message: &Message, target: &Target) -> Vec<Value> {
+    let turn = target.turn(message);
+    let earlier = turn.as_ref().map_or(&[][..], |turn| list(turn.data));
+    let lost_reasoning =
+        earlier.iter().any(|item| item["type"] == "reasoning" && !is_reusable_reasoning(item));
+    // An item's id ties it to the reasoning before it, so items go back as they came only if all of them can.
+    if matches!(turn, Some(Turn { is_unchanged: true, .. })) && !lost_reasoning {
+        return earlier.to_vec();
+    }
+    let mut items: Vec<Value> =
+        earlier.iter().take_while(|item| is_reusable_reasoning(item)).cloned().collect();
+    if !message.content.is_empty() || message.tool_calls.is_empty() {
+        let mut item = json!({"role": "assistant", "content": message.content});
+        let phase = if message.tool_calls.is_empty() { "final_answer" } else { "commentary" };
+        set(&mut item, "phase", earlier.iter().any(|item| item["phase"].is_string()).then_some(phase));
+        items.push(item);
+    }
+    items.extend(message.tool_calls.iter().map(|call| {
+        let arguments = arguments_object(call).to_string();
+        json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments})
+    }));
+    items
 }
 
 impl Front for Responses {
@@ -141,18 +191,31 @@ impl Front for Responses {
         found.openai_format(&body["text"]["format"]["type"], &body["text"]["format"]);
         found.extras.one_tool_at_a_time = body["parallel_tool_calls"] == false;
         request.max_tokens = positive(body, "max_output_tokens")?;
+        found.extras.effort = read_effort(&body["reasoning"]["effort"]);
         Ok(request)
     }
 
     fn pass(&self, body: &mut Value, target: &Target) {
-        set(body, "max_output_tokens", target.limit);
+        body["max_output_tokens"] = target.limit.into();
+    }
+
+    fn set_effort(&self, body: &mut Value, target: &Target) {
+        match target.effort {
+            Some(effort) => merge_into(body, &json!({"reasoning": {"effort": effort}})),
+            None => drop(remove(body, "reasoning")),
+        }
     }
 
     fn answer(&self, reply: &Reply, id: &str, model: &str, asked: &Value) -> Value {
         let Message { content, tool_calls, .. } = &reply.message;
         let mut output = Vec::new();
         if !content.is_empty() || tool_calls.is_empty() {
-            let part = json!({"type": "output_text", "text": content, "annotations": []});
+            let part = match reply.ending {
+                Ending::Refused => {
+                    json!({"type": "refusal", "refusal": reply.detail.as_deref().unwrap_or_default()})
+                }
+                _ => json!({"type": "output_text", "text": content, "annotations": []}),
+            };
             output.push(("msg", json!({"type": "message", "role": "assistant", "content": [part]})));
         }
         output.extend(tool_calls.iter().map(|call| answer_call(call, asked)));
@@ -170,10 +233,15 @@ impl Front for Responses {
                 "total_tokens": usage.input_tokens + usage.output_tokens,
             })
         });
+        let incomplete = match reply.ending {
+            Ending::CutOff => Some("max_output_tokens"),
+            Ending::Filtered => Some("content_filter"),
+            _ => None,
+        };
         json!({
             "id": format!("resp_{id}"), "object": "response", "created_at": now(), "model": model,
-            "status": if reply.truncated { "incomplete" } else { "completed" },
-            "incomplete_details": reply.truncated.then(|| json!({"reason": "max_output_tokens"})),
+            "status": if incomplete.is_some() { "incomplete" } else { "completed" },
+            "incomplete_details": incomplete.map(|reason| json!({"reason": reason})),
             "error": null, "output": output.collect::<Vec<_>>(), "usage": usage,
             "tools": list(&asked["tools"]), "tool_choice": "auto", "parallel_tool_calls": true,
         })

@@ -5,8 +5,19 @@ use serde_json::{Value, json};
 use super::Protocol;
 use crate::fault::is_error;
 
-/// The body that a stream adds up to, or `{"error": ...}` if it reported one.
-pub(crate) fn gather(protocol: Protocol, stream: &str) -> Result<Value, &'static str> {
+/// Events that a server sends before its model has written anything.
+const OPENINGS: [&str; 6] = [
+    "message_start",
+    "ping",
+    "response.created",
+    "response.queued",
+    "response.in_progress",
+    "response.failed",
+];
+
+/// The body that a stream adds up to, or `{"error": ...}` if it reported one, and whether any output came.
+pub(crate) fn gather(protocol: Protocol, stream: &str) -> Result<(Value, bool), &'static str> {
+    let mut had_output = false;
     let mut events = Vec::new();
     let mut data = String::new();
     for line in stream.lines().chain([""]) {
@@ -17,10 +28,11 @@ pub(crate) fn gather(protocol: Protocol, stream: &str) -> Result<Value, &'static
                 let event: Value =
                     serde_json::from_str(&data).map_err(|_| "the stream broke off or is not JSON")?;
                 match &event["error"] {
-                    error if is_error(error) => return Ok(json!({"error": error})),
-                    _ if event["type"] == "error" => return Ok(json!({"error": event})),
-                    _ => events.push(event),
+                    error if is_error(error) => return Ok((json!({"error": error}), had_output)),
+                    _ if event["type"] == "error" => return Ok((json!({"error": event}), had_output)),
+                    _ => had_output |= !OPENINGS.contains(&super::text(&event["type"])),
                 }
+                events.push(event);
             }
             data.clear();
         }
@@ -28,7 +40,7 @@ pub(crate) fn gather(protocol: Protocol, stream: &str) -> Result<Value, &'static
     if events.is_empty() {
         return Err("the reply is neither JSON nor a stream of events");
     }
-    protocol.wire().fold(events).ok_or("the stream ended before the reply did")
+    Ok((protocol.wire().fold(events).ok_or("the stream ended before the reply did")?, had_output))
 }
 
 /// Events that are named after their `type`.

@@ -55,12 +55,17 @@ async fn what_is_set_aside_is_kept_until_it_is_given_back() {
 }
 
 #[tokio::test]
-async fn under_a_cap_a_limit_is_always_sent_and_an_absurd_one_is_the_requests_fault() {
+async fn a_cap_changes_nothing_that_is_sent_and_an_absurd_limit_is_the_requests_fault() {
     for protocol in Protocol::ALL {
         let server = in_turn([Act::text("a")]);
-        let rig = Rig::of(&(server.model_toml("main", protocol) + PRICE), Some(100.0));
-        rig.say("a").await;
-        assert_eq!(server.seen()[0].limit(), Some(4096));
+        let [free, rig] =
+            [None, Some(100.0)].map(|usd| Rig::of(&(server.model_toml("main", protocol) + PRICE), usd));
+        assert_eq!([free.say("a").await, rig.say("a").await], ["a", "a"]);
+        assert_eq!(
+            (server.seen()[0].limit(), &server.seen()[0].body),
+            (Some(32_000), &server.seen()[1].body)
+        );
+        assert_eq!(free.gateway.identity(Role::Main), rig.gateway.identity(Role::Main));
         let outcome = rig.session.call(&Request { max_tokens: Some(u64::MAX), ..ask("b") }).await;
         assert!(matches!(outcome, Err(CallError::Rejected { .. })));
     }
@@ -74,6 +79,22 @@ async fn a_server_that_counts_more_than_it_was_sent_is_allowed_for() {
     join_all((0..30).map(|_| rig.session.call(&request))).await;
     assert_near(rig.gateway.spent(), 3.0 * 3.002);
     assert_says(rig.gateway.take_warnings().concat(), "more tokens than were sent");
+}
+
+#[tokio::test]
+async fn under_five_dollars_even_the_first_calls_of_a_frontier_model_go_out_side_by_side() {
+    for (protocol, name, together) in
+        [(Protocol::Messages, "claude-opus-5-6", 6), (Protocol::Responses, "gpt-6.2-sol", 12)]
+    {
+        let server = Server::start(|_| Act::Stall);
+        let rig = Rig::of(&server.named_toml("main", protocol, name), Some(5.0));
+        let request = ask("a");
+        tokio::select! {
+            _ = join_all((0..16).map(|_| rig.session.call(&request))) => panic!("a stall was answered"),
+            () = until(|| server.received() >= together) => {}
+        }
+        assert!(rig.ledger.billed() <= 5.0 && server.seen().iter().all(|seen| seen.limit() == Some(32_000)));
+    }
 }
 
 #[derive(Default)]

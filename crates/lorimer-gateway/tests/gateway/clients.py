@@ -40,6 +40,7 @@ def responses(client: Any, model: str, streamed: bool) -> Outcome:
     items: list[Any] = [{"role": "user", "content": "Weather?"}]
     tools = [{"type": "function", "name": "weather", "parameters": SCHEMA}]
     arguments = {"model": model, "instructions": SYSTEM, "input": items, "tools": tools}
+    arguments |= {"store": False, "include": ["reasoning.encrypted_content"]}
     while True:
         if streamed:
             with client.responses.stream(**arguments) as stream:
@@ -68,7 +69,7 @@ def messages(client: Any, model: str, streamed: bool) -> Outcome:
         else:
             reply = client.messages.create(**arguments)
         if reply.stop_reason != "tool_use":
-            return reply.content[0].text, reply.usage.input_tokens, reply.usage.output_tokens
+            return reply.content[-1].text, reply.usage.input_tokens, reply.usage.output_tokens
         results = [
             {"type": "tool_result", "tool_use_id": block.id, "content": WEATHER[block.input["city"]]}
             for block in reply.content

@@ -12,11 +12,11 @@ async fn the_official_clients_work_with_every_provider() {
     let Some(environment) = python_env() else { return };
     let server = Server::start(|seen| match seen.tool_results()[..] {
         _ if seen.last_user() == "overflow" => error(400, "maximum context length exceeded"),
-        _ if is_plain(seen) => Act::text("ready"),
+        _ if seen.is_plain() => Act::text("ready"),
         _ if seen.system != "Be brief." => error(400, "the system prompt is missing"),
         [] => {
             let calls = ["Oslo", "Lima"].map(|city| (&seen.tools[0], json!({"city": city})));
-            Act::tools(calls).saying("Looking.").signed("sig==").usage(11, 7)
+            Act::tools(calls).saying("Looking.").thinking("sig==").usage(11, 7)
         }
         _ if !seen.body.to_string().contains("sig==") => error(400, "the signature is missing"),
         ref results => Act::text(format!("{}: {} ✓", seen.model, results.join(", "))).usage(13, 5),

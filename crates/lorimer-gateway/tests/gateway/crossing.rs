@@ -36,7 +36,7 @@ async fn each_kind_of_codex_tool_comes_back_as_it_was_declared_and_its_reasoning
             ("wait", json!({})),
             ("tool_search", json!({"query": "time"})),
         ];
-        let server = in_turn([Act::tools(calls).signed("sealed"), Act::tool("mcp__clock__now", json!({}))]);
+        let server = in_turn([Act::tools(calls).thinking("sealed"), Act::tool("mcp__clock__now", json!({}))]);
         let rig = Rig::new(&server, protocol, "");
         let guest = rig.guest().await;
         let mut input = vec![

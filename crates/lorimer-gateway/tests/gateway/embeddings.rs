@@ -68,7 +68,7 @@ async fn an_embedding_meets_the_cap_and_an_outage_like_any_call() {
         matches!(rig.session.failure(), Some(CallError::Outage(why)) if why.contains("one vector for each"))
     );
     assert_eq!(rig.guest().await.post("embeddings", &json!({"input": [{}]})).await.0, 400);
-    assert!(rig.gateway.probe("embedding", false).await.is_ok());
+    assert!(rig.gateway.probe("embedding", false, None).await.is_ok());
 }
 
 #[tokio::test]

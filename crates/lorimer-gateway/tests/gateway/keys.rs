@@ -8,7 +8,7 @@ use crate::rig::*;
 async fn a_key_that_a_server_repeats_goes_no_further() {
     let escaped = format!(r#"{{"error": {{"message": "bad {}"}}}}"#, KEY.replace('/', "\\/"));
     let acts = [
-        Act::tool("weather", json!({"city": KEY})).saying(format!("It is {KEY}.")).signed(KEY),
+        Act::tool("weather", json!({"city": KEY})).saying(format!("It is {KEY}.")).thinking(KEY),
         Act::status(400, &escaped),
         Act::status(200, &escaped),
         Act::status(401, format!("<p>{KEY}</p>")),

@@ -1,4 +1,4 @@
-use lorimer_core::chat::{Message, Request, Usage};
+use lorimer_core::chat::{Ending, Message, Request, Usage};
 use lorimer_gateway::CallError;
 use lorimer_testkit::{Act, Protocol, Server};
 use serde_json::json;
@@ -8,11 +8,11 @@ use crate::rig::*;
 #[tokio::test]
 async fn each_provider_answers_and_is_billed() {
     for protocol in Protocol::ALL {
-        let server = in_turn([Act::text("héllo").usage(10, 5), Act::text("cut").truncated()]);
+        let server = in_turn([Act::text("héllo").usage(10, 5)]);
         let rig = Rig::new(&server, protocol, "");
         let request = Request::new(vec![Message::system("Be brief."), Message::user("hi")]);
         let reply = rig.session.call(&request).await.unwrap();
-        assert_eq!((&reply.message, reply.truncated), (&Message::assistant("héllo"), false));
+        assert_eq!((&*reply.message.content, reply.ending), ("héllo", Ending::Complete));
         assert_eq!(reply.usage, Some(Usage { input_tokens: 10, output_tokens: 5, ..Usage::default() }));
 
         let seen = &server.seen()[0];
@@ -33,49 +33,17 @@ async fn each_provider_answers_and_is_billed() {
         {
             assert_near(usd, 0.02);
         }
-        assert!(rig.session.call(&ask("more")).await.unwrap().truncated);
         assert_eq!(rig.gateway.take_warnings(), [""; 0]);
     }
 }
 
 #[tokio::test]
-async fn tool_results_go_back_with_the_signed_reasoning() {
-    for (protocol, place) in [
-        (Protocol::Chat, "/messages/1/reasoning_content"),
-        (Protocol::Responses, "/input/1/encrypted_content"),
-        (Protocol::Messages, "/messages/1/content/0/signature"),
-        (Protocol::Gemini, "/contents/1/parts/1/thoughtSignature"),
-    ] {
-        let both = Act::tools([("weather", json!({"city": "Oslo"})), ("weather", json!({"city": "Lima"}))]);
-        let server = in_turn([both.saying("Looking.").signed("sig=="), Act::text("done")]);
-        let rig = Rig::new(&server, protocol, "");
-        let mut request = with_tool(ask("weather?"));
-        let message = rig.session.call(&request).await.unwrap().message;
-        let [oslo, lima] = &message.tool_calls.clone()[..] else { panic!("{message:?}") };
-        assert_eq!(
-            (&*message.content, &*oslo.name, &lima.arguments),
-            ("Looking.", "weather", &json!({"city": "Lima"}))
-        );
-        assert_ne!(oslo.id, lima.id);
-
-        request.messages.extend([message, Message::tool(&oslo.id, "cold"), Message::tool(&lima.id, "warm")]);
-        rig.session.call(&request).await.unwrap();
-        let seen = &server.seen()[1];
-        assert_eq!((seen.tool_results(), &seen.tools), (vec!["cold", "warm"], &vec!["weather".to_owned()]));
-        assert_eq!(seen.body.pointer(place), Some(&json!("sig==")), "{}", seen.body);
-
-        // Another model would refuse the signature.
-        let other = Rig::of(&server.model_toml("main", protocol).replace("scripted-main", "other"), None);
-        other.session.call(&request).await.unwrap();
-        assert!(!server.seen()[2].body.to_string().contains("sig=="));
-    }
-}
-
-#[tokio::test]
 async fn settings_reach_each_provider_and_the_configured_limit_wins() {
-    for protocol in Protocol::ALL {
+    for (protocol, name) in
+        Protocol::ALL.into_iter().zip(["open", "gpt-4.1", "claude-haiku-4-5", "gemini-2.5-pro"])
+    {
         let server = in_turn([Act::text("one END two")]);
-        let rig = Rig::new(&server, protocol, "max_tokens = 100\ntemperature = 0.25");
+        let rig = Rig::named(&server, protocol, name, "max_tokens = 100\ntemperature = 0.25");
         let request = Request {
             max_tokens: Some(900),
             stop: vec![" END".into()],
@@ -125,8 +93,7 @@ async fn cached_and_reasoning_tokens_are_counted_by_each_providers_rules() {
 
 #[tokio::test]
 async fn a_long_anthropic_reply_is_streamed_and_its_usage_is_not_added_up() {
-    let server =
-        in_turn([Act::tool("weather", json!({"city": "Oslo"})).saying("Looking.").signed("s").usage(40, 9)]);
+    let server = in_turn([Act::tool("weather", json!({"city": "Oslo"})).saying("Looking.").usage(40, 9)]);
     let rig = Rig::new(&server, Protocol::Messages, "max_tokens = 30000\nanthropic_version = \"2026-10-21\"");
     let reply = rig.session.call(&with_tool(ask("hi"))).await.unwrap();
     assert_eq!(reply.usage, Some(Usage { input_tokens: 40, output_tokens: 9, ..Usage::default() }));
@@ -134,8 +101,6 @@ async fn a_long_anthropic_reply_is_streamed_and_its_usage_is_not_added_up() {
         (&*reply.message.content, &reply.message.tool_calls[0].arguments),
         ("Looking.", &json!({"city": "Oslo"}))
     );
-    let thinking = json!([{"type": "thinking", "thinking": "Let me see.", "signature": "s"}]);
-    assert_eq!(reply.message.opaque.unwrap()["data"], thinking);
     let seen = &server.seen()[0];
     assert_eq!((&seen.body["stream"], &*seen.headers["anthropic-version"]), (&json!(true), "2026-10-21"));
 }

@@ -145,14 +145,17 @@ async fn a_free_text_tool_works_on_a_provider_that_has_only_functions() {
 
 #[tokio::test]
 async fn a_cut_stream_is_retried_unseen_and_then_replayed() {
-    for (protocol, path, body) in fronts(json!({"stream": true, "user": "first run"})) {
+    for (protocol, path, body) in fronts(json!({"stream": true, "metadata": {"user_id": "first run"}})) {
         let server = in_turn([Act::Cut, Act::text("whole").usage(3, 2)]);
         let mut rig = Rig::new(&server, protocol, "");
         let (status, stream) = rig.guest().await.post(path, &body).await;
         assert_eq!((status, rig.session.failure(), rig.session.tally().spend.output_tokens), (200, None, 2));
         assert!(stream.to_string().contains("whole") && !stream.to_string().contains("A reply"));
         rig.session = session(&rig.gateway, "task", "candidate");
-        assert_eq!(rig.guest().await.post(path, &with(body, json!({"user": "second run"}))).await.1, stream);
+        assert_eq!(
+            rig.guest().await.post(path, &with(body, json!({"metadata": {"user_id": "second run"}}))).await.1,
+            stream
+        );
         assert_eq!((server.received(), rig.session.tally().replayed_calls), (2, 1));
     }
 }
@@ -204,4 +207,16 @@ async fn each_pass_has_its_own_token_and_bill() {
     busy.post("chat/completions", &chat(json!({}))).await;
     assert_eq!((idle_session.tally().spend.calls, rig.session.tally().spend.calls), (0, 1));
     assert_eq!(busy.client.get(format!("{}/models", busy.root)).send().await.unwrap().status(), 401);
+}
+
+#[tokio::test]
+async fn a_client_that_streams_hears_from_the_proxy_while_a_long_reply_is_coming() {
+    let waits = fronts(json!({"stream": true})).map(|(protocol, path, body)| async move {
+        let server = in_turn([Act::text("whole").slowly(std::time::Duration::from_millis(400))]);
+        let (status, stream) =
+            Rig::new(&server, protocol, "timeout_seconds = 3").guest().await.post(path, &body).await;
+        assert!(status == 200 && stream.as_str().unwrap().starts_with(": waiting"), "{stream}");
+        assert_says(stream, "whole");
+    });
+    futures::future::join_all(waits).await;
 }

@@ -1,6 +1,6 @@
 //! Servers that keep to their protocol loosely.
 
-use lorimer_core::chat::{Message, Reply};
+use lorimer_core::chat::{Ending, Message, Reply};
 use lorimer_gateway::CallError;
 use lorimer_testkit::{Act, Protocol, Server};
 use serde_json::{Value, json};
@@ -29,7 +29,8 @@ async fn arguments_may_be_an_object_or_empty_or_cut_short() {
     // The broken call goes back as valid JSON, so that the model can be told about it.
     let server = in_turn([Act::text("sorry")]);
     let mut request = ask("hi");
-    request.messages.extend([message.clone(), Message::tool(&message.tool_calls[2].id, "not JSON")]);
+    request.messages.push(message.clone());
+    request.messages.extend(message.tool_calls.iter().map(|call| Message::tool(&call.id, "not JSON")));
     Rig::new(&server, Protocol::Chat, "").session.call(&request).await.unwrap();
     let returned = server.seen()[0].body["messages"][1]["tool_calls"][2]["function"]["arguments"].clone();
     assert!(serde_json::from_str::<Value>(returned.as_str().unwrap()).unwrap().is_object());
@@ -42,8 +43,8 @@ async fn reasoning_may_use_up_the_whole_limit() {
     let messages = json!({"content": [], "stop_reason": "model_context_window_exceeded"});
     let gemini = json!({"candidates": [{"content": {"parts": [{"text": "hm", "thought": true}]}, "finishReason": "MAX_TOKENS"}]});
     for (protocol, body) in Protocol::ALL.into_iter().zip([chat, responses, messages, gemini]) {
-        let nothing = Reply { message: Message::assistant(""), truncated: true, usage: None };
-        assert_eq!(read(protocol, body).await, Ok(nothing));
+        let reply = read(protocol, body).await.unwrap();
+        assert_eq!((reply.message, reply.ending), (Message::assistant(""), Ending::CutOff));
     }
 }
 
@@ -142,14 +143,34 @@ async fn a_server_that_truncates_prompts_is_named() {
 }
 
 #[tokio::test]
-async fn a_probe_says_when_tools_are_ignored_and_is_never_replayed() {
-    let server = in_turn([Act::tool("report", json!({"status": "ready"})), Act::text("I would call it.")]);
-    let rig = Rig::new(&server, Protocol::Chat, "");
-    let probe = rig.gateway.probe("main", true).await.unwrap();
-    assert_eq!((probe.calls_tools, probe.warnings), (Some(true), vec![]));
-    let probe = rig.gateway.probe("main", true).await.unwrap();
-    assert_eq!(probe.calls_tools, Some(false));
-    assert_says(probe.warnings.concat(), "ignore `tools`");
-    assert_eq!(rig.gateway.probe("main", false).await.unwrap().calls_tools, None);
-    assert_eq!(server.answered(), 3);
+async fn a_server_that_closes_the_connections_it_offers_to_keep_costs_one_call_at_most() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    for (name, lost) in [("llama.cpp", 0), ("another", 1)] {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let toml = format!(
+            "[models.main]\nmodel = 'openai/m'\nbase_url = 'http://{}'\n{PRICE}",
+            listener.local_addr().unwrap()
+        );
+        let answer_once = move |mut socket: tokio::net::TcpStream| async move {
+            let mut request = Vec::new();
+            while !request.ends_with(b"}}") {
+                assert!(socket.read_buf(&mut request).await.unwrap() > 0);
+            }
+            let body = json!({"choices": [{"message": {"content": "a"}}]}).to_string();
+            let head = format!("HTTP/1.1 200 OK\r\nserver: {name}\r\ncontent-length: {}\r\n\r\n", body.len());
+            socket.write_all((head + &body).as_bytes()).await.unwrap();
+            // It closes only once the next request is on its way.
+            let _ = socket.read_u8().await;
+        };
+        tokio::spawn(async move {
+            loop {
+                tokio::spawn(answer_once(listener.accept().await.unwrap().0));
+            }
+        });
+        let rig = Rig::of(&toml, None);
+        for text in ["1", "2", "3", "4", "5"] {
+            assert_eq!(rig.say(text).await, "a");
+        }
+        assert_eq!(rig.ledger.lost(), lost, "{name}");
+    }
 }

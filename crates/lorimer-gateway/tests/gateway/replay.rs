@@ -84,14 +84,14 @@ async fn a_sub_agent_has_its_own_trace_and_counts_in_its_parents_tally() {
     assert_eq!(counts, [(3, 1), (2, 1), (1, 1)]);
 }
 
-/// Holds one record as the first release wrote it.
+/// Holds one record, in the form that the first release wrote, under its key of archive format 4.
 struct OldArchive;
 
 impl Ledger for OldArchive {
     fn lookup(&self, key: Digest) -> Result<Option<Recorded>, LedgerError> {
         assert_eq!(
             key.to_string(),
-            "3207d743e5f3540d6cb2382fdc79ec89",
+            "e477d74b2e2579679560ac660ddf86e4",
             "archives hold these keys, so how they are made must not change"
         );
         let body = r#"{"version":1,"model":"m","reply":{"message":{"role":"assistant","content":"old"},"usage":null},"millis":1}"#;

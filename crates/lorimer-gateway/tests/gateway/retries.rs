@@ -58,6 +58,39 @@ async fn a_stall_a_cut_and_garbage_are_retried_and_stay_on_the_bill() {
 }
 
 #[tokio::test]
+async fn a_reply_may_take_longer_than_the_timeout_while_it_keeps_coming() {
+    join_all(Protocol::ALL.map(|protocol| async move {
+        // Each protocol's stream has five events or more.
+        let both = ["Oslo", "Lima"].map(|city| ("weather", json!({"city": city})));
+        let server = in_turn([Act::tools(both).saying("Looking.").slowly(Duration::from_millis(700))]);
+        let rig = Rig::new(&server, protocol, "timeout_seconds = 3\nretries = 0");
+        assert_eq!(rig.say("a").await, "Looking.");
+        assert!(calls(&rig.session)[0].millis > 3000 && rig.ledger.lost() == 0);
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn an_error_in_a_stream_is_retried_only_if_its_vendor_says_so_and_is_free_before_any_output() {
+    let start = json!({"type": "message_start", "message": {}});
+    let output =
+        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}});
+    let failure = |kind: &str| json!({"type": "error", "error": {"type": kind, "message": "No."}});
+    for (events, tries, lost) in [
+        (vec![start.clone(), failure("overloaded_error")], 2, 0),
+        (vec![start.clone(), output, failure("api_error")], 2, 2),
+        (vec![start, failure("permission_error")], 1, 0),
+    ] {
+        let stream: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+        let server = in_turn([Act::status(200, stream)]);
+        let rig = Rig::new(&server, Protocol::Messages, "retries = 1");
+        rig.session.call(&ask("a")).await.unwrap_err();
+        assert_eq!((server.received(), rig.ledger.lost()), (tries, lost));
+        assert_eq!(rig.gateway.take_warnings().concat().contains("lost a reply"), lost > 0);
+    }
+}
+
+#[tokio::test]
 async fn a_server_that_is_down_is_a_free_outage() {
     // Bound and not listening, so the port is ours and refuses connections.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
@@ -75,10 +108,17 @@ async fn a_server_that_is_down_is_a_free_outage() {
 #[tokio::test]
 async fn lost_credit_a_bad_key_and_an_unknown_model_stop_at_once_and_for_good() {
     let quota = json!({"error": {"message": "You exceeded your quota.", "code": "insufficient_quota"}});
+    let spend_limit = json!({"error": {"type": "rate_limit_error", "message": "No.", "details": {"error_code": "enforced_spend_limit_reached"}}});
+    let violations = json!([{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]);
+    let daily_quota =
+        json!([{"error": {"code": 429, "message": "Quota.", "details": [{}, {"violations": violations}]}}]);
     for (act, credit, advice) in [
         (Act::status(429, quota), true, "Add credit"),
         (error(400, "Your credit balance is too low."), true, "Add credit"),
         (error(402, "pay").header("x-should-retry", true), true, "Add credit"),
+        (error(400, "You have reached your specified API usage limits."), true, "raise the limit"),
+        (Act::status(429, spend_limit), true, "raise the limit"),
+        (Act::status(429, daily_quota), true, "wait for it to reset"),
         (error(401, "who?"), false, "Check the key in OPENAI_API_KEY"),
         (error(400, "API key not valid."), false, "Check the key"),
         (error(404, "no such model"), false, "Check `model` and `base_url`"),
@@ -100,6 +140,7 @@ async fn a_request_that_is_rejected_while_a_plain_one_is_answered_is_not_sent_el
     for (act, overflow) in [
         (error(400, "messages must alternate"), false),
         (error(400, &quoted), false),
+        (error(403, "Request blocked by the firewall"), false),
         (error(400, "This model's maximum context length is 8192 tokens."), true),
         (error(400, "prompt is too long: 250000 tokens > 200000 maximum"), true),
         (Act::status(413, "<html>too large</html>"), true),
@@ -107,8 +148,22 @@ async fn a_request_that_is_rejected_while_a_plain_one_is_answered_is_not_sent_el
         let (first, spare) = (in_turn([act.clone(), Act::text("ready"), act]), in_turn([Act::text("spare")]));
         let outcome = with_spare(&first, &spare).session.call(&ask("a")).await;
         let Err(CallError::Rejected { context_overflow, .. }) = outcome else { panic!("{outcome:?}") };
-        assert_eq!((context_overflow, first.received(), spare.received()), (overflow, 3, 0));
+        assert_eq!(
+            (context_overflow, first.received(), spare.received()),
+            (overflow, if overflow { 2 } else { 3 }, 0)
+        );
     }
+}
+
+#[tokio::test]
+async fn a_403_for_the_plain_request_too_is_about_the_key() {
+    let server = in_turn([error(403, "Forbidden")]);
+    let rig = Rig::new(&server, Protocol::Chat, "");
+    for text in ["a", "b"] {
+        let Err(CallError::Stop(stop)) = rig.session.call(&ask(text)).await else { panic!() };
+        assert_says(stop, "Check the key");
+    }
+    assert_eq!(server.received(), 2);
 }
 
 #[tokio::test]

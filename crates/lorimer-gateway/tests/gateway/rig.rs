@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use lorimer_core::chat::{Message, Request, ToolSpec};
+use lorimer_core::chat::{Message, Reply, Request, ToolSpec};
 use lorimer_core::config::Config;
 use lorimer_core::spend::Role;
 use lorimer_core::toml_file::TomlFile;
@@ -30,7 +30,7 @@ pub fn config(toml: &str) -> Config {
 }
 
 pub fn gateway(toml: &str, ledger: Arc<dyn Ledger>, cap: Cap) -> Result<Gateway, InputError> {
-    Gateway::with_keys(&config(toml), ledger, cap, |_| Some(KEY.into()))
+    Gateway::with_keys(&config(toml), ledger, cap, |name| name.ends_with("_KEY").then(|| KEY.into()))
 }
 
 impl Rig {
@@ -43,6 +43,19 @@ impl Rig {
     /// `main` on `server`, priced, with more `settings` and no cap.
     pub fn new(server: &Server, protocol: Protocol, settings: &str) -> Self {
         Self::of(&(server.model_toml("main", protocol) + PRICE + settings), None)
+    }
+
+    /// `main` on `server`, as the model of this name, at its listed price if it has one.
+    pub fn named(server: &Server, protocol: Protocol, name: &str, settings: &str) -> Self {
+        Self::of(&(server.named_toml("main", protocol, name) + settings), None)
+    }
+
+    /// Calls, and adds the reply to the request, with a result for each of its calls.
+    pub async fn step(&self, request: &mut Request) -> Reply {
+        let reply = self.session.call(request).await.unwrap();
+        request.messages.push(reply.message.clone());
+        request.messages.extend(reply.message.tool_calls.iter().map(|call| Message::tool(&call.id, "cold")));
+        reply
     }
 
     pub async fn say(&self, text: &str) -> String {
@@ -118,15 +131,20 @@ pub fn with_tool(request: Request) -> Request {
     }
 }
 
+/// A reply with words and a call of the tool that [`with_tool`] offers.
+pub fn looks_up() -> Act {
+    Act::tool("weather", json!({"city": "Oslo"})).saying("Looking.")
+}
+
+/// The body of the server's latest request.
+pub fn last_body(server: &Server) -> Value {
+    server.seen().pop().unwrap().body
+}
+
 /// A server that does each act in turn, and the last one for ever.
 pub fn in_turn(acts: impl Into<Vec<Act>>) -> Server {
     let (acts, next) = (acts.into(), AtomicUsize::new(0));
     Server::start(move |_| acts[next.fetch_add(1, Ordering::SeqCst).min(acts.len() - 1)].clone())
-}
-
-/// Whether this is the plain request by which the gateway tells a refused request from a refusing server.
-pub fn is_plain(seen: &lorimer_testkit::Seen) -> bool {
-    seen.last_user().ends_with("ready")
 }
 
 /// An error that asks for no pause before the next try.

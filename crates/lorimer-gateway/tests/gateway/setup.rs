@@ -45,6 +45,38 @@ fn a_known_name_has_its_price_on_any_server_and_a_local_model_is_free() {
 }
 
 #[test]
+fn current_models_have_their_cache_rates_under_any_resellers_name() {
+    let price = |settings: &str| {
+        keyless(&format!("{settings}\nbase_url = 'http://localhost:1'")).unwrap().price(Role::Main).unwrap()
+    };
+    for model in [
+        "anthropic/claude-opus-5-6",
+        "anthropic/claude-sonnet-5-6",
+        "anthropic/claude-haiku-5-5",
+        "anthropic/claude-fable-5-2",
+        "anthropic/claude-mythos-5-2",
+        "anthropic/anthropic.claude-sonnet-5-6",
+        "openai/anthropic/claude-sonnet-5-6",
+        "openai/gpt-5.6-sol",
+        "openai/gpt-6.1-terra",
+        "openai/gpt-6.2-sol",
+        "openai/gpt-6.3-astra",
+        "gemini/gemini-3.8-flash",
+        "gemini/gemini-4-neon",
+    ] {
+        let price = price(&format!("model = '{model}'"));
+        assert!(price.cached_input.unwrap() <= price.input / 4.0 && price.output > price.input, "{model}");
+    }
+    // A price of the user's that leaves the cache out keeps the vendor's ratios.
+    let own = price("model = 'anthropic/claude-sonnet-5-6'\nprice = { input = 4, output = 20 }");
+    assert_eq!((own.cached_input, own.cache_write), (Some(0.2), Some(5.0)));
+    assert_says(
+        keyless("model = 'openai/new'\nbase_url = 'http://localhost:1'").err().unwrap(),
+        "cached_input",
+    );
+}
+
+#[test]
 fn identity_follows_what_shapes_replies_and_nothing_else() {
     let identity = |url: &str, more: &str| {
         let toml = format!("[models.main]\nmodel = \"openai/m\"\nbase_url = \"{url}\"\n{more}");
@@ -63,7 +95,11 @@ fn identity_follows_what_shapes_replies_and_nothing_else() {
     }
     let fallback = format!("fallbacks = [\"o\"]\n[models.o]{other}");
     let named = format!("[models.o]{other}for_harness = true");
-    for different in ["temperature = 0.0", "max_tokens = 9", "api = \"responses\"", &fallback, &named] {
+    let added = ["effort = 'low'", "headers = { x-team = 'a' }", "extra_body = { top_k = 7 }"];
+    for different in ["temperature = 0.0", "max_tokens = 9", "api = \"responses\"", &fallback, &named]
+        .into_iter()
+        .chain(added)
+    {
         assert_ne!(identity(url, different), plain, "{different}");
     }
 }

@@ -60,10 +60,12 @@ pub fn guide(project: &Project, spec: &Spec) -> String {
 }
 
 impl Lab {
-    /// A reply that any run has paid for is not paid for again. Another `seed` is another sample.
+    /// A reply that any run has paid for is not paid for again, but for a test task's, on which a verdict may rest.
+    /// Another `seed` is another sample.
     pub async fn ask_patcher(&self, task: &Visible, request: &Request, seed: u64) -> Result<Asked, LabError> {
         self.check_interrupt()?;
-        let run = if self.options.replay { String::new() } else { self.run.name() };
+        let is_shared = self.options.replay && !self.project.test.iter().any(|it| it.visible.id == task.id);
+        let run = if is_shared { String::new() } else { self.run.name() };
         let key = self.in_epoch(Digest::of([b"patch", &task.id.0[..], &seed.to_le_bytes(), run.as_bytes()]));
         let session =
             self.gateway.session(Scope { role: Role::Patcher, record: key, owner: key }, Tracer::default());

@@ -1,9 +1,10 @@
 //! The bill, and the record of calls that lets none be paid for twice.
 
 use lorimer_core::Digest;
-use lorimer_core::spend::{Role, Spend};
+use lorimer_core::spend::{Endings, Role, Spend};
 use lorimer_gateway::{Ledger, LedgerError, Recorded, Settlement};
-use rusqlite::{Connection, params};
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, Row, params};
 use tokio_util::sync::CancellationToken;
 
 use super::{Archive, Json, RunId, digest, execute, json};
@@ -80,28 +81,62 @@ pub(super) fn charge(
     spend: Spend,
     rollouts: u64,
 ) -> rusqlite::Result<()> {
-    let sql = "INSERT INTO spend VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE SET
+    let sql = "INSERT INTO spend VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+        ON CONFLICT DO UPDATE SET
         usd = usd + ?3, calls = calls + ?4, input_tokens = input_tokens + ?5, output_tokens = output_tokens + ?6,
-        unpriced_calls = unpriced_calls + ?7, rollouts = rollouts + ?8";
-    let Spend { usd, calls, input_tokens, output_tokens, unpriced_calls } = spend;
-    execute(db, sql, params![run, account, usd, calls, input_tokens, output_tokens, unpriced_calls, rollouts])
-        .map(drop)
+        unpriced_calls = unpriced_calls + ?7, rollouts = rollouts + ?8, cached_tokens = cached_tokens + ?9,
+        cache_saved_usd = cache_saved_usd + ?10, cut_off = cut_off + ?11, refused = refused + ?12,
+        filtered = filtered + ?13, empty = empty + ?14, malformed = malformed + ?15";
+    let Endings { cut_off, refused, filtered, empty, malformed } = spend.endings;
+    let values = params![
+        run,
+        account,
+        spend.usd,
+        spend.calls,
+        spend.input_tokens,
+        spend.output_tokens,
+        spend.unpriced_calls,
+        rollouts,
+        spend.cached_tokens,
+        spend.cache_saved_usd,
+        cut_off,
+        refused,
+        filtered,
+        empty,
+        malformed
+    ];
+    execute(db, sql, values).map(drop)
+}
+
+/// A column of format 4. The viewer reads an older archive without migrating it.
+fn or_zero<T: FromSql + Default>(row: &Row, column: &str) -> rusqlite::Result<T> {
+    match row.get(column) {
+        Err(rusqlite::Error::InvalidColumnName(_)) => Ok(T::default()),
+        found => found,
+    }
 }
 
 impl Archive {
     /// All that a run has spent, over every start.
     pub fn bill(&self, run: RunId) -> Result<Bill, LabError> {
-        let sql = "SELECT account, usd, calls, input_tokens, output_tokens, unpriced_calls, rollouts
-                   FROM spend WHERE run = ?";
-        let accounts = self.all(sql, [run], |row| {
+        let accounts = self.all("SELECT * FROM spend WHERE run = ?", [run], |row| {
             let spend = Spend {
-                usd: row.get(1)?,
-                calls: row.get(2)?,
-                input_tokens: row.get(3)?,
-                output_tokens: row.get(4)?,
-                unpriced_calls: row.get(5)?,
+                usd: row.get("usd")?,
+                calls: row.get("calls")?,
+                input_tokens: row.get("input_tokens")?,
+                output_tokens: row.get("output_tokens")?,
+                unpriced_calls: row.get("unpriced_calls")?,
+                cached_tokens: or_zero(row, "cached_tokens")?,
+                cache_saved_usd: or_zero(row, "cache_saved_usd")?,
+                endings: Endings {
+                    cut_off: or_zero(row, "cut_off")?,
+                    refused: or_zero(row, "refused")?,
+                    filtered: or_zero(row, "filtered")?,
+                    empty: or_zero(row, "empty")?,
+                    malformed: or_zero(row, "malformed")?,
+                },
             };
-            Ok((row.get::<_, String>(0)?, Account { spend, rollouts: row.get(6)? }))
+            Ok((row.get::<_, String>("account")?, Account { spend, rollouts: row.get("rollouts")? }))
         })?;
         let mut bill = Bill { by_role: accounts.into_iter().collect(), ..Bill::default() };
         bill.saved = bill.by_role.remove(SAVED).unwrap_or_default();

@@ -13,6 +13,15 @@ ALTER TABLE runs ADD COLUMN turn INTEGER NOT NULL DEFAULT 0;
 UPDATE runs SET turn = id,
     is_open = report ->> 'finished' IS NOT 1 OR ifnull(report ->> 'stopped', '') LIKE '%budget%';
 
+-- The bill shows what a prompt cache saved, and counts the replies that were not complete.
+ALTER TABLE spend ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE spend ADD COLUMN cache_saved_usd REAL NOT NULL DEFAULT 0;
+ALTER TABLE spend ADD COLUMN cut_off INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE spend ADD COLUMN refused INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE spend ADD COLUMN filtered INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE spend ADD COLUMN empty INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE spend ADD COLUMN malformed INTEGER NOT NULL DEFAULT 0;
+
 -- The modes, owners and links that `apply --undo` restores.
 ALTER TABLE applications ADD COLUMN originals TEXT NOT NULL DEFAULT '[]';
 

@@ -49,8 +49,8 @@ fn steps(page: &mut String, events: &[Event]) {
                 for call in &message.tool_calls {
                     line(page, "[ACTION]", &format!("{} {}", call.name, call.arguments));
                 }
-                if call.reply.truncated {
-                    line(page, "[ERROR]", "the reply was cut off at its length limit");
+                if let Some(shortfall) = call.reply.shortfall() {
+                    line(page, "[ERROR]", &format!("the reply {shortfall}"));
                 }
             }
             Event::Tool { result, failed: false, .. } => line(page, "[OBSERVATION]", result),
@@ -84,7 +84,7 @@ pub(super) fn signs(trace: &[Event]) -> Signs {
                 signs.tool_failures += u32::from(*failed);
                 signs.repeats += u32::from(std::mem::replace(&mut last, made) == made);
             }
-            Event::Call(call) => signs.cut_off |= call.reply.truncated,
+            Event::Call(call) => signs.cut_off |= call.reply.is_cut_off(),
             _ => {}
         }
     }

@@ -271,10 +271,10 @@ impl Desk<'_> {
             lay_out(&room, &room, brief, files)?;
             let (confine, settings) = (lab.runtime.confine(), &lab.project.config.editor);
             let spec = format!(
-                "tools = ['read', 'glob', 'grep']\nlimits = {{ steps = {}, seconds = {}, max_tokens = {} }}",
+                "tools = ['read', 'glob', 'grep']\nlimits = {{ steps = {}, seconds = {} }}\n{}",
                 settings.steps,
                 settings.seconds,
-                editor::reply_tokens(&lab.project.config, confine)
+                editor::COMPACTION
             );
             let reader =
                 Harness::from_texts([("system.md", include_str!("reader.md")), ("harness.toml", &spec)]);
@@ -315,12 +315,7 @@ fn try_key(stage: Digest, tried: u32) -> Digest {
 
 fn spend_in(transcript: &[Event]) -> Spend {
     let of = |event: &Event| match event {
-        Event::Call(call) => {
-            let usage = call.reply.usage.unwrap_or_default();
-            let (input_tokens, output_tokens) = (usage.input_tokens, usage.output_tokens);
-            let (usd, unpriced_calls) = (call.usd.unwrap_or(0.0), call.usd.is_none().into());
-            Spend { usd, calls: 1, input_tokens, output_tokens, unpriced_calls }
-        }
+        Event::Call(call) => Spend::of(&call.reply, call.usd),
         Event::SubAgent { spend, .. } => *spend,
         _ => Spend::default(),
     };

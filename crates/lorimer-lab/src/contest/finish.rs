@@ -174,6 +174,7 @@ impl<'a> Contest<'a> {
             trials: self.rules.trials,
             first_trials: [0, first],
             seen: lab.seen_tasks(&arms[1].harness, &arms[0].harness, Split::Test)?,
+            one_sided: Vec::new(),
         };
         let Compared { sheets: [before, after], comparison } = lab.compare_on(&design).await?;
         let mut comparison = match comparison {

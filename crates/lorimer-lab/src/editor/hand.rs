@@ -20,9 +20,10 @@ use crate::{Lab, LabError, Project};
 
 const INSTRUCTIONS: &str = include_str!("system.md");
 const OUTPUT_KEPT: usize = 20_000;
-/// Room for a whole file in one reply, unless the user has set a limit.
-const REPLY_TOKENS: u64 = 16_000;
-const FEWEST_REPLY_TOKENS: u64 = 2_000;
+/// The end of the `harness.toml` of an editor's agent. It compacts by size alone, since each time costs the prompt
+/// cache, and short of the 200,000 tokens past which some models overflow and others cost more.
+pub(crate) const COMPACTION: &str =
+    "[[processors]]\nuse = 'compaction'\ntokens = 120000\nmessages = 100000\n";
 
 /// A program that works on files. The catalog and a person are not programs, so their callers deal with them.
 pub struct Hand<'a> {
@@ -87,10 +88,7 @@ pub fn check(project: &Project, confine: &Confine) -> Result<Worker, InputError>
     if !matches!(config.editor.kind, EditorKind::Catalog | EditorKind::Manual) {
         confine.sandbox()?;
     }
-    let cost = confine
-        .gateway()
-        .price(Role::Editor)
-        .map_or(0.0, |price| price.output * reply_tokens(config, confine) as f64 / 1e6);
+    let cost = confine.gateway().worst_reply_usd(Role::Editor).unwrap_or(0.0);
     if config.editor.kind == EditorKind::Agent && config.budget.usd.is_some_and(|cap| cost > cap) {
         let problem = format!("this budget buys no proposal: one reply of the editor may cost ${cost:.2}");
         return Err(config.error(
@@ -169,18 +167,6 @@ fn runner_guide(project: &Project) -> String {
     format!("{}\n{}{embeddings}", super::BUILTIN_GUIDE, catalog.collect::<String>())
 }
 
-/// The limit on the agent editor's replies. Each call reserves that much, so a small cap lowers the default.
-pub(crate) fn reply_tokens(config: &Config, confine: &Confine) -> u64 {
-    let quarter_of_cap = config
-        .budget
-        .usd
-        .zip(confine.gateway().price(Role::Editor))
-        .map(|(cap, price)| 0.25e6 * cap / price.output);
-    let affordable =
-        quarter_of_cap.map_or(u64::MAX, |tokens| tokens as u64).clamp(FEWEST_REPLY_TOKENS, REPLY_TOKENS);
-    config.model(Role::Editor).and_then(|model| model.max_tokens).unwrap_or(affordable)
-}
-
 fn is_local(config: &Config) -> bool {
     config
         .model(Role::Editor)
@@ -229,13 +215,12 @@ impl<'a> Hand<'a> {
     }
 
     fn builtin_agent(&self) -> Result<Agent, InputError> {
-        let (config, confine) = (&self.lab.project.config, self.lab.runtime.confine());
+        let config = &self.lab.project.config;
         let EditorSettings { steps, seconds, .. } = config.editor;
         let format = if is_local(config) { "text" } else { "native" };
-        let max_tokens = reply_tokens(config, confine);
         let spec = format!(
             "tools = ['read', 'glob', 'grep', 'write', 'edit', 'shell']\ntool_format = '{format}'\n\
-             limits = {{ steps = {steps}, seconds = {seconds}, max_tokens = {max_tokens} }}"
+             limits = {{ steps = {steps}, seconds = {seconds} }}\n{COMPACTION}"
         );
         let harness = Harness::from_texts([("system.md", INSTRUCTIONS), ("harness.toml", &spec)]);
         Agent::new(&harness)

@@ -1,7 +1,7 @@
 //! Calls on the roles that only read and judge.
 
 use lorimer_core::Digest;
-use lorimer_core::chat::{Message, Request};
+use lorimer_core::chat::{Ending, Message, Request};
 use lorimer_core::spend::{Role, Spend};
 use lorimer_core::text;
 use lorimer_core::trace::Tracer;
@@ -46,9 +46,12 @@ impl Lab {
                 Err(CallError::Stop(stop)) => return Err(Halt::from(stop).into()),
             };
             self.pass_on_warnings();
-            let read = match reply.truncated {
-                true => Err("it was cut off at the length limit, so it must be shorter".to_owned()),
-                false => read_reply(&reply.message.content).and_then(|value| check(&value).map(|()| value)),
+            let read = match reply.ending {
+                Ending::Refused | Ending::Filtered => {
+                    return Ok(Err(format!("it {}", reply.shortfall().unwrap_or_default())));
+                }
+                Ending::CutOff => Err("it was cut off at the length limit, so it must be shorter".to_owned()),
+                _ => read_reply(&reply.message.content).and_then(|value| check(&value).map(|()| value)),
             };
             match read {
                 Err(fault) if request.messages.len() == 1 => {

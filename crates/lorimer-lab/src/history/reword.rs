@@ -15,8 +15,6 @@ use crate::{LabError, Progress};
 
 const MESSAGE_CHARS: usize = 4000;
 const TEST_CHARS: usize = 24_000;
-/// Room for a model that reasons before it answers.
-const REPLY_TOKENS: u64 = 4000;
 
 pub(super) struct Reworder {
     gateway: Gateway,
@@ -50,11 +48,10 @@ impl Reworder {
             tests => text::fence(&text::clip(&tests, TEST_CHARS)),
             failure => instruction.failure,
         };
-        let mut request = Request::new(vec![Message::user(render(include_str!("reword.md"), values)?)]);
-        request.max_tokens = Some(REPLY_TOKENS);
+        let request = Request::new(vec![Message::user(render(include_str!("reword.md"), values)?)]);
         let trouble = match self.session.call(&request).await {
-            Ok(reply) if reply.truncated || reply.message.content.trim().is_empty() => {
-                "the model's reply was cut off".to_owned()
+            Ok(reply) if !reply.ending.is_complete() => {
+                format!("the model's reply {}", reply.shortfall().unwrap_or_default())
             }
             Ok(reply) if instruction.secrets.are_in(&reply.message.content) => {
                 "the model's words gave part of the fix away".to_owned()

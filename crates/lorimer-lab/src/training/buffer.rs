@@ -91,7 +91,7 @@ pub fn exchanges(events: &[Event]) -> Vec<(&str, Exchange)> {
     let mut tools: &[ToolSpec] = &[];
     let own = trace::requests(events).map(|(messages, call)| {
         tools = if call.tools.is_some() { &call.definitions } else { tools };
-        let (reply, truncated) = (Some(call.reply.message.clone()), call.reply.truncated);
+        let (reply, truncated) = (Some(call.reply.message.clone()), call.reply.is_cut_off());
         (
             call.model.as_str(),
             Exchange { messages, tools: tools.to_vec(), reply, tokens: Vec::new(), truncated },

@@ -72,7 +72,7 @@ impl Facts {
             .windows(2)
             .any(|pair| (&pair[0].0.name, &pair[0].0.arguments) == (&pair[1].0.name, &pair[1].0.arguments));
         let cut_off =
-            execution.trace.iter().any(|event| matches!(event, Event::Call(call) if call.reply.truncated));
+            execution.trace.iter().any(|event| matches!(event, Event::Call(call) if call.reply.is_cut_off()));
         let signs = [
             (&mut self.fell_short, true),
             (&mut self.answer_buried, !is_label && !target.is_empty() && output.contains(&target)),

@@ -77,8 +77,9 @@ pub(crate) fn events_from(events: &[Event], mut calls: usize) -> String {
                         message(&mut page, sent.role.name(), sent);
                     }
                 }
-                let label = if call.reply.truncated { "reply, cut off at the length limit" } else { "reply" };
-                message(&mut page, label, &call.reply.message);
+                let label =
+                    call.reply.shortfall().map_or("reply".to_owned(), |how| format!("reply, which {how}"));
+                message(&mut page, &label, &call.reply.message);
                 last_results.clear();
             }
             Event::Tool { call, result, failed, .. } => {

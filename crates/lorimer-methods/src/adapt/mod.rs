@@ -16,7 +16,7 @@ use lorimer_lab::adaptation::{AdaptFindings, Adaptation, Arm, Choice};
 use lorimer_lab::archive::Outcome;
 use lorimer_lab::report::{Comparison, Report};
 use lorimer_lab::{
-    Design, Evaluation, Lab, LabError, Options, Order, Prepared, Project, Purpose, Sheet, halt_of,
+    Design, Evaluation, Halt, Lab, LabError, Options, Order, Prepared, Project, Purpose, Sheet, halt_of,
 };
 use serde_json::json;
 
@@ -99,27 +99,25 @@ impl Adapt {
         let mut halt = halt_of(stop)?.or_else(|| is_lost.then(|| sheets[others.len()].outage()));
         // Showing a verdict after every interrupt would let the user stop when it looks good.
         if let ([_, best], Some(test_uses), None) = (&others[..], test_uses, &halt) {
-            let patched = done.iter().filter(|it| !it.adaptation.outage);
+            let (unpatched, patched): (Vec<_>, Vec<_>) = done.iter().partition(|it| it.adaptation.outage);
             let design = Design {
                 pairing,
-                tasks: patched.map(|it| (it.task, [best.clone(), it.harness.clone()])).collect(),
+                tasks: patched.iter().map(|it| (it.task, [best.clone(), it.harness.clone()])).collect(),
                 split: *split,
                 trials: *trials,
                 first_trials: [0, 0],
                 seen: lab.seen_tasks_with_patches(&best.harness, *split)?,
+                one_sided: unpatched.iter().map(|it| (it.task, it.outcomes[1].clone())).collect(),
             };
-            let unpatched = done.len() - design.tasks.len();
             match lab.compare_on(&design).await?.comparison {
-                Ok(it) if 2 * unpatched <= done.len() => {
-                    findings.comparison =
-                        Some(Comparison { test_uses, dropped_tasks: it.dropped_tasks + unpatched, ..it });
-                }
-                Ok(_) => {}
+                Ok(comparison) => findings.comparison = Some(Comparison { test_uses, ..comparison }),
+                // The warning below says why there is no verdict.
+                Err(Halt::Outage(_)) if 2 * unpatched.len() > done.len() => {}
                 Err(stop) => halt = Some(stop),
             }
         }
         if done.iter().any(|it| it.adaptation.outage) {
-            lab.warn("tasks for which the patcher could not be reached ran unpatched, and count in no verdict. Repeat the command to ask again.");
+            lab.warn("tasks for which the patcher could not be reached ran unpatched, and a verdict counts their scores as missing. Repeat the command to ask again.");
         }
         if let Some((reason, _)) = findings.fall_backs.iter().find(|(_, times)| 2 * **times > done.len()) {
             lab.warn(format!(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::lock::Mutex;
-use lorimer_core::chat::{Message, Request};
+use lorimer_core::chat::{Ending, Message, Request};
 use lorimer_core::config::{ModelSettings, Provider};
 use lorimer_core::harness::Harness;
 use lorimer_core::patch::{ABSTAIN, Applied, Block, Patch, Rule};
@@ -109,7 +109,12 @@ impl<'a> Patcher<'a> {
         }
         let Asked { reply, outage, spend } = self.lab.ask_patcher(task, &request, seed).await?;
         let mut decision = match reply {
-            Ok(reply) => self.decide(task, &reply.message.content, reply.truncated).await?,
+            Ok(reply) if matches!(reply.ending, Ending::Refused | Ending::Filtered) => {
+                let detail = reply.detail.unwrap_or_default();
+                self.unpatched(task, "")
+                    .fall_back(format!("the patcher's reply was {}: {detail}", reply.ending.name()))
+            }
+            Ok(reply) => self.decide(task, &reply.message.content, reply.is_cut_off()).await?,
             Err(cause) => self.unpatched(task, "").fall_back(format!("the patcher gave no reply: {cause}")),
         };
         (decision.adaptation.patcher, decision.adaptation.outage) = (spend, outage);

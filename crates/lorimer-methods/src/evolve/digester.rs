@@ -189,7 +189,7 @@ pub(super) fn signs(attempt: &Attempt) -> Vec<&'static str> {
     let signs = [
         (attempt.execution.exit == Exit::Error, "the harness crashed"),
         (!matches!(attempt.execution.exit, Exit::Done | Exit::Error), "it was stopped by a limit"),
-        (replies().any(|reply| reply.truncated), "a reply was cut off"),
+        (replies().any(|reply| reply.is_cut_off()), "a reply was cut off"),
         (repeats >= 2, "tool calls were repeated"),
         (trace.iter().any(|event| matches!(event, Event::Tool { failed: true, .. })), "a tool call failed"),
         (replies().any(|reply| reply.message.tool_calls.len() >= BURST), "a burst of tool calls"),

@@ -15,7 +15,6 @@ pub mod variants;
 mod weights;
 
 use lorimer_core::config::{Config, EditorKind, ViewLevel};
-use lorimer_core::spend::Spend;
 use lorimer_core::text::{self, count};
 use lorimer_core::{Digest, InputError};
 use lorimer_lab::contest::{Closed, Contest, Ending, Rules};
@@ -222,13 +221,7 @@ impl Evolution<'_, '_> {
         let now = self.lab.spent()?.0;
         let before = std::mem::replace(&mut self.round.billed, now);
         if now != before {
-            *self.round.spend.entry(role).or_default() += Spend {
-                usd: now.usd - before.usd,
-                calls: now.calls - before.calls,
-                input_tokens: now.input_tokens - before.input_tokens,
-                output_tokens: now.output_tokens - before.output_tokens,
-                unpriced_calls: now.unpriced_calls - before.unpriced_calls,
-            };
+            *self.round.spend.entry(role).or_default() += now - before;
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ def chat(
     stop: Sequence[str] = (),
     model: str = "main",
 ) -> str:
-    """The model's reply to one user message, or to a whole conversation."""
+    """The model's reply to one user message, or to a whole conversation, less any `<think>` block."""
     # Imported here, since it is slow to load and graders and environments never need it.
     import http.client
     from urllib.parse import urlsplit
@@ -50,4 +50,5 @@ def chat(
         connection.close()
     if response.status != 200:
         raise ModelError(f"The gateway answered {response.status}: {body.decode(errors='replace')}")
-    return str(json.loads(body)["choices"][0]["message"].get("content") or "")
+    reply = str(json.loads(body)["choices"][0]["message"].get("content") or "")
+    return reply.partition("</think>")[2].lstrip() if reply.lstrip().startswith("<think>") else reply

@@ -35,10 +35,18 @@ pub struct Context<'a> {
     pub(super) task: usize,
     /// This step's reply, before any processor changed it.
     pub(super) raw: Message,
+    /// The last call did not fit in the model's context, and nothing has been sent since.
+    pub(super) overflow: Option<Overflow>,
     /// 0 for the main agent, 1 for its sub-agents, and so on.
     pub(crate) depth: u32,
     input: String,
     slots: Mutex<Slots>,
+}
+
+pub(super) struct Overflow {
+    /// The size of the conversation then, by [`Context::tokens`].
+    pub tokens: u64,
+    pub cause: String,
 }
 
 /// What built-in processors leave for one another.
@@ -64,7 +72,23 @@ impl<'a> Context<'a> {
         let request = Request { max_tokens: plan.limits.max_tokens, ..Request::new(messages) };
         let task = history.len();
         let (tools, first, model, step, raw, depth, slots) = Default::default();
-        Self { shared, plan, session, tools, request, first, model, step, task, raw, depth, input, slots }
+        let overflow = None;
+        Self {
+            shared,
+            plan,
+            session,
+            tools,
+            request,
+            first,
+            model,
+            step,
+            task,
+            raw,
+            overflow,
+            depth,
+            input,
+            slots,
+        }
     }
 
     /// The task, as it was given.
@@ -138,7 +162,7 @@ impl<'a> Context<'a> {
     pub async fn ask(&self, purpose: &str, model: Option<&str>, request: &Request) -> Result<Reply, Fault> {
         // In a trace of its own, since one between two steps would make the second repeat the whole history.
         let aside = self.session.child(Tracer::default());
-        let reply = send(&aside, model, request).await;
+        let reply = send(&aside, model, request).await.map_err(fault_of);
         let (events, spend) = (aside.tracer().take(), aside.tally().spend);
         if !events.is_empty() {
             self.session.tracer().record(Event::SubAgent {
@@ -153,6 +177,16 @@ impl<'a> Context<'a> {
 
     pub(crate) fn task_index(&self) -> usize {
         self.task.min(self.messages().len().saturating_sub(1))
+    }
+
+    /// The size at which the conversation has just overflowed the model's context, if it has.
+    pub(crate) fn overflowed_at(&self) -> Option<u64> {
+        self.overflow.as_ref().map(|overflow| overflow.tokens)
+    }
+
+    /// Whether this step's model reasons by itself before it answers.
+    pub(crate) fn model_thinks(&self) -> bool {
+        self.session.thinks(self.model.as_deref())
     }
 
     pub(crate) fn raw_reply(&self) -> &Message {
@@ -219,7 +253,7 @@ impl<'a> Context<'a> {
     }
 
     /// The step's own call.
-    pub(super) async fn call_model(&self) -> Result<Reply, Fault> {
+    pub(super) async fn call_model(&self) -> Result<Reply, CallError> {
         let model = self.model.as_deref();
         if self.tools.is_empty() || !self.has_text_calls() {
             return send(&self.session, model, &self.request).await;
@@ -242,12 +276,11 @@ fn bytes_in(message: &Message) -> usize {
     message.content.len() + message.tool_calls.iter().map(|call| size(&call.arguments)).sum::<usize>()
 }
 
-async fn send(session: &Session, model: Option<&str>, request: &Request) -> Result<Reply, Fault> {
-    let reply = match model {
+async fn send(session: &Session, model: Option<&str>, request: &Request) -> Result<Reply, CallError> {
+    match model {
         Some(name) => session.call_model(name, request).await,
         None => session.call(request).await,
-    };
-    reply.map_err(fault_of)
+    }
 }
 
 pub(crate) fn fault_of(error: CallError) -> Fault {

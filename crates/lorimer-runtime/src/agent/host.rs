@@ -174,13 +174,7 @@ impl Drop for Traced<'_> {
         let events = session.tracer().take();
         if !events.is_empty() {
             let (now, before) = (session.tally().spend, self.host.traced);
-            let spend = Spend {
-                usd: now.usd - before.usd,
-                calls: now.calls - before.calls,
-                input_tokens: now.input_tokens - before.input_tokens,
-                output_tokens: now.output_tokens - before.output_tokens,
-                unpriced_calls: now.unpriced_calls - before.unpriced_calls,
-            };
+            let spend = now - before;
             self.host.traced = now;
             self.tracer.record(Event::SubAgent {
                 name: self.name.to_owned(),

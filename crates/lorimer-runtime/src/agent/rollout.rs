@@ -4,27 +4,39 @@
 use std::path::Path;
 use std::time::Duration;
 
+use lorimer_core::chat::Ending;
 use lorimer_core::rollout::Exit;
 use lorimer_core::trace::Event;
+use lorimer_gateway::CallError;
 use tokio::time::Instant;
 
 use super::Ended;
 use super::chain::{Chain, Flow};
 use super::checkpoint::Checkpoint;
+use super::context::{Overflow, fault_of};
 use super::hooks::*;
-use crate::RunError;
 use crate::tools::{self, ToolResult};
+use crate::{RunError, processors};
 
 /// What `task_end` may take, since it runs even when the rollout's own time is up.
 const CLOSING_SECONDS: u64 = 300;
+/// Each such reply costs a whole limit's worth of tokens, and runs nothing.
+const MAX_CUT_OFFS: u32 = 3;
 const CUT_OFF: &str = "Not run: your reply reached its length limit before it was complete, so none of its tool \
                        calls ran. Send less at a time: write a long file in several parts, for example.";
+
+const MALFORMED: &str = "Your last reply could not be read, so none of it took effect. Send it again. If it was a tool \
+                         call, keep to the tool's schema, and send less at a time.";
 
 pub(crate) struct Rollout<'a> {
     chain: Chain,
     context: Context<'a>,
     checkpoint: Checkpoint<'a>,
     ended: Ended,
+    /// The last reply could not be read, and the model has been told.
+    was_malformed: bool,
+    /// How many replies in a row have been cut off.
+    cut_offs: u32,
 }
 
 impl<'a> Rollout<'a> {
@@ -35,6 +47,8 @@ impl<'a> Rollout<'a> {
             context,
             checkpoint: Checkpoint(checkpoint),
             ended: Ended::default(),
+            was_malformed: false,
+            cut_offs: 0,
         }
     }
 
@@ -95,11 +109,27 @@ impl<'a> Rollout<'a> {
 
     /// Returns whether the task is finished.
     async fn step(&mut self) -> Result<bool, Fault> {
-        let Reply { message, truncated, .. } = self.ask_model().await?;
+        let Some(reply) = self.ask_model().await? else { return Ok(false) };
+        let is_unreadable = reply.ending == Ending::Malformed && reply.message.tool_calls.is_empty();
+        if !std::mem::replace(&mut self.was_malformed, is_unreadable) && is_unreadable {
+            self.context.request.messages.push(Message::user(MALFORMED));
+            return Ok(false);
+        }
+        if is_unreadable || matches!(reply.ending, Ending::Refused | Ending::Filtered) {
+            self.ended.output.clear();
+            return Err(Fault::error(format!("the model's reply {}", reply.shortfall().unwrap_or_default())));
+        }
+        let (truncated, message) = (reply.is_cut_off(), reply.message);
         self.context.raw.clone_from(&message);
         let mut reply = AfterModel { content: message.content, tool_calls: message.tool_calls, truncated };
         self.ended.truncated = truncated;
         self.keep_output(&reply.content);
+        self.cut_offs = if truncated { self.cut_offs + 1 } else { 0 };
+        if self.cut_offs >= MAX_CUT_OFFS && !reply.tool_calls.is_empty() {
+            return Err(Fault::error(format!(
+                "{MAX_CUT_OFFS} replies in a row were cut off at the length limit"
+            )));
+        }
         let feedback = match self.chain.fire(&mut reply, &mut self.context).await? {
             Flow::Intercepted(feedback) => Some(feedback),
             Flow::Through => None,
@@ -141,21 +171,36 @@ impl<'a> Rollout<'a> {
         }
     }
 
-    async fn ask_model(&mut self) -> Result<Reply, Fault> {
+    /// `None` if the conversation overflowed the model's context, and the next step may make room.
+    async fn ask_model(&mut self) -> Result<Option<Reply>, Fault> {
         let Self { chain, context, .. } = self;
         context.request.require_tool = false;
         let mut start = StepStart { tools: context.tools().map(|tool| tool.name.clone()).collect() };
         chain.fire(&mut start, context).await?;
         context.offer(&start.tools);
+        if let Some(overflow) = context.overflow.take().filter(|overflow| context.tokens() >= overflow.tokens)
+        {
+            return Err(Fault::error(overflow.cause));
+        }
         let last = context.messages().iter().rfind(|message| message.role == Speaker::User);
         let mut before =
             BeforeModel { prompt: last.map(|message| message.content.clone()).unwrap_or_default() };
-        match chain.fire(&mut before, context).await? {
-            Flow::Intercepted(output) => {
-                Ok(Reply { message: Message::assistant(output), ..Reply::default() })
-            }
-            Flow::Through => context.call_model().await,
+        if let Flow::Intercepted(output) = chain.fire(&mut before, context).await? {
+            return Ok(Some(Reply { message: Message::assistant(output), ..Reply::default() }));
         }
+        let can_make_room = context.steps_left() > 0
+            && context.plan.processors.iter().any(|(placing, _)| processors::makes_room(&placing.name));
+        let cause = match context.call_model().await {
+            Err(error @ CallError::Rejected { context_overflow: true, .. }) if can_make_room => {
+                error.to_string()
+            }
+            Ok(reply) if can_make_room && reply.detail.as_deref() == Some(Reply::CONTEXT_FULL) => {
+                "the conversation filled the model's context".to_owned()
+            }
+            outcome => return outcome.map(Some).map_err(fault_of),
+        };
+        context.overflow = Some(Overflow { tokens: context.tokens(), cause });
+        Ok(None)
     }
 
     /// Takes one call through its hooks, and returns what the model is told. Every call gets an answer.

@@ -89,7 +89,7 @@ impl Installed {
         let client = match cli {
             Cli::Codex => Client::Responses,
             Cli::Claude => Client::Messages,
-            Cli::Opencode => super::opencode::client(&model),
+            Cli::Opencode => Client::nearest_to(&model),
         };
         let pairing = match sign_in {
             Some(_) => format!("{} on {}, by its own sign-in and past the gateway", cli.title(), model.model),

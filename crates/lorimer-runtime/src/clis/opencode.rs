@@ -1,7 +1,6 @@
 //! OpenCode: `opencode run`.
 
 use lorimer_core::InputError;
-use lorimer_core::config::{Api, ModelSettings, Provider};
 use lorimer_core::harness::Harness;
 use lorimer_gateway::Client;
 use serde_json::{Value, json};
@@ -23,17 +22,6 @@ const SWITCHES: [&str; 7] = [
 ];
 
 pub(super) struct Opencode;
-
-/// The protocol that it is to speak: the model's own, if it can.
-pub(super) fn client(model: &ModelSettings) -> Client {
-    match (model.provider().map(|(provider, _)| provider), model.api, &model.base_url) {
-        (Some(Provider::Anthropic), ..) => Client::Messages,
-        (Some(Provider::OpenAi), Some(Api::Responses), _) | (Some(Provider::OpenAi), None, None) => {
-            Client::Responses
-        }
-        _ => Client::Chat,
-    }
-}
 
 impl Dialect for Opencode {
     fn places(&self) -> &'static Places {
@@ -64,7 +52,7 @@ impl Dialect for Opencode {
 
     fn launch(&self, target: &Target, _: &mut Home) -> Launch {
         // Under a provider's own name it knows the model's limits, and speaks that provider's protocol.
-        let (provider, package) = match client(target.model) {
+        let (provider, package) = match Client::nearest_to(target.model) {
             Client::Messages => ("anthropic", "@ai-sdk/anthropic"),
             Client::Responses => ("openai", "@ai-sdk/openai"),
             Client::Chat => ("lorimer", "@ai-sdk/openai-compatible"),

@@ -58,7 +58,7 @@ pub(super) fn weave(events: &[Event], report: &Report) -> Vec<Event> {
         }
         let tracer = match helpers.iter_mut().find(|(_, thread)| thread.opening == task) {
             Some((_, thread)) => {
-                thread.spend += spend_of(call);
+                thread.spend += Spend::of(&call.reply, call.usd);
                 &thread.tracer
             }
             None => &main,
@@ -138,15 +138,4 @@ fn reads_as_failure(result: &str) -> bool {
     status.is_some_and(|code| code != "0")
         || openings.iter().any(|words| result.starts_with(words))
         || super::diagnose::is_denial(result)
-}
-
-fn spend_of(call: &Call) -> Spend {
-    let usage = call.reply.usage.unwrap_or_default();
-    Spend {
-        usd: call.usd.unwrap_or(0.0),
-        calls: 1,
-        input_tokens: usage.input_tokens,
-        output_tokens: usage.output_tokens,
-        unpriced_calls: call.usd.is_none().into(),
-    }
 }

@@ -1,6 +1,6 @@
 //! `judge`: a model says which criteria the work meets, and code makes the score.
 
-use lorimer_core::chat::{Message, Reply, Request};
+use lorimer_core::chat::{Ending, Message, Request};
 use lorimer_core::config::{Config, GraderSettings};
 use lorimer_core::rollout::{Execution, Grade};
 use lorimer_core::spend::Role;
@@ -16,15 +16,11 @@ use crate::{RunError, Workspace};
 
 const PROMPT: &str = include_str!("judge.md");
 /// Raise this when the case file or the scoring changes, so that archived outputs are judged again.
-const VERSION: &str = "1";
-/// The limit on a reply unless the model's table sets one: room to reason, and more for each verdict.
-const REPLY_TOKENS: u64 = 4096;
-const VERDICT_TOKENS: u64 = 128;
+const VERSION: &str = "2";
 
 pub(super) struct Judge {
     settings: GraderSettings,
     pub rubric: Rubric,
-    has_own_limit: bool,
     pub id: Digest,
 }
 
@@ -35,8 +31,7 @@ impl Judge {
         let options =
             json!([VERSION, PROMPT, rubric, rubric_column, guidance, evidence, max_chars]).to_string();
         let id = Digest::of([options.as_bytes(), gateway.identity(Role::Judge).as_ref()]);
-        let has_own_limit = config.model(Role::Judge).is_some_and(|model| model.max_tokens.is_some());
-        Ok(Self { rubric: Rubric::new(config)?, settings, has_own_limit, id })
+        Ok(Self { rubric: Rubric::new(config)?, settings, id })
     }
 
     pub async fn grade(
@@ -48,16 +43,20 @@ impl Judge {
     ) -> Result<Grade, RunError> {
         let criteria = self.rubric.of(&task.hidden)?;
         let mut parts = evidence::gather(&self.settings, task, execution, workspace).await?;
-        parts.extend(self.settings.guidance.iter().map(|text| Part::new("guidance", text.trim())));
         let numbered =
             criteria.iter().zip(1..).map(|(criterion, number)| format!("{number}. {}", criterion.text));
         parts.push(Part::new("rubric", numbered.collect::<Vec<_>>().join("\n")));
         // No text can hold its own hash, so the agent cannot write a tag or a verdict that carries the code.
         let code = Digest::of(parts.iter().flat_map(|part| [part.kind, &part.text])).short();
+        // The guidance is the same for every case, so it goes where a prompt cache can hold it.
+        let guidance = self
+            .settings
+            .guidance
+            .iter()
+            .map(|text| format!("\n## Guidance from the rubric's author\n\n{}\n", text.trim()));
+        let system = PROMPT.to_owned() + &guidance.collect::<String>();
         let mut request =
-            Request::new(vec![Message::system(PROMPT), Message::user(case_file(&parts, &code))]);
-        request.max_tokens =
-            (!self.has_own_limit).then(|| REPLY_TOKENS + VERDICT_TOKENS * criteria.len() as u64);
+            Request::new(vec![Message::system(system), Message::user(case_file(&parts, &code))]);
         let first = ask(session, &request).await?;
         let verdicts = match read(&first.content, &code, criteria.len()) {
             Ok(verdicts) => verdicts,
@@ -96,8 +95,16 @@ pub const JUDGE_UNREACHABLE: &str = "the judge gave no verdict";
 
 async fn ask(session: &Session, request: &Request) -> Result<Message, RunError> {
     let failure = match session.call(request).await {
-        Ok(Reply { truncated: false, message, .. }) => return Ok(message),
-        Ok(_) => "was cut off at its length limit. Raise `max_tokens` under [models.judge].".to_owned(),
+        Ok(reply) => match reply.ending {
+            Ending::CutOff => {
+                "was cut off at its length limit. Raise `max_tokens` under [models.judge].".to_owned()
+            }
+            Ending::Refused | Ending::Filtered => format!(
+                "gave a reply that {}. Try another model under [models.judge].",
+                reply.shortfall().unwrap_or_default()
+            ),
+            Ending::Complete | Ending::Empty | Ending::Malformed => return Ok(reply.message),
+        },
         Err(CallError::Stop(stop)) => return Err(RunError::Stop(stop)),
         Err(CallError::Rejected { context_overflow: true, message }) => {
             format!("cannot read so much ({message}). Lower `max_chars` under [grader].")

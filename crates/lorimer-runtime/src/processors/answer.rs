@@ -16,6 +16,10 @@ const REVIEW: &str = "Check your answer against the task. If it is right, give i
 const REASON: &str = "Think it through step by step. Then give the answer alone on the last line, in the form\n\
                       Answer: <your answer>";
 
+/// For a model that reasons by itself. Some of those refuse a request to show it.
+const CONCLUDE: &str = "Take care to get this right. Give the answer alone on the last line, in the form\n\
+                        Answer: <your answer>";
+
 /// Puts `answer` in place of the reply, if there is one and it differs.
 fn reduce(event: &AfterModel, answer: impl FnOnce(&str) -> Option<String>) -> Reaction<AfterModel> {
     Ok(match event.is_final().then(|| answer(&event.content)).flatten() {
@@ -61,7 +65,7 @@ impl Processor for SecondCheck {
 }
 
 /// Asks the model to reason first and to end with an `Answer:` line, and returns that line's answer. A reply
-/// without one is left as it is.
+/// without one is left as it is. A reasoning model is asked only for the line.
 #[derive(Clone, Deserialize, JsonSchema)]
 pub(super) struct StepByStep {}
 
@@ -76,7 +80,9 @@ impl Processor for StepByStep {
     async fn before_model(&mut self, _: &BeforeModel, context: &Context<'_>) -> Reaction<BeforeModel> {
         // Beside the task, since there it outweighs examples that show bare answers.
         Ok(if context.step() == 1 {
-            Outcome::Transform(TextChange::Append(REASON.to_owned()))
+            Outcome::Transform(TextChange::Append(
+                if context.model_thinks() { CONCLUDE } else { REASON }.to_owned(),
+            ))
         } else {
             Outcome::Pass
         })

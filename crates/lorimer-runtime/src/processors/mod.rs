@@ -24,6 +24,7 @@ pub(crate) use self::access::Sandbox;
 pub(crate) use self::catalog::schemas;
 pub use self::catalog::{Dimension, Entry, Needs, OptionDoc, catalog, reference};
 pub use self::examples::{embeds, retrieved_label};
+pub(crate) use self::history::makes_room;
 use self::options::{Builtin, Registered, register};
 pub(crate) use self::script::Script;
 use crate::Confine;

@@ -10,6 +10,7 @@ mod examples;
 mod extensions;
 mod hooks;
 mod mcp;
+mod reasoning;
 mod rig;
 mod rollout;
 mod scripts;

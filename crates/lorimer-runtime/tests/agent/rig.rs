@@ -73,9 +73,21 @@ impl Rig {
         script: impl Fn(&Seen) -> Act + Send + Sync + 'static,
         more: impl Fn(&Server) -> String,
     ) -> Self {
+        Self::configured(script, |server| server.model_toml("main", Protocol::Chat) + &more(server))
+    }
+
+    /// With today's reasoning model of this protocol.
+    pub fn current(protocol: Protocol, script: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Self {
+        Self::configured(script, |server| server.named_toml("main", protocol, protocol.current_model()))
+    }
+
+    fn configured(
+        script: impl Fn(&Seen) -> Act + Send + Sync + 'static,
+        settings: impl Fn(&Server) -> String,
+    ) -> Self {
         let (server, project) = (Server::start(script), Workspace::new());
         let root = project.path().unwrap().to_owned();
-        let text = format!("{}{}", server.model_toml("main", Protocol::Chat), more(&server));
+        let text = settings(&server);
         std::fs::write(root.join("lorimer.toml"), &text).unwrap();
         let mut config = Config::parse(TomlFile { path: root.join("lorimer.toml"), text }, root).unwrap();
         // The same tests hold on every back end: LORIMER_TEST_SANDBOX=landlock runs them on that one.
@@ -83,8 +95,7 @@ impl Rig {
             config.sandbox.kind = serde_json::from_value(kind.into()).unwrap();
         }
         let ledger = Arc::new(MemoryLedger::default());
-        let gateway =
-            Gateway::with_keys(&config, ledger, Cap::default(), |_| Some("dummy-key".into())).unwrap();
+        let gateway = Gateway::with_keys(&config, ledger, Cap::default(), |_| None).unwrap();
         let examples = [
             ("my card is lost", "lost_card"),
             ("where is my parcel", "delivery"),

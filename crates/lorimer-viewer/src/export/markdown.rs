@@ -180,6 +180,7 @@ fn bill(bill: &Bill) -> String {
         let (usd, calls) = (dollars(bill.lost_usd), count(bill.lost_calls, "call"));
         let _ = writeln!(text, "\nIt includes \\{usd} reserved for {calls} with no answer.");
     }
+    bill.notes().iter().for_each(|note| text += &format!("\n{}\n", note.replace('$', "\\$")));
     text
 }
 

@@ -22,6 +22,7 @@ pub struct Overview {
     pub finding: Finding,
     pub model: Option<String>,
     pub bill: Bill,
+    pub bill_notes: Vec<String>,
     pub best: Option<usize>,
     /// The hypotheses of the last few candidates from which the best descends, its own last.
     pub hypotheses: Vec<(usize, String)>,
@@ -85,12 +86,14 @@ impl Subject<'_> {
             false => &Value::Null,
         };
         let course = self.run.standing.as_ref().and_then(|it| it.course.clone()).unwrap_or_default();
+        let bill = self.archive.bill(self.run.id)?;
         Ok(Overview {
             stages: course.stages,
             changes: course.changes,
             finding: self.finding(),
             model: self.report()["model"].as_str().map(str::to_owned),
-            bill: self.archive.bill(self.run.id)?,
+            bill_notes: bill.notes(),
+            bill,
             best: best.map(|it| it.number),
             hypotheses,
             diff: ends.map(|(from, to)| self.diff(from, to)).transpose()?.unwrap_or_default(),

@@ -157,8 +157,9 @@ fn sent<'a>(message: &'a Message, asked: &'a [ToolCall], altered: bool) -> Step<
 
 fn reply(call: &Call) -> Step<'_> {
     let fallback = format!("after {} failed", call.attempted_models.join(", "));
+    let shortfall = call.reply.shortfall().unwrap_or_default();
     let remarks = [
-        (call.reply.truncated, "cut off at the length limit"),
+        (!shortfall.is_empty(), shortfall.trim_start_matches("was ")),
         (call.replayed, "replayed from the archive"),
         (!call.attempted_models.is_empty(), &fallback),
     ];

@@ -45,7 +45,8 @@ import { planned, worths } from "./optimize.js";
  * @typedef {{name: string, score: number | null, interval: number[] | null, steps: number | null,
  *   usd: number | null, patcher_usd: number}} Adapted
  * @typedef {{run: {name: string, started: string, state: string, tabs: string[]}, finding: Finding,
- *   model: string | null, bill: Bill, best: number | null, hypotheses: [number, string][], diff: string,
+ *   model: string | null, bill: Bill, bill_notes: string[],
+ *   best: number | null, hypotheses: [number, string][], diff: string,
  *   candidates: Brief[], frontier: number[], spent: (number[] | null)[], arms: Arm[],
  *   adapted: Adapted[], stages: Stage[], changes: Worth[]}} Overview
  */
@@ -127,7 +128,7 @@ function change({ run, finding, best, hypotheses, diff: patch }) {
 }
 
 /** @param {Overview} data */
-function bill({ run, bill }) {
+function bill({ run, bill, bill_notes: notes }) {
   const roles = Object.entries(bill.by_role);
   const row = (/** @type {[string, Account]} */ [role, it]) => [
     capital(role),
@@ -156,6 +157,7 @@ function bill({ run, bill }) {
         "p.quiet",
         `It includes ${dollars(bill.lost_usd)} reserved for ${count(bill.lost_calls, "call")} ${unanswered}.`,
       ),
+    ...notes.map((note) => h("p.quiet", note)),
     saved.calls + saved.rollouts > 0 &&
       h(
         "p.quiet",

@@ -1,3 +1,4 @@
+use lorimer_testkit::{Act, Protocol, Server};
 use serde_json::json;
 
 use crate::rig::*;
@@ -95,7 +96,7 @@ fn too_few_rollouts_for_three_candidates_go_to_the_most_promising() {
 #[test]
 fn a_cap_below_one_reply_of_the_editor_is_refused_and_leaves_no_run() {
     let rig = Rig::new(4, 4, model);
-    rig.set(&rig.server.model_toml("editor", lorimer_testkit::Protocol::Chat));
+    rig.set(&rig.server.model_toml("editor", Protocol::Chat));
     rig.set("price = { input = 15, output = 75 }\nmax_tokens = 16000\n[budget]\nusd = 1");
     rig.run("search").exits(2).tells("buys no proposal").tells("$1.20");
     assert_eq!((rig.server.received(), rig.ok("runs")), (0, json!({"runs": []})));
@@ -110,4 +111,23 @@ fn a_run_that_inherits_a_cap_of_rollouts_says_so() {
         .exits(3)
         .tells("They spent $0.0000 and 4 rollouts. Pass --new");
     assert_eq!(rig.server.received(), 4);
+}
+
+#[test]
+fn a_cheap_editor_leaves_room_for_the_final_test_to_reserve_a_whole_reply() {
+    let editor = Server::start(|seen| {
+        let act = match (seen.messages[0].1.contains("iteration 1"), seen.tool_results().len()) {
+            (true, 0) => Act::tool("shell", json!({"command": TEACH_ALL})),
+            (true, _) => Act::text("Done."),
+            (false, _) => Act::tool("glob", json!({"pattern": "*.md"})),
+        };
+        act.usage(10, 100)
+    });
+    // A rollout costs a hundredth of a cent and reserves $3.20. A step of the editor's costs and reserves 20 cents.
+    let rig = Rig::new(12, 12, model);
+    rig.replace("lorimer.toml", "input = 1, output = 1", "input = 0, output = 100");
+    rig.set(&editor.model_toml("editor", Protocol::Chat));
+    rig.set("price = { input = 0, output = 2000 }\nmax_tokens = 100\n[budget]\nusd = 5");
+    let report = rig.ok("search --iterations 3 --candidates 1");
+    assert!(report["verdict"] == "better" && report["spend"]["usd"].as_f64() > Some(0.9), "{report}");
 }

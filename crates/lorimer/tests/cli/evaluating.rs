@@ -156,7 +156,7 @@ fn the_users_own_harness_that_never_started_is_tried_again() {
     let broken = Arc::new(AtomicBool::new(true));
     let is_broken = broken.clone();
     let rig = Rig::new(4, 4, move |seen| {
-        if is_broken.load(SeqCst) && !is_plain(seen) {
+        if is_broken.load(SeqCst) && !seen.is_plain() {
             Act::status(400, "unsupported parameter")
         } else {
             model(seen)

@@ -16,6 +16,7 @@ mod memory;
 mod optimizing;
 mod own_agent;
 mod proposals;
+mod providers;
 mod racing;
 mod reading;
 mod real_model;

@@ -12,6 +12,7 @@ use crate::rig::*;
 
 const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 pub const BY_MEANING: &str = "[[processors]]\nuse = 'nearest_examples'\nby = 'meaning'\nvote = true";
+pub const MODEL_CHECK: &str = "1024";
 const LABELS: [&str; 3] = ["cards", "transfers", "login"];
 
 fn copy_the_last_example(seen: &Seen) -> Act {
@@ -48,8 +49,14 @@ pub fn paraphrased(embedder: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> (
     (rig, embedder)
 }
 
+/// Apart from the word that tells which model is answering.
 pub fn texts_sent(embedder: &Server) -> usize {
-    embedder.seen().iter().map(|seen| seen.body["input"].as_array().unwrap().len()).sum()
+    let all: usize = embedder.seen().iter().map(|seen| seen.body["input"].as_array().unwrap().len()).sum();
+    all - times_sent(embedder, MODEL_CHECK)
+}
+
+pub fn times_sent(embedder: &Server, word: &str) -> usize {
+    embedder.seen().iter().filter(|seen| seen.body["input"] == json!([word])).count()
 }
 
 pub fn cents(usd: &Value) -> usize {
@@ -62,7 +69,7 @@ fn the_catalog_finds_examples_by_meaning_and_the_report_credits_retrieval() {
     let report = rig.set("[editor]\nkind = 'catalog'").ok("optimize");
     assert_eq!(pick(&report, "verdict best.score no_model_score"), json!(["better", 1.0, 1.0]), "{report}");
     assert!(report["diff"].as_str().unwrap().contains("by = \"meaning\""), "{report}");
-    assert_eq!(cents(&report["spend"]["usd"]), texts_sent(&embedder));
+    assert_eq!(cents(&report["spend"]["usd"]), texts_sent(&embedder) + times_sent(&embedder, MODEL_CHECK));
 
     rig.ok("export bundle before");
     assert!(!rig.get("before/lorimer.toml").contains("embedding"));
@@ -75,14 +82,15 @@ fn the_catalog_finds_examples_by_meaning_and_the_report_credits_retrieval() {
 fn the_pool_is_paid_for_once_and_by_no_one_rollout() {
     let (rig, embedder) = paraphrased(embed);
     let report = rig.put("harness/harness.toml", BY_MEANING).ok("eval");
-    assert_eq!((cents(&report["spend"]["usd"]), texts_sent(&embedder)), (300 + 24, 300 + 24));
+    // One word tells which model is answering. It is sent twice at first, and then once by each command.
+    assert_eq!((cents(&report["spend"]["usd"]), texts_sent(&embedder)), (300 + 24 + 2, 300 + 24));
     let results = rig.ok("show --results");
     assert!(
         results["results"].as_array().unwrap().iter().all(|it| cents(&it["usd"]) == 1 && it["calls"] == 1),
         "{results}"
     );
 
-    assert_eq!(cents(&rig.ok("eval --split test")["spend"]["usd"]), 30);
+    assert_eq!(cents(&rig.ok("eval --split test")["spend"]["usd"]), 30 + 1);
     // A new first row shifts all the others, and most are still not sent again.
     rig.put("pool.csv", table(999..1300));
     let again = cents(&rig.ok("eval")["spend"]["usd"]);
@@ -96,7 +104,7 @@ fn the_cap_and_a_refusal_of_the_pool_stop_it_and_no_text_is_paid_for_twice() {
     let (rig, embedder) = paraphrased(move |seen| {
         if seen.body["input"] == json!(["ready"]) {
             Act::status(200, json!({"data": [{"embedding": [1, 0, 0]}], "usage": {"prompt_tokens": 1}}))
-        } else if switch.load(SeqCst) {
+        } else if switch.load(SeqCst) && seen.body["input"] != json!([MODEL_CHECK]) {
             Act::status(413, "too large")
         } else {
             embed(seen)
@@ -112,7 +120,9 @@ fn the_cap_and_a_refusal_of_the_pool_stop_it_and_no_text_is_paid_for_twice() {
     assert!((1..300).contains(&(texts_sent(&embedder) - refused)));
     let report = rig.replace("lorimer.toml", "usd = 2.5", "usd = 80").ok("eval");
     assert_eq!(report["score"], 1.0);
-    assert_eq!((cents(&report["spend"]["usd"]), texts_sent(&embedder) - refused), (324, 324));
+    assert_eq!((texts_sent(&embedder) - refused, times_sent(&embedder, MODEL_CHECK)), (324, 4));
+    let plain_cents = times_sent(&embedder, "ready") as f64 / 5.0;
+    assert_eq!(cents(&report["spend"]["usd"]), 324 + 4 + plain_cents.round() as usize);
 }
 
 #[test]
@@ -178,4 +188,20 @@ fn an_encoder_whose_settings_are_edited_embeds_the_pool_again() {
     // As Notepad saves it.
     rig.put("encoder/1_Pooling/config.json", "\u{feff}{\r\n\"pooling_mode_mean_tokens\": true\r\n}\r\n");
     assert!(tokens() > 0);
+}
+
+#[test]
+fn another_embedding_model_at_the_same_address_is_not_compared_with_the_old_ones_vectors() {
+    let is_swapped = Arc::new(AtomicBool::new(false));
+    let switch = is_swapped.clone();
+    let (rig, _embedder) = paraphrased(move |seen| {
+        let mut seen = seen.clone();
+        for text in seen.body["input"].as_array_mut().unwrap().iter_mut().filter(|_| switch.load(SeqCst)) {
+            *text = (text.as_str().unwrap().parse::<usize>().unwrap() + 1).to_string().into();
+        }
+        embed(&seen)
+    });
+    assert_eq!(rig.put("harness/harness.toml", BY_MEANING).ok("eval")["score"], 1.0);
+    is_swapped.store(true, SeqCst);
+    assert_eq!(rig.ok("eval --split test")["score"], 1.0);
 }

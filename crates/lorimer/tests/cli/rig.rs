@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::Duration;
 
-use lorimer_testkit::{Act, Protocol, Seen, Server};
+pub use lorimer_testkit::tool;
+use lorimer_testkit::{Act, Protocol, SDK_VARIABLES, Seen, Server};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -25,11 +26,6 @@ pub fn knows(seen: &Seen) -> bool {
 
 pub fn model(seen: &Seen) -> Act {
     Act::text(if knows(seen) { "yes" } else { "no" }).usage(10, 1)
-}
-
-/// Whether this is the plain request by which the gateway tells a refused request from a refusing server.
-pub fn is_plain(seen: &Seen) -> bool {
-    seen.last_user().ends_with("ready")
 }
 
 /// The number that ends a task's input.
@@ -94,6 +90,18 @@ impl Rig {
         self.put(name, self.get(name).replace(old, new))
     }
 
+    /// Makes every model today's reasoning model of this protocol, on the server that it has. Call it last.
+    pub fn speak(&self, protocol: Protocol) -> &Self {
+        let mut settings: toml::Table = self.get("lorimer.toml").parse().unwrap();
+        let current: toml::Table =
+            self.server.named_toml("it", protocol, protocol.current_model()).parse().unwrap();
+        for (_, table) in settings["models"].as_table_mut().unwrap().iter_mut() {
+            table.as_table_mut().unwrap().remove("api");
+            table["model"] = current["models"]["it"]["model"].clone();
+        }
+        self.put("lorimer.toml", settings.to_string())
+    }
+
     /// Sets a `command` editor that runs this shell script.
     pub fn editor(&self, script: &str) -> &Self {
         self.put("edit.sh", format!("set -e\n{script}\n"))
@@ -103,6 +111,9 @@ impl Rig {
     pub fn command<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lorimer"));
         command.args(arguments).current_dir(self.folder.path()).env_remove("LORIMER_TOKEN");
+        for variable in SDK_VARIABLES {
+            command.env_remove(variable);
+        }
         command.envs(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"].map(|name| (name, KEY)));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -206,15 +217,4 @@ pub fn wait_for(server: &Server, count: usize) {
         std::thread::sleep(Duration::from_millis(5));
     }
     panic!("the server never saw {count} requests");
-}
-
-/// Something that `scripts/test` installs into `.tools`. Without it a test is skipped, unless `CI` is set.
-pub fn tool(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.tools").join(name);
-    assert!(path.exists() || std::env::var("CI").as_deref() != Ok("true"), "scripts/test installs {name}");
-    path.parent()?
-        .canonicalize()
-        .ok()
-        .map(|folder| folder.join(path.file_name().unwrap()))
-        .filter(|it| it.exists())
 }

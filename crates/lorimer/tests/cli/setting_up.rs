@@ -115,7 +115,7 @@ fn check_tries_each_model_and_says_how_to_mend_it() {
     let rig = Rig::new(4, 4, |_| Act::text("I would rather talk."));
     let report = rig.ok("check");
     assert!(report.to_string().contains("ignore `tools`"), "{report}");
-    assert_eq!(pick(&report, "ok spend.calls"), json!([true, 1]));
+    assert_eq!(pick(&report, "ok spend.calls"), json!([true, 2]));
     let refusing = lorimer_testkit::Server::start(|_| Act::status(401, "bad key"));
     rig.set(&refusing.model_toml("judge", Protocol::Messages));
     rig.say("check")

@@ -42,7 +42,7 @@ fn an_archive_of_format_2_opens_whole() {
 
 /// Its search had one task of the baseline's answered by a fall-back, and its winner is applied. Its `eval` met a cap.
 #[test]
-fn an_archive_of_format_3_opens_whole_and_what_it_paid_for_and_showed_to_editors_still_counts() {
+fn an_archive_of_format_3_opens_whole_and_what_it_spent_and_showed_to_editors_still_counts() {
     let rig = restored("format-3");
     let ok = |line: &str| {
         let mut command = rig.command(line.split(' ').chain(["--json"]));
@@ -61,13 +61,11 @@ fn an_archive_of_format_3_opens_whole_and_what_it_paid_for_and_showed_to_editors
     assert_eq!(ok("show refine-2")["gain"], 1.0);
     assert_eq!(ok("show search-1 1")["results"].as_array().unwrap().len(), 12);
 
-    let reused = ok("eval");
-    assert_eq!(pick(&reused, "score spend.calls spend.inherited.rollouts"), json!([1.0, 0, 2]));
-    assert_eq!(reused["measured_at"], "2026-12-31 05:36:32");
+    // Its rollouts were sent no limit on replies, so they are not reused. The cap that they met still holds.
+    assert_eq!(pick(&ok("eval"), "score spend.calls spend.inherited.rollouts"), json!([1.0, 8, 2]));
     let compared = &rig.put("old/system.md", "Other.").path("old");
     let compared = ok(&format!("eval --against {}", compared.display()));
     assert_eq!(pick(&compared["comparison"], "verdict seen_tasks"), json!(["inconclusive", 8]));
     ok("apply --undo");
-    assert_eq!(pick(&ok("eval"), "score spend.calls"), json!([0.25, 1]));
-    assert_eq!(ok("search --iterations 1 --candidates 1 --no-race")["run"], "search-1");
+    assert_eq!(pick(&ok("eval"), "score spend.calls"), json!([0.25, 8]));
 }

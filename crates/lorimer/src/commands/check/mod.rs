@@ -9,18 +9,19 @@ use std::fmt::Display;
 use lorimer_core::config::{Config, EditorKind, GraderKind};
 use lorimer_core::spend::Spend;
 use lorimer_core::text::count;
-use lorimer_gateway::Gateway;
-use lorimer_lab::report::Account;
+use lorimer_gateway::{Gateway, Observation};
+use lorimer_lab::report::{Account, Bill};
 use lorimer_lab::{LabError, Project, editor};
 use lorimer_runtime::{Prepared, Runtime, Workspace};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::context::{Context, Status};
+use crate::render;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Call no model. Otherwise each gets one short call
+    /// Call no model. Otherwise each rehearses its job in two short calls
     #[arg(long)]
     offline: bool,
     /// Try the solution and an idle agent on only this many task folders [default: all]
@@ -109,7 +110,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     let spend = Account { spend: checks.spend, rollouts: checks.rollouts };
     let object =
         json!({"ok": !failed, "checks": checks.findings, "run": null, "stopped": null, "spend": spend});
-    context.show(&object, || checks.findings.iter().map(Finding::line).collect());
+    context.show(&object, || {
+        let bill = (spend.spend.calls > 0).then(|| render::bill(&Bill { total: spend, ..Bill::default() }));
+        checks.findings.iter().map(Finding::line).chain(bill).collect()
+    });
     for finding in checks.findings.iter().filter(|finding| finding.status == Level::Failed) {
         context.terminal.tell(&format!("error: {}: {}", finding.name, finding.message));
     }
@@ -181,15 +185,17 @@ impl Checks {
             lorimer_lab::Progress::stage(&*context.terminal, &format!("Trying {}", settings.model));
             let with_tools = ((native && table == "main") || (edits && table == editor))
                 && !settings.model.starts_with("local/");
-            match gateway.probe(table, with_tools).await {
+            let max_tokens = prepared.spec.limits.max_tokens.filter(|_| table == "main");
+            match gateway.probe(table, with_tools, max_tokens).await {
                 Ok(probe) => {
                     self.spend += probe.spend;
-                    self.add(
-                        &name,
-                        Level::Ok,
-                        format!("{} answered in {:.1} s", settings.model, probe.latency.as_secs_f64()),
-                    );
-                    probe.warnings.iter().for_each(|warning| self.add(&name, Level::Warning, warning));
+                    for observation in probe.observations {
+                        match observation {
+                            Observation::Ok(text) => self.add(&name, Level::Ok, text),
+                            Observation::Warning(text) => self.add(&name, Level::Warning, text),
+                            Observation::Failed(text) => self.add(&name, Level::Failed, text),
+                        }
+                    }
                 }
                 Err(error) => {
                     let line =

@@ -56,7 +56,7 @@ pub fn run(
     // A small model that is lost goes on and on, and a label needs few tokens.
     let has_labels = guess.as_ref().is_some_and(|guess| matches!(guess.kind, Kind::Labels(_)));
     let short = model.starts_with("local/") && has_labels && cli.is_none() && adapter.is_none();
-    settings.model(&model, &args.base_url, short.then_some(32));
+    settings.model(&model, &args.server, short.then_some(32));
     match cli {
         Some(cli) => settings.search_with_cli(cli, path, &root)?,
         None if args.file.is_some() => settings.search_with(&model, adapter.is_none(), path, &root)?,
@@ -83,6 +83,7 @@ pub fn run(
         if spec.is_some() { "harness/." } else { "harness/system.md." }.to_owned()
     };
     settings.write(path)?;
+    warnings.extend(settings.price_warning());
 
     if (folders.is_some() || adapter.is_some()) && model == LOCAL_MODEL {
         warnings

@@ -1,6 +1,7 @@
 mod adopt;
 mod function;
 mod given;
+mod price;
 mod repository;
 mod runner;
 mod settings;
@@ -14,7 +15,7 @@ use lorimer_lab::LabError;
 use lorimer_lab::history::Repository;
 
 use self::runner::Runner;
-pub use self::settings::{DOLLARS, Settings};
+pub use self::settings::{DOLLARS, Server, Settings};
 pub use self::table::Reading;
 use crate::context::{Context, Status};
 
@@ -36,9 +37,8 @@ pub struct Args {
     /// local/HuggingFaceTB/SmolLM2-135M-Instruct]
     #[arg(long)]
     model: Option<String>,
-    /// The address of a server of your own, such as http://127.0.0.1:8080/v1
-    #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
+    #[command(flatten)]
+    server: Server,
     #[command(flatten)]
     own: function::Args,
     #[command(flatten)]

@@ -91,7 +91,7 @@ pub async fn run(
     // All that can be refused is refused before anything is written.
     let gateway = paying(&config);
     if let Err(error) = &gateway {
-        let is_vendors = args.model.is_none() && args.base_url.is_none();
+        let is_vendors = args.model.is_none() && args.server.base_url.is_none();
         let sign_in = adoption.as_ref().filter(|_| is_vendors).and_then(|it| it.cli.sign_in());
         let other_way = sign_in.map(|file| {
             format!("\nOr, to use your plan, add main = \"{file}\" under [subscription]. Read docs/agent-clis.md first.")
@@ -168,7 +168,7 @@ pub async fn run(
 
 fn begin(args: &Args, adoption: &Adoption, path: &Path, root: &Path) -> Result<Settings, InputError> {
     let mut settings = Settings::adopting(adoption);
-    settings.model(&args.model.clone().unwrap_or_else(|| adoption.cli.model(root)), &args.base_url, None);
+    settings.model(&args.model.clone().unwrap_or_else(|| adoption.cli.model(root)), &args.server, None);
     settings.search_with_cli(adoption.cli, path, root)?;
     Ok(settings)
 }

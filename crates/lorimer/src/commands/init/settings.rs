@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use lorimer_core::InputError;
-use lorimer_core::config::Config;
+use lorimer_core::config::{Config, Price};
 use lorimer_core::harness::File;
 use lorimer_core::spend::Role;
 use lorimer_core::toml_file::TomlFile;
@@ -14,6 +14,7 @@ use toml::Value;
 use toml_edit::DocumentMut;
 
 use super::adopt::Adoption;
+use super::price;
 use super::runner::Cli;
 
 pub const DOLLARS: f64 = 20.0;
@@ -22,9 +23,22 @@ const ROLLOUTS: usize = 2000;
 const CLI_DOLLARS: f64 = 50.0;
 const CLI_ROLLOUTS: usize = 400;
 
-/// A cap cannot be kept without a price, and one that is too high errs on the safe side.
-const UNKNOWN_PRICE: &str = "# This model's price is not known, so the cap counts on a high one. Put in its own, in US dollars for a million tokens.\n\
-                             price = { input = 15.0, output = 75.0 }\n";
+const PRICE_WANTED: &str = "# The dollar cap needs this model's price. Fill in its rates, in US dollars for a million tokens.\n\
+                            # price = { input = 2.0, cached_input = 0.2, output = 10.0 }\n";
+
+const TAKEN_AS_FREE: &str = "# A server on this machine is taken to be free. If it passes calls on to a paid model, give that\n\
+                             # model's `price` here, and a cap in dollars under [budget].\n";
+
+/// Where a model is served, and what it costs there.
+#[derive(clap::Args)]
+pub struct Server {
+    /// The address of a server of your own, such as http://127.0.0.1:8080/v1
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// US dollars for a million tokens, such as 2,0.2,10 [default: the model's listed price]
+    #[arg(long, value_name = "INPUT,CACHED,OUTPUT", value_parser = price::parse)]
+    pub price: Option<Price>,
+}
 
 pub struct Settings {
     pub text: String,
@@ -59,10 +73,11 @@ impl Settings {
         }
     }
 
-    pub fn model(&mut self, model: &str, base_url: &Option<String>, max_tokens: Option<usize>) {
+    pub fn model(&mut self, model: &str, server: &Server, max_tokens: Option<usize>) {
         let keys = vec![
             ("model", Some(model.into())),
-            ("base_url", word(base_url)),
+            ("base_url", word(&server.base_url)),
+            ("price", server.price.map(price::to_toml)),
             ("max_tokens", number(max_tokens)),
         ];
         self.table("models.main", keys);
@@ -93,7 +108,8 @@ impl Settings {
         self.budget(CLI_DOLLARS, Some(CLI_ROLLOUTS), path, root)
     }
 
-    /// The budget, once the model is written. A hosted model always gets a cap in dollars.
+    /// The budget, once the model is written. A hosted model always gets a cap in dollars, and if its price is not known
+    /// the user is asked: now on a terminal, and otherwise by each command that would spend.
     pub fn budget(
         &mut self,
         usd: f64,
@@ -104,11 +120,18 @@ impl Settings {
         let config = self.load(path, root)?;
         let main = config.model(Role::Main).cloned().unwrap_or_default();
         let is_priced = Gateway::keyless(&config)?.price(Role::Main).is_some();
-        let is_here = main.model.starts_with("local/")
-            || (!is_priced && main.base_url.as_deref().is_some_and(is_on_this_machine));
+        let is_here = main.model.starts_with("local/") || (!is_priced && is_on_this_machine(&main));
         if !is_here && !is_priced {
             let header = "[models.main]\n";
-            self.text = self.text.replacen(header, &format!("{header}{UNKNOWN_PRICE}"), 1);
+            let lines = price::ask(&main.model).map(|price| format!("price = {}\n", price::to_toml(price)));
+            self.text = self.text.replacen(
+                header,
+                &format!("{header}{}", lines.as_deref().unwrap_or(PRICE_WANTED)),
+                1,
+            );
+        }
+        if is_here && !main.model.starts_with("local/") {
+            self.text = self.text.replacen("[models.main]\n", &format!("[models.main]\n{TAKEN_AS_FREE}"), 1);
         }
         if !is_here || rollouts.is_some() {
             self.table(
@@ -117,6 +140,18 @@ impl Settings {
             );
         }
         Ok(())
+    }
+
+    /// What the user must know of a price that is missing.
+    pub fn price_warning(&self) -> Option<String> {
+        let wanted = "the model's price is not known, and the dollar cap needs it. Fill in `price` under [models.main]";
+        let free = "there is no dollar cap, since a server on this machine is taken to be free. If it passes calls on to a \
+                    paid model, add `price` under [models.main] and `usd` under [budget]";
+        let cases = [(PRICE_WANTED, wanted), (TAKEN_AS_FREE, free)];
+        cases
+            .iter()
+            .find(|(comment, _)| self.text.contains(comment))
+            .map(|(_, warning)| (*warning).to_owned())
     }
 
     /// What is written has been loaded first, so a project that `init` leaves is one that runs.

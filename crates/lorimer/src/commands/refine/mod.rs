@@ -17,7 +17,7 @@ use lorimer_methods::refine::{Baseline, Mode, Profiles, Refine, Without};
 
 pub use self::promote::promotion;
 pub use self::show::show;
-use super::init::{DOLLARS, Settings};
+use super::init::{DOLLARS, Server, Settings};
 use crate::context::{Context, Spending, Status, between};
 
 const MOST_K: u64 = 32;
@@ -35,9 +35,8 @@ pub struct Args {
     /// In place of [models.main]. Where there is no lorimer.toml, one is written that holds only this
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
-    /// With --model: the address of a server of your own
-    #[arg(long, value_name = "URL", requires = "model")]
-    base_url: Option<String>,
+    #[command(flatten)]
+    server: Server,
     /// A task takes 4k executions and 3k editing stages
     #[arg(long, short, default_value_t = 1, value_name = "N", value_parser = between(1, MOST_K))]
     k: usize,
@@ -171,6 +170,9 @@ fn settings(args: &Args, context: &Context) -> Result<Config, InputError> {
         }
     };
     let Some(model) = &args.model else {
+        if args.server.base_url.is_some() || args.server.price.is_some() {
+            return Err(InputError::new("--base-url and --price describe a model", "Name it with --model."));
+        }
         if !path.exists() && context.globals.config.is_none() {
             let remedy = "Name a model, as in: lorimer refine \"the job\" --model openai/NAME";
             return Err(InputError::new("there is no lorimer.toml here, or in any folder above", remedy));
@@ -178,7 +180,7 @@ fn settings(args: &Args, context: &Context) -> Result<Config, InputError> {
         return context.config();
     };
     let mut settings = Settings { text: String::new() };
-    settings.model(model, &args.base_url, None);
+    settings.model(model, &args.server, None);
     settings.budget(DOLLARS, None, &path, &here)?;
     let (named, text) = (settings.load(&path, &here)?, settings.text.trim_start());
     if !path.exists() && args.task.is_some() {

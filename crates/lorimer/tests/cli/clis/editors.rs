@@ -1,6 +1,6 @@
 //! Each CLI as the editor of a search.
 
-use lorimer_testkit::{Act, Seen, Server};
+use lorimer_testkit::{Act, Protocol, Seen, Server};
 use serde_json::json;
 
 use super::{Cli, cannot_run, run, skill, told};
@@ -28,6 +28,10 @@ fn editing_model(cli: Cli, project: &str, seen: &Seen) -> Act {
 const PLANT: &str = "cp -R candidates/1/. .";
 
 fn edits(cli: Cli) {
+    Protocol::ALL.into_iter().for_each(|protocol| edits_in(cli, protocol));
+}
+
+fn edits_in(cli: Cli, protocol: Protocol) {
     if cannot_run() {
         return;
     }
@@ -48,12 +52,12 @@ fn edits(cli: Cli) {
     rig.put("harness/.opencode/plugins/p.js", plugin);
     let project = rig.path("").display().to_string();
     let editor = Server::start(move |seen| editing_model(cli, &project, seen));
-    rig.set(&editor.model_toml("editor", cli.protocol()));
+    rig.set(&editor.model_toml("editor", protocol));
     rig.set(&format!("[editor]\nkind = '{}'\n[sandbox]\nkind = 'bubblewrap'", cli.name()));
 
     let report = run(&rig, ONCE).exits(0).json();
     let seen = editor.seen();
-    assert_eq!(report["verdict"], "better", "{report:#}");
+    assert_eq!(report["verdict"], "better", "{protocol:?}: {report:#}\n{:?}", editor.rejections());
     assert_eq!((seen.len(), &report["spend"]["by_role"]["editor"]["calls"]), (6, &json!(6)));
     assert!(told(&seen[0], "You are an engineer who improves") && told(&seen[0], "# Brief: iteration 1"));
     assert!(seen[1].tool_results()[0].contains("Answer."));

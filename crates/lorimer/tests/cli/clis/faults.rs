@@ -7,7 +7,7 @@ use lorimer_testkit::Act;
 use serde_json::json;
 
 use super::{Cli, cannot_run, execution, run, skill};
-use crate::rig::{Ran, is_plain, pick};
+use crate::rig::{Ran, pick};
 
 #[test]
 fn a_missing_cli_gets_its_install_command_and_bad_files_are_named() {
@@ -103,7 +103,7 @@ fn an_outage_is_not_scored_and_a_refused_request_is() {
         let is_down = down.clone();
         let rig = cli.project(move |seen| match is_down.load(SeqCst) {
             true => Act::status(503, "overloaded"),
-            false if is_plain(seen) => Act::text("ready"),
+            false if seen.is_plain() => Act::text("ready"),
             false => Act::status(400, json!({"error": {"message": "sheep are not allowed"}})),
         });
         assert_eq!(pick(&run(&rig, "eval").json(), "passed failed errored"), json!([0, 0, 1]));

@@ -67,6 +67,7 @@ fn takes_effect(cli: Cli, rig: &Rig, instructions: &[&str]) {
 
     assert!(!told(&seen[2], "XDG_CACHE_HOME"));
 
+    assert_eq!(rig.server.rejections(), [""; 0]);
     let calls = seen.len();
     assert_eq!(pick(&report, "spend.calls spend.input_tokens"), json!([calls, 100 * calls]));
     let helper = events(&execution["trace"], "sub_agent")[0];

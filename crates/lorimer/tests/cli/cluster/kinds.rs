@@ -5,7 +5,9 @@ use crate::clis::{self, Cli};
 use crate::folders::containers::{ON_IMAGE, Podman};
 use crate::folders::{self, TEST, obedient};
 use crate::own_agent::world::{Site, TOKEN, ok, puppet};
-use crate::retrieving::{BY_MEANING, cents, embed, paraphrased, texts_sent, tiny_encoder};
+use crate::retrieving::{
+    BY_MEANING, MODEL_CHECK, cents, embed, paraphrased, texts_sent, times_sent, tiny_encoder,
+};
 
 #[test]
 fn a_grader_and_its_files_reach_the_worker_and_no_agent_there_can_read_them() {
@@ -156,7 +158,8 @@ fn a_pool_is_embedded_once_whichever_machines_need_it_and_an_encoders_folder_tra
     let _workers = [(); 2].map(|()| cluster.worker("--jobs 2 --no-containers"));
     let report = rig.ok("eval --limit 8");
     assert_eq!(report["score"], 1.0);
-    assert_eq!((cents(&report["spend"]["usd"]), texts_sent(&embedder)), (300 + 8, 300 + 8));
+    let checks = times_sent(&embedder, MODEL_CHECK);
+    assert_eq!((cents(&report["spend"]["usd"]) - checks, texts_sent(&embedder)), (300 + 8, 300 + 8));
 
     let (rig, embedder) = paraphrased(embed);
     rig.put("harness/harness.toml", BY_MEANING).ok("eval --limit 1");

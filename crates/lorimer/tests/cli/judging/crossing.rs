@@ -26,7 +26,7 @@ fn crosses(cli: Cli, provider: Protocol) {
         let act = match (seen.tool_results().len(), cli) {
             (0, _) => cli
                 .shell(&format!("echo {PNG} | base64 -d > a.png; echo flock of $((3 + 4))"))
-                .signed("sealed-1"),
+                .thinking("sealed-1"),
             (1, Cli::Codex) => Act::tool("view_image", json!({"path": "/workspace/a.png"})),
             (1, Cli::Claude) => Act::tool("Read", json!({"file_path": "/workspace/a.png"})),
             _ => Act::text("7"),
@@ -76,7 +76,7 @@ fn codexs_free_text_tool_and_sub_agents_cross_and_its_calls_are_graded_and_expor
     if cannot_run() {
         return;
     }
-    let rig = project(Cli::Codex, Protocol::Chat, |seen| {
+    let rig = project(Cli::Codex, Protocol::Messages, |seen| {
         let is_helper =
             seen.messages.iter().any(|(_, text)| text.contains("NEW_TASK") && text.contains("Count legs."));
         match seen.tool_results().len() {

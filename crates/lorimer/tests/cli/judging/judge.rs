@@ -75,10 +75,7 @@ fn weights_from_the_settings_and_a_column_make_the_score_and_the_judge_is_paid_o
         pick(&report, "spend.calls spend.by_role.judge.calls spend.by_role.judge.input_tokens"),
         json!([8, 4, 400])
     );
-    assert_eq!(
-        (&*judged(&rig)[0].model, part(&judged(&rig)[0], "guidance")),
-        ("scripted-judge", "Be strict.")
-    );
+    assert!(judged(&rig)[0].model == "scripted-judge" && judged(&rig)[0].system.ends_with("Be strict.\n"));
 
     // Another harness that does the same work, and then other weights, need no new verdicts.
     rig.put("harness/system.md", "Answer again.").ok("eval");
@@ -218,5 +215,24 @@ fn a_rubric_that_cannot_be_used_is_named_before_anything_is_spent() {
             project(&[json!({"input": "a", "own": cell})], &format!("kind = 'judge'\n{lines}"), by_last_word);
         rig.run("eval").exits(2).tells(problem);
         assert_eq!(rig.server.received(), 0);
+    }
+}
+
+#[test]
+fn a_judge_that_thinks_has_room_for_it_and_its_guidance_is_cached_in_every_protocol() {
+    let rows = ["a", "b", "c"].map(|it| json!({"input": format!("{it}: polite")}));
+    let grader = format!("{ONE}\nguidance = '{}'", "Be strict. ".repeat(400));
+    for protocol in Protocol::ALL {
+        let rig = project(
+            &rows,
+            &grader,
+            echo(|seen| Act::text(verdicts(code(seen), &[true])).thinking_for(20_000)),
+        );
+        let report = rig.speak(protocol).ok("eval --jobs 1");
+        assert_eq!((&report["score"], rig.server.rejections()), (&json!(1.0), vec![]));
+        assert!(
+            report["spend"]["by_role"]["judge"]["cached_tokens"].as_u64().unwrap() > 2 * 1100,
+            "{report}"
+        );
     }
 }

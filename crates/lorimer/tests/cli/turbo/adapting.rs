@@ -190,3 +190,38 @@ fn a_patcher_that_cannot_be_reached_gives_no_verdict() {
     let report = rig.run("adapt --split test --compare").exits(0).tells("could not be reached").json();
     assert_eq!(pick(&report, "score fell_back comparison"), json!([0.6, 10, null]));
 }
+
+#[test]
+fn a_playbook_is_written_and_used_in_every_protocol() {
+    for protocol in Protocol::ALL {
+        let rig = coloured(10, last_rule_counts);
+        let editor = playing(&rig, "editor", |seen| {
+            let reflection = json!({"strategy": "Think of blue.", "outcome": "helpful", "confidence": 0.9});
+            let cluster = json!({"strategy": "Use the measured edit.", "conditions": ["blue"], "constituent_ids": [], "patch": "APPLY m1"});
+            let is_reflector = seen.messages[0].1.starts_with("# Brief: reflector");
+            Act::text(if is_reflector { reflection } else { json!({"clusters": [cluster]}) }.to_string())
+        });
+        let patcher = playing(&rig, "patcher", picks_blue);
+        rig.speak(protocol).ok("search --iterations 1 --candidates 2 --no-race");
+        let report = rig.ok("playbook");
+        assert_eq!(report["playbook"]["entries"][0]["strategy"], "Use the measured edit.", "{report}");
+        assert_eq!(pick(&rig.ok("adapt --split test"), "score patched"), json!([1.0, 4]));
+        assert!([&rig.server, &editor, &patcher].iter().all(|it| it.rejections().is_empty()));
+    }
+}
+
+#[test]
+fn a_verdict_takes_no_patch_from_another_run_and_allows_for_those_that_an_outage_took() {
+    let rig = searched(20, last_rule_counts);
+    let patcher = playing(&rig, "patcher", |seen| match seen.last_user().contains("red heldout 1") {
+        true => Act::status(503, "overloaded"),
+        false => picks_blue(seen),
+    });
+    let comparison = &rig.ok("adapt --split test --compare")["comparison"];
+    assert_eq!(
+        pick(comparison, "verdict tasks_won tasks_lost dropped_tasks"),
+        json!(["inconclusive", 8, 0, 6])
+    );
+    rig.ok("adapt --split test --compare --trials 2");
+    assert_eq!(patcher.answered(), 2 * 14);
+}

@@ -92,7 +92,8 @@ fn init_and_refine_write_a_dollar_cap_for_every_hosted_model() {
         let config = lorimer_core::config::Config::load(&rig.path("lorimer.toml")).unwrap();
         assert_eq!(config.budget.usd.is_some(), is_capped, "{arguments}");
         let gateway = lorimer_gateway::Gateway::keyless(&config).unwrap();
-        assert!(!is_capped || gateway.price(lorimer_core::spend::Role::Main).is_some(), "{arguments}");
+        let is_priced = gateway.price(lorimer_core::spend::Role::Main).is_some();
+        assert_eq!(rig.get("lorimer.toml").contains("# price = "), is_capped && !is_priced, "{arguments}");
     }
     let rig = Rig::empty(|_| Act::text("Done."));
     rig.run(&format!("refine job --k 1 --model openai/m --base-url {}", rig.server.url()));

@@ -162,10 +162,12 @@ fn a_fallbacks_answer_never_stands_against_the_main_models() {
 }
 
 #[test]
-fn the_limit_that_a_cap_sends_is_part_of_what_was_measured() {
-    let rig = Rig::new(24, 24, |seen| if seen.limit().is_some() { weak(seen) } else { answer(true) });
+fn removing_the_cap_changes_nothing_that_is_measured_and_the_limit_is_part_of_that() {
+    let rig = Rig::new(24, 24, |seen| if seen.limit() < Some(40_000) { weak(seen) } else { answer(true) });
     rig.editor(DO_NOTHING).set("[budget]\nusd = 5").eval_both_splits();
     rig.replace("lorimer.toml", "usd = 5", "").assert_no_winner(OPTIMIZE);
+    assert_eq!(pick(&rig.ok("eval"), "score spend.calls"), json!([0.5, 24]));
+    rig.replace("lorimer.toml", "retries = 0", "retries = 0\nmax_tokens = 50000").assert_no_winner(OPTIMIZE);
     assert_eq!(rig.ok("eval")["score"], 1.0);
 }
 

@@ -1,0 +1,6 @@
+//! The commands on today's reasoning models, as the strict scripted provider plays them.
+
+mod checking;
+mod litellm;
+mod methods;
+mod reports;
