@@ -8,9 +8,11 @@ pub mod task;
 pub use digest::Digest;
 pub use error::{InputError, nearest};
 
+pub mod answer;
 pub mod atif;
 pub mod chat;
 pub mod config;
+pub mod decode;
 pub mod harness;
 pub mod patch;
 pub mod race;

@@ -2,25 +2,24 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use unicode_normalization::UnicodeNormalization;
 
 /// For estimates, where no tokenizer is at hand.
 pub const CHARS_IN_TOKEN: f64 = 4.0;
 
-/// The text of a prompt or settings file, however an editor saved it, with `\n` line ends.
-pub fn decode(bytes: &[u8]) -> String {
-    let encoding = match (Encoding::for_bom(bytes), bytes) {
-        (Some((encoding, _)), _) => Some(encoding),
-        (None, [1..=255, 0, 1..=255, 0, ..]) => Some(UTF_16LE),
-        (None, [0, 1..=255, 0, 1..=255, ..]) => Some(UTF_16BE),
-        _ => None,
-    };
-    let text = match (encoding, str::from_utf8(bytes)) {
-        (Some(encoding), _) => encoding.decode(bytes).0,
-        (None, Ok(text)) => Cow::Borrowed(text),
-        (None, Err(_)) => WINDOWS_1252.decode(bytes).0,
-    };
-    text.replace("\r\n", "\n").replace('\r', "\n")
+pub fn unix_lines(text: &str) -> String {
+    if !text.contains('\r') {
+        return text.to_owned();
+    }
+    text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Composed accents and plain spaces, so that what looks the same is the same, however it was typed or pasted.
+pub fn as_typed(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_owned();
+    }
+    text.nfc().map(|c| if matches!(c, '\u{a0}' | '\u{202f}') { ' ' } else { c }).collect()
 }
 
 /// At most `limit` characters of `text`, from its start and its end, with a mark where the rest was.
@@ -72,15 +71,6 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn saved_forms_decode_alike() {
-        let utf16: Vec<u8> = "ab é\r\nc".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let with_bom = [&[0xff, 0xfe][..], &utf16].concat();
-        for bytes in [&b"\xef\xbb\xbfab \xc3\xa9\nc"[..], b"ab \xe9\rc", &utf16, &with_bom] {
-            assert_eq!(decode(bytes), "ab é\nc");
-        }
-    }
 
     #[test]
     fn quoted_text_cannot_close_its_fence() {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{InputError, nearest, text};
+use crate::{InputError, decode, nearest};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -32,7 +32,8 @@ impl TomlFile {
             return Err(InputError::new("it is larger than 1 MiB", "Move long text to a file of its own.")
                 .in_file(path));
         }
-        Ok(Self { path, text: text::decode(bytes) })
+        let text = decode::strict(bytes).map_err(|error| error.in_file(&path))?;
+        Ok(Self { path, text })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, InputError> {

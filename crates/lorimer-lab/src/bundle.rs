@@ -7,7 +7,7 @@ use std::path::Path;
 use lorimer_core::config::{self, Config};
 use lorimer_core::task::Example;
 use lorimer_core::tree::Tree;
-use lorimer_core::{Digest, InputError};
+use lorimer_core::{Digest, InputError, decode};
 use lorimer_runtime::{Prepared, variants};
 use serde::{Deserialize, Serialize};
 
@@ -35,9 +35,7 @@ impl Learned {
             let problem = "`learned` stands in for [tasks], and this file has both";
             return Err(config.error("learned", problem, "Remove one of them."));
         }
-        let text = lorimer_core::text::decode(
-            &fs::read(&path).map_err(|error| InputError::unreadable(&path, &error))?,
-        );
+        let text = decode::read(&path)?;
         let learned: Self = serde_json::from_str(&text).map_err(|error| {
             InputError::new(error.to_string(), "Export the bundle again.")
                 .in_file(&path)

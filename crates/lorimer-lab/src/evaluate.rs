@@ -8,7 +8,7 @@ use lorimer_core::rollout::Exit;
 use lorimer_core::stats::{self, Estimate, LabelReport};
 use lorimer_core::task::{Split, Task, canonical_input};
 use lorimer_core::{Digest, text};
-use lorimer_runtime::Prepared;
+use lorimer_runtime::{Prepared, WRONG_FORM};
 use serde::{Deserialize, Serialize};
 
 use crate::archive::Outcome;
@@ -179,6 +179,7 @@ impl<'a> Sheet<'a> {
             passed: count(|score| score.is_some_and(|score| score >= 1.0)),
             failed: count(|score| score.is_some_and(|score| score < 1.0)),
             errored: count(|score| score.is_none()),
+            wrong_form: self.scored().filter(|(_, it, _)| it.feedback.starts_with(WRONG_FORM)).count() as u64,
             by_fallback: self.scored().filter(|(_, outcome, _)| !outcome.fallbacks.is_empty()).count() as u64,
             context_chars: stats::mean(self.scored().map(|(_, outcome, _)| outcome.context_chars as f64)),
             usd_per_rollout: stats::mean(self.scored().map(|(_, outcome, _)| outcome.usd)),

@@ -67,6 +67,9 @@ pub struct Scores {
     pub passed: u64,
     pub failed: u64,
     pub errored: u64,
+    /// Of those that failed under the `exact` grader, how many were right but for their form.
+    #[serde(default)]
+    pub wrong_form: u64,
     /// Of those that passed or failed, how many a fall-back model answered or judged.
     #[serde(default)]
     pub by_fallback: u64,

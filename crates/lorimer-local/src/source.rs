@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lorimer_core::text;
+use lorimer_core::decode;
 use serde::de::DeserializeOwned;
 use tokenizers::{Tokenizer, TruncationParams};
 
@@ -81,7 +81,8 @@ impl Source {
 
 /// People edit a model's settings and its template by hand.
 pub(crate) fn read_text(path: &Path) -> Result<String, LocalError> {
-    std::fs::read(path).map(|bytes| text::decode(&bytes)).map_err(|error| LocalError::bad_file(path, error))
+    let bytes = std::fs::read(path).map_err(|error| LocalError::bad_file(path, error))?;
+    decode::strict(&bytes).map_err(|error| LocalError::bad_file(path, error))
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, LocalError> {

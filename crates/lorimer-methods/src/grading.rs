@@ -8,8 +8,10 @@ pub fn describe_grader(config: &Config) -> &'static str {
             "whether the whole output, trimmed, is the target"
         }
         GraderKind::Exact => "whether the whole output, trimmed and in any letter case, is the target",
-        GraderKind::Number => "whether the last number in the output is the target",
-        GraderKind::Contains => "whether the output contains the target",
+        GraderKind::Number => {
+            "whether the number after `Answer:` or in `\\boxed{}`, or else the last number in the output, is the target"
+        }
+        GraderKind::Contains => "whether the output contains the target in whole words, after any `Answer:`",
         GraderKind::Regex => "whether the output matches a pattern",
         GraderKind::Json => "whether the output is the same JSON value as the target",
         GraderKind::Command => "the user's own program, which sees the output and the files left behind",

@@ -34,7 +34,7 @@ pub use command::standalone::{ADAPTER_FILE, is_standalone, needs_lorimer};
 pub use confine::Confine;
 pub use environment::{Episode, Step};
 pub use error::RunError;
-pub use graders::JUDGE_UNREACHABLE;
+pub use graders::{JUDGE_UNREACHABLE, WRONG_FORM};
 pub use lines::{Fault, Lines};
 pub use pool::Pool;
 pub use runtime::{Finished, Job, Prepared, Runtime};

@@ -27,7 +27,7 @@ use crate::spec::{Runner, Spec};
 use crate::trusted::Trusted;
 use crate::variants::{self, Variants};
 use crate::workspace::produced::Kept;
-use crate::{Confine, Episode, Pool, Reach, RunError, Tried, Workspace, setup};
+use crate::{Confine, Episode, Pool, Reach, RunError, Tried, Workspace, processors, setup};
 
 #[derive(Clone)]
 pub struct Runtime {
@@ -214,8 +214,8 @@ impl Runtime {
         self.environment.as_ref().map(|program| program.id)
     }
 
-    /// A hash of what a harness can use besides its own files and the model: packages, granted files, MCP servers and
-    /// its agent CLI. `None` if it uses nothing.
+    /// A hash of what a harness can use besides its own files and the model: packages, granted files, MCP servers, its
+    /// agent CLI and the reader of answers. `None` if it uses nothing.
     pub fn surroundings_id(&self, prepared: &Prepared) -> Option<Digest> {
         *prepared.surroundings.get_or_init(|| {
             let mut parts = Vec::from_iter(prepared.runs_code().then(|| self.confine.policy_id()));
@@ -227,6 +227,8 @@ impl Runtime {
                 }
                 Engine::Builtin(_) => {}
             }
+            let reads_answers = prepared.spec.processors.iter().any(processors::reads_answers);
+            parts.extend(reads_answers.then(|| Digest::of([lorimer_core::answer::VERSION])));
             for server in prepared.spec.mcp.keys().filter_map(|name| self.config.mcp.get(name)) {
                 parts.push(Digest::of(server.url.iter().chain(&server.command)));
                 let toolchain = server.url.is_none().then(|| self.confine.toolchain(&server.command).ok());

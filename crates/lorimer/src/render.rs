@@ -65,6 +65,7 @@ pub fn eval(report: &Report<EvalFindings>) -> String {
         text,
         "Rollouts: {passed} passed, {failed} failed, {errored} errored (an outage or a failing grader; not scored)"
     );
+    text += &wrong_form(scores);
     text += &provenance(measured);
     if let Some(score) = no_model_score {
         let _ = writeln!(text, "With no model, the nearest examples' label scores {}.", percent(*score));
@@ -113,6 +114,17 @@ pub fn search(report: &Report<SearchFindings>) -> String {
         }
     }
     text + &bill(&report.spend)
+}
+
+fn wrong_form(scores: &Scores) -> String {
+    match scores.wrong_form {
+        0 => String::new(),
+        answers => format!(
+            "Right but for their form: {answers} of the {} that failed. Ask for the bare answer, or add the \
+             `extract_answer` processor.\n",
+            scores.failed
+        ),
+    }
 }
 
 /// Lines that say what of a score did not come from the main model just now.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
-use crate::text;
+use crate::decode;
 
 const MOST_FILES: usize = 500;
 
@@ -19,7 +19,7 @@ pub(super) fn beside(script: &Path) -> BTreeSet<PathBuf> {
             continue;
         }
         read += 1;
-        let source = fs::read(&file).map(|bytes| text::decode(&bytes)).unwrap_or_default();
+        let source = fs::read(&file).map(|bytes| decode::lossy(&bytes)).unwrap_or_default();
         for name in source.lines().flat_map(imported) {
             let (module, package) = (folder.join(format!("{name}.py")), folder.join(name));
             if module.is_file() && module != script && found.insert(module.clone()) {

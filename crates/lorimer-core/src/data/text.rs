@@ -6,6 +6,8 @@ use regex::Regex;
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
+use crate::text::as_typed;
+
 const QUOTED_CHARS: usize = 60;
 const LISTED_NAMES: usize = 20;
 
@@ -33,12 +35,7 @@ pub fn raw_text(cell: &Value) -> String {
 /// A cell as a task holds it. Text of several lines keeps its padding, which matters in code.
 pub fn cell_text(cell: &Value) -> String {
     let raw = raw_text(cell);
-    let text = if raw.trim().contains('\n') { &raw } else { raw.trim() };
-    if text.is_ascii() {
-        return text.to_owned();
-    }
-    // What looks the same is the same, however it was typed or pasted.
-    text.nfc().map(|c| if matches!(c, '\u{a0}' | '\u{202f}') { ' ' } else { c }).collect()
+    as_typed(if raw.trim().contains('\n') { &raw } else { raw.trim() })
 }
 
 /// The value of a number as people write it, such as `-$1,250.50` or `12%`.

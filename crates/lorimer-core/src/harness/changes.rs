@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use crate::decode;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::passages::{self, Form};
@@ -49,8 +50,10 @@ impl Changes {
         let mut whole = Vec::new();
         for path in from.changed_paths(to) {
             // UTF-8 is taken as it stands, so that what is kept keeps its bytes.
-            let text =
-                |file: &File| file.text().map(|text| String::from_utf8(file.bytes.to_vec()).unwrap_or(text));
+            let text = |file: &File| {
+                let decoded = decode::strict(&file.bytes).ok()?;
+                Some(String::from_utf8(file.bytes.to_vec()).unwrap_or(decoded))
+            };
             let form = Form::of(path);
             let old = from.files().get(path).map_or(form.is_read_whole(path).then(String::new), text);
             match old.zip(to.files().get(path).and_then(text)).filter(|(old, new)| old != new) {

@@ -7,7 +7,7 @@ use regex::RegexSet;
 
 use super::{File, Harness, Patterns, SPEC_FILE, SYSTEM_FILE};
 use crate::data::Quotes;
-use crate::text;
+use crate::decode;
 
 /// Version control, caches, and what text editors and file managers leave behind.
 const LITTER: [&str; 21] = [
@@ -81,7 +81,7 @@ fn is_essential(path: &str) -> bool {
 pub(super) fn is_own_output(path: &str, bytes: &[u8]) -> bool {
     match bytes {
         [] => OUTPUT_ENDINGS.contains(&ending(path).as_str()),
-        _ => !is_essential(path) && OWN_OUTPUT.is_match(&text::decode(bytes)),
+        _ => !is_essential(path) && OWN_OUTPUT.is_match(&decode::lossy(bytes)),
     }
 }
 

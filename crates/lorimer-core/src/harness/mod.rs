@@ -17,7 +17,7 @@ use std::{fs, io};
 pub use self::changes::{Change, Changes};
 pub use self::clutter::{is_code, is_litter};
 pub use self::folder::{Filter, Loaded, MAX_BYTES, MAX_FILES, Patterns, load, load_included};
-use crate::{Digest, text};
+use crate::{Digest, InputError, decode};
 
 pub const SYSTEM_FILE: &str = "system.md";
 pub const SPEC_FILE: &str = "harness.toml";
@@ -38,9 +38,9 @@ impl File {
         Ok(Self { bytes: fs::read(path)?.into(), executable })
     }
 
-    /// Its text, unless it is binary.
+    /// Its text, to show or search, unless it is binary. A prompt is read by [`Harness::prompt`].
     pub fn text(&self) -> Option<String> {
-        Some(text::decode(&self.bytes)).filter(|text| !text.contains('\0'))
+        Some(decode::lossy(&self.bytes)).filter(|text| !text.contains('\0'))
     }
 
     pub fn write_to(&self, path: &Path) -> io::Result<()> {
@@ -84,6 +84,12 @@ impl Harness {
 
     pub fn files(&self) -> &Files {
         &self.files
+    }
+
+    /// The text of a prompt, if there is such a file.
+    pub fn prompt(&self, path: &str) -> Result<Option<String>, InputError> {
+        let read = |file: &File| decode::strict(&file.bytes).map_err(|error| error.in_file(path));
+        self.files.get(path).map(read).transpose()
     }
 
     pub fn text(&self, path: &str) -> Option<String> {

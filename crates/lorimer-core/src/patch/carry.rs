@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, capture_diff_slices_deadline, group_diff_ops};
 
 use super::{Block, Patch, matches};
+use crate::decode;
 use crate::harness::Harness;
 
 /// The most lines on each side of a change that are used to make its search text unique.
@@ -16,8 +17,9 @@ impl Patch {
     pub fn carry(from: &Harness, to: &Harness, onto: &Harness) -> Option<(Self, Harness)> {
         let (mut blocks, mut working) = (Vec::new(), onto.clone());
         for path in from.changed_paths(to) {
-            let text =
-                |harness: &Harness| harness.files().get(path).map_or(Some(String::new()), |it| it.text());
+            let text = |harness: &Harness| {
+                harness.files().get(path).map_or(Some(String::new()), |it| decode::strict(&it.bytes).ok())
+            };
             let (old, new, ours) = (text(from)?, text(to)?, text(onto)?);
             let mut push = |block: Block, working: &mut Harness| {
                 *working = Self(vec![block.clone()]).applied_to(working).ok()?;

@@ -4,6 +4,7 @@ mod carry;
 
 use std::fmt;
 
+use crate::decode;
 use crate::harness::Harness;
 use crate::text::one_line;
 
@@ -169,7 +170,9 @@ impl Applied {
             }
             Block::Append { path, text } => {
                 let old = match harness.files().get(path) {
-                    Some(file) => file.text().ok_or_else(|| format!("a file is not text: {path}"))?,
+                    Some(file) => {
+                        decode::strict(&file.bytes).map_err(|_| format!("a file is not text: {path}"))?
+                    }
                     None if is_free(harness, path) => String::new(),
                     None => return Err(format!("no file can be made at this path: {}", one_line(path, 60))),
                 };

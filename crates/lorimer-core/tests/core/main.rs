@@ -1,6 +1,7 @@
 //! Configuration, harness folders, statistics and racing.
 #![allow(clippy::unwrap_used)]
 
+mod answers;
 mod changes;
 mod config;
 mod harness;

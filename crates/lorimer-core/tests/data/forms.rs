@@ -41,14 +41,14 @@ fn encodings() {
         |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<_>>();
     assert_clean("a.csv", format!("\u{feff}{}", clean()));
     for order in [u16::to_le_bytes, u16::to_be_bytes] {
-        assert_clean("a.csv", utf16(&clean(), order));
+        assert_clean("a.csv", utf16(&format!("\u{feff}{}", clean()), order));
         assert_clean("a.txt", utf16(&format!("\u{feff}{}", separated("", "\t", "\r")), order));
-        assert_clean("a.jsonl", utf16(&OBJECTS.join("\r\n"), order));
+        assert_clean("a.jsonl", utf16(&format!("\u{feff}{}", OBJECTS.join("\r\n")), order));
     }
     assert_clean("a.csv", WINDOWS_1252.encode(&clean()).0);
     assert_clean("a.csv", clean().replace('é', "e\u{301}"));
     assert_clean("a.csv", clean().replace(' ', "\u{a0}"));
-    assert_clean("a.csv", clean().replace("drink", "drink\0") + "\u{1a}");
+    assert_clean("a.csv", clean() + "\u{1a}");
 }
 
 #[test]

@@ -71,7 +71,8 @@ fn ambiguous_json() {
 
 #[test]
 fn damaged_text() {
-    refused("a.csv", b"input,target\ncaf\xc3\xa9,a\ncaf\xe9,b\n", Some(3), "not valid UTF-8");
+    refused("a.csv", b"\xef\xbb\xbfinput,target\ncaf\xc3\xa9,a\ncaf\xe9,b\n", Some(3), "not valid UTF-8");
+    refused("a.csv", b"a\0,\0b\0\n\0c\0,\0d\0", Some(1), "UTF-16 with no byte-order mark");
     refused("a.csv", b"\xff\xfea\0\n\0b", Some(2), "not valid UTF-16LE");
     refused("a.csv.gz", &gzip(b"input,target\na,b\n")[..20], None, "damaged or cut short");
 }
@@ -82,7 +83,7 @@ fn other_kinds_of_file() {
     refused("a.csv", b"PAR1\x15\x04", None, "Parquet");
     refused("a.csv", "<!DOCTYPE html>\n<p>Sign in</p>", None, "web page");
     refused("a.csv", "version https://git-lfs.github.com/spec/v1\nsize 9\n", None, "git lfs pull");
-    refused("a.csv", (0..=255).cycle().take(2000).collect::<Vec<u8>>(), None, "not text");
+    refused("a.csv", (0..=255).cycle().take(2000).collect::<Vec<u8>>(), Some(1), "not text");
     refused("a.xlsx", b"PK\x03\x04 cut", None, "damaged");
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use lorimer_core::config::Config;
 use lorimer_core::harness::File;
 use lorimer_core::patch::{Block, Patch};
-use lorimer_core::{Digest, InputError, text};
+use lorimer_core::{Digest, InputError, decode, text};
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
@@ -49,7 +49,7 @@ impl Playbook {
         if read.map_err(|error| InputError::unreadable(path, &error))? as u64 > MOST_BYTES {
             return Err(InputError::new("it is over 8 MiB", "Remove some entries.").in_file(path));
         }
-        let source = text::decode(&bytes);
+        let source = decode::strict(&bytes).map_err(|error| error.in_file(path))?;
         let playbook: Self = serde_json::from_str(&source).map_err(|error| {
             let remedy = "Mend it, or run `lorimer playbook` to write it again.";
             InputError::new(format!("it is not a playbook: {error}"), remedy)

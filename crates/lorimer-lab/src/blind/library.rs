@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
-use std::io::Read;
 use std::path::Path;
 
 use lorimer_core::harness::{self, File, Files, Filter, Harness};
-use lorimer_core::text::{self, fence, one_line};
-use lorimer_core::{Digest, InputError};
+use lorimer_core::text::{fence, one_line};
+use lorimer_core::{Digest, InputError, decode};
 use serde::{Deserialize, Serialize};
 
 use super::components::{self, Component};
@@ -156,10 +155,7 @@ fn read_entry(folder: &Path) -> Result<(u64, Entry, Harness), InputError> {
     if path.metadata().is_ok_and(|it| !it.is_file() || it.len() > MOST_ENTRY_BYTES) {
         return Err(wrong("it is not a plain file of at most 1 MiB".into(), "Shorten it."));
     }
-    let mut bytes = Vec::new();
-    let read = fs::File::open(&path).and_then(|mut file| file.read_to_end(&mut bytes));
-    read.map_err(|error| InputError::unreadable(&path, &error))?;
-    let json = text::decode(&bytes);
+    let json = decode::read(&path)?;
     let place = serde_json::from_str::<serde_json::Value>(&json).ok().and_then(|it| it[PLACE].as_u64());
     let entry: Entry = serde_json::from_str(&json).map_err(|error| {
         wrong(format!("it is not an entry: {error}"), "Correct the JSON.").at_line(error.line())

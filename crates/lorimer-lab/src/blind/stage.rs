@@ -9,7 +9,7 @@ use lorimer_core::harness::{self, File, Files, Filter, Harness};
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::spend::{Role, Spend};
 use lorimer_core::trace::{Event, Tracer};
-use lorimer_core::{Digest, text};
+use lorimer_core::{Digest, decode, text};
 use lorimer_gateway::Scope;
 use lorimer_runtime::{Agent, Pool, Setting, Workspace};
 use serde::{Deserialize, Serialize};
@@ -340,7 +340,7 @@ fn notes_in(folder: &Path) -> Option<String> {
     let read = |name: &str| {
         let path = Some(folder.join(name)).filter(|path| is_real(folder, path))?;
         path.metadata().ok().filter(|it| it.is_file() && it.len() <= NOTES_BYTES)?;
-        Some(text::decode(&fs::read(path).ok()?).trim().to_owned())
+        Some(decode::lossy(&fs::read(path).ok()?).trim().to_owned())
     };
     let manifest = || serde_json::from_str::<Value>(&read("candidates/1.json")?).ok();
     read("notes.md").or_else(|| Some(manifest()?["hypothesis"].as_str().unwrap_or_default().to_owned()))

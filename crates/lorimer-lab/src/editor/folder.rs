@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use lorimer_core::harness::{self, Filter, Harness};
-use lorimer_core::text;
+use lorimer_core::{decode, text};
 use serde_json::Value;
 
 use super::Piece;
@@ -111,7 +111,8 @@ fn read_manifest(path: &Path) -> Result<Value, String> {
         return Err("it is not a plain file of at most 1 MiB".to_owned());
     }
     let bytes = fs::read(path).map_err(|error| error.to_string())?;
-    serde_json::from_str(&text::decode(&bytes)).map_err(|error| error.to_string())
+    let json = decode::strict(&bytes).map_err(|error| error.problem)?;
+    serde_json::from_str(&json).map_err(|error| error.to_string())
 }
 
 fn claim_of(manifest: &Value) -> Claim {

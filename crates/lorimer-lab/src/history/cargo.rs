@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use lorimer_core::harness::File;
-use lorimer_core::{Digest, InputError, text};
+use lorimer_core::{Digest, InputError, decode, text};
 use lorimer_runtime::RunError;
 use minijinja::context;
 
@@ -53,7 +53,7 @@ impl Cargo {
 
         // The settings say which registry the crates came from, and may also hold its token.
         let settings = home.join("config.toml");
-        if fs::read(&settings).is_ok_and(|bytes| !text::decode(&bytes).contains("token")) {
+        if fs::read(&settings).is_ok_and(|bytes| !decode::lossy(&bytes).contains("token")) {
             tooling.read.push(settings);
         }
         tooling.read.extend([
@@ -86,7 +86,7 @@ pub(super) fn packages(command: &str, root: &Path, files: &[String]) -> Vec<Stri
         |name: &str| words.windows(2).any(|pair| ["-p", "--package"].contains(&pair[0]) && pair[1] == name);
     let folder = |file: &String| {
         let folder = file.strip_suffix("Cargo.toml")?;
-        let manifest: toml::Table = text::decode(&fs::read(root.join(file)).ok()?).parse().ok()?;
+        let manifest: toml::Table = decode::lossy(&fs::read(root.join(file)).ok()?).parse().ok()?;
         is_picked(manifest.get("package")?.get("name")?.as_str()?).then(|| folder.to_owned())
     };
     files.iter().filter_map(folder).collect()
@@ -127,7 +127,7 @@ pub(super) async fn warm(
     let finished =
         lorimer_sandbox::run(&**confine.sandbox()?, &policy, &argv, &[]).await.map_err(RunError::from)?;
     if !finished.exit.success() {
-        let said = text::decode(&finished.stderr);
+        let said = decode::lossy(&finished.stderr);
         let remedy = "If crates are missing, run `cargo fetch` and repeat the command.";
         progress.warn(&format!(
             "the dependencies cannot be built ahead:\n{}\n{remedy}",

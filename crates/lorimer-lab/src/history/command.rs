@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use lorimer_core::text;
+use lorimer_core::decode;
 use serde_json::Value;
 
 use super::paths::{Purpose, TEST_NAMES, named};
@@ -17,7 +17,7 @@ const SHELL_WORDS: [&str; 10] = ["cd", "export", "set", "source", "exit", "exec"
 
 /// The usual command of the language that most test files are in.
 pub(super) fn detect(root: &Path, files: &[String], python: &[String]) -> Option<String> {
-    let read = |name: &str| text::decode(&fs::read(root.join(name)).unwrap_or_default());
+    let read = |name: &str| decode::lossy(&fs::read(root.join(name)).unwrap_or_default());
     let tests = |endings: &[&str]| {
         let is_test = |file: &&String| {
             endings.iter().any(|it| file.ends_with(it)) && Purpose::of(file) == Purpose::Test

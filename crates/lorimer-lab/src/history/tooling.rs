@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use lorimer_core::{InputError, text};
+use lorimer_core::{InputError, decode, text};
 
 use super::Repository;
 use super::cargo::{self, Cargo};
@@ -198,8 +198,8 @@ fn python(root: &Path, launcher: Option<&str>) -> Vec<String> {
 pub(super) fn ask(argv: &[&str], folder: &Path) -> Result<String, InputError> {
     let output = Command::new(argv[0]).args(&argv[1..]).current_dir(folder).stdin(Stdio::null()).output();
     let cause = match output {
-        Ok(output) if output.status.success() => return Ok(text::decode(&output.stdout).trim().to_owned()),
-        Ok(output) => text::one_line(&text::decode(&output.stderr), 300),
+        Ok(output) if output.status.success() => return Ok(decode::lossy(&output.stdout).trim().to_owned()),
+        Ok(output) => text::one_line(&decode::lossy(&output.stderr), 300),
         Err(error) => error.to_string(),
     };
     let problem = format!("the tests cannot run: `{}` failed: {cause}", argv.join(" "));

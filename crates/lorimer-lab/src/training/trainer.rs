@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use lorimer_core::chat::{Message, ToolSpec};
-use lorimer_core::text;
+use lorimer_core::{decode, text};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
@@ -273,7 +273,7 @@ impl<'a> Trainer<'a> {
     async fn crash(&mut self) -> Halt {
         let status =
             tokio::time::timeout(Duration::from_secs(30), self.child.wait()).await.ok().and_then(Result::ok);
-        let log = text::decode(&fs::read(&self.log).unwrap_or_default());
+        let log = decode::lossy(&fs::read(&self.log).unwrap_or_default());
         let last =
             |wanted: &str| log.lines().rfind(|line| line.contains(wanted) && !line.contains("ChildFailed"));
         let problem = match status.and_then(|status| status.signal()) {

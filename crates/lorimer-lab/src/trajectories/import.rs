@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use lorimer_core::atif::Trajectory;
-use lorimer_core::{InputError, text};
+use lorimer_core::{InputError, decode, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -108,7 +108,7 @@ fn text_of(path: &Path) -> Result<String, InputError> {
         let problem = format!("it is not a plain file of at most {} MiB", LARGEST_FILE >> 20);
         return Err(InputError::new(problem, REMEDY).in_file(path));
     }
-    Ok(text::decode(&fs::read(path).map_err(unreadable)?))
+    Ok(decode::lossy(&fs::read(path).map_err(unreadable)?))
 }
 
 /// A file holds one trajectory, a list of them, or one on each line.

@@ -1,9 +1,7 @@
 //! The Evolver: the project's editor, which writes candidates and their manifests.
 
-use std::fs;
-
 use lorimer_core::config::{Config, EditorKind};
-use lorimer_core::{InputError, text};
+use lorimer_core::{InputError, decode, text};
 use lorimer_lab::LabError;
 use lorimer_lab::editor::{self, Delivery, Editor, Piece, Turn};
 use lorimer_lab::evolution::{Change, Class, Edit, Manifest, Role, Stage, Stance, without_nulls};
@@ -20,13 +18,7 @@ const TASKS_LISTED: usize = 30;
 
 /// The user's instructions for the editor, if `[editor] skill` names any.
 pub(super) fn own_skill(config: &Config) -> Result<Option<String>, InputError> {
-    let read = |path: &std::path::PathBuf| {
-        let path = config.root.join(path);
-        fs::read(&path)
-            .map(|bytes| text::decode(&bytes))
-            .map_err(|error| InputError::unreadable(&path, &error))
-    };
-    config.editor.skill.as_ref().map(read).transpose()
+    config.editor.skill.as_ref().map(|path| decode::read(&config.root.join(path))).transpose()
 }
 
 impl Evolution<'_, '_> {

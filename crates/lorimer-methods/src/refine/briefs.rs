@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use lorimer_core::InputError;
-use lorimer_core::text::{self, clip, fence};
+use lorimer_core::text::{clip, fence};
+use lorimer_core::{InputError, decode};
 use lorimer_lab::LabError;
 use lorimer_lab::blind::{Desk, Evidence, Part};
 use lorimer_lab::editor::render;
@@ -31,8 +31,7 @@ impl Profiles {
                     InputError::new("it is not a file of at most 64 KiB", "Shorten it.").in_file(path)
                 );
             }
-            let bytes = fs::read(path).map_err(|error| InputError::unreadable(path, &error))?;
-            Ok(text::decode(&bytes).trim().to_owned())
+            Ok(decode::read(path)?.trim().to_owned())
         };
         let Ok(listed) = fs::read_dir(path) else { return Ok(Self([(String::new(), read(path)?)].into())) };
         let files =

@@ -1,11 +1,9 @@
 //! Meta-Harness: an editor browses every earlier candidate's source, scores and traces, and writes new ones.
 
-use std::fs;
-
 use lorimer_core::config::{Config, EditorKind};
 use lorimer_core::harness::Harness;
 use lorimer_core::trace::Event;
-use lorimer_core::{Digest, InputError, text};
+use lorimer_core::{Digest, InputError, decode};
 use lorimer_lab::contest::{Contest, Ending, MOST_SECONDS, MOST_STEPS, Rules};
 use lorimer_lab::editor::{self, Cli, Editor};
 use lorimer_lab::optimization::Goal;
@@ -186,5 +184,5 @@ pub(crate) fn read_skill(config: &Config) -> Result<String, InputError> {
     let Some(path) = config.editor.skill.as_ref().map(|path| config.root.join(path)) else {
         return Ok(SKILL.to_owned());
     };
-    fs::read(&path).map(|bytes| text::decode(&bytes)).map_err(|error| InputError::unreadable(&path, &error))
+    decode::read(&path)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Cursor, Read};
 
-use lorimer_core::text;
+use lorimer_core::{decode, text};
 use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 
@@ -52,7 +52,7 @@ impl Package<'_> {
         if bytes.len() as u64 > MOST_UNPACKED {
             return Err(too_large());
         }
-        Ok(String::from_utf8(bytes).unwrap_or_else(|other| text::decode(other.as_bytes())))
+        Ok(decode::lossy(&bytes))
     }
 
     /// The links of the part `from`, by their ids. Those of the whole package come from "".

@@ -1,10 +1,7 @@
 //! Text in any usual encoding, and a description of what is not text.
 
-use std::borrow::Cow;
-
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::Encoding;
-use lorimer_core::text::{self, clip, printable};
+use lorimer_core::decode;
+use lorimer_core::text::{clip, printable};
 
 /// Of a longer file, this much is decoded.
 const MOST_BYTES: usize = 16 << 20;
@@ -27,7 +24,7 @@ pub(super) fn read(bytes: &[u8], limit: usize) -> String {
         return describe(kind);
     }
     let (start, rest) = bytes.split_at(bytes.len().min(MOST_BYTES));
-    let text = decode(start);
+    let text = decode::guessing(start);
     let sample = || text.chars().take(SAMPLE_BYTES);
     let odd = sample().filter(|c| c.is_control() && !c.is_whitespace() && *c != '\x1b').count();
     if odd * 20 > sample().count() {
@@ -38,25 +35,4 @@ pub(super) fn read(bytes: &[u8], limit: usize) -> String {
         0 => shown,
         more => format!("{shown}\n[... {more} more bytes left out ...]"),
     }
-}
-
-fn decode(bytes: &[u8]) -> String {
-    let sample = &bytes[..bytes.len().min(SAMPLE_BYTES)];
-    if Encoding::for_bom(bytes).is_some() || sample.contains(&0) {
-        return text::decode(bytes);
-    }
-    let lossy = String::from_utf8_lossy(bytes);
-    let broken = lossy.matches(char::REPLACEMENT_CHARACTER).count();
-    // A few bad bytes among good UTF-8 are damage, and no sign of another encoding.
-    let text = if matches!(lossy, Cow::Borrowed(_))
-        || lossy.chars().filter(|c| !c.is_ascii()).count() > 2 * broken
-    {
-        lossy
-    } else {
-        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-        let first = Encoding::ascii_valid_up_to(bytes).saturating_sub(16);
-        detector.feed(&bytes[first..bytes.len().min(first + SAMPLE_BYTES)], false);
-        detector.guess(None, Utf8Detection::Deny).decode(bytes).0
-    };
-    text::decode(text.as_bytes())
 }

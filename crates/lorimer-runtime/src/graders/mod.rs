@@ -13,6 +13,7 @@ mod tool_calls;
 
 use std::time::Duration;
 
+use lorimer_core::answer::{self, Number};
 use lorimer_core::config::{Config, GraderKind, GraderSettings};
 use lorimer_core::rollout::{Execution, Exit, Grade};
 use lorimer_core::spend::Role;
@@ -23,6 +24,7 @@ use lorimer_core::{Digest, InputError};
 use lorimer_gateway::Scope;
 
 pub use self::judge::JUDGE_UNREACHABLE;
+pub use self::text::WRONG_FORM;
 use regex::Regex;
 
 use self::judge::Judge;
@@ -53,7 +55,10 @@ impl Grader {
             (*kind == GraderKind::Command).then(|| Trusted::new(config, confine, "grader", command, read));
         let program = program.transpose()?;
         // The time limit is left out: a grader that runs out of time gives no score at all.
-        let options = serde_json::json!([VERSION, kind, case_sensitive, tolerance, pattern]).to_string();
+        let mut options = serde_json::json!([VERSION, kind, case_sensitive, tolerance, pattern]).to_string();
+        if matches!(kind, GraderKind::Exact | GraderKind::Contains | GraderKind::Regex | GraderKind::Number) {
+            options += answer::VERSION;
+        }
         let judge =
             (*kind == GraderKind::Judge).then(|| Judge::new(config, confine.gateway())).transpose()?;
         let tool_calls = (*kind == GraderKind::ToolCalls).then(|| ToolCalls::new(config)).transpose()?;
@@ -139,12 +144,10 @@ impl Grader {
             }
             (GraderKind::Number, _) => {
                 let remedy =
-                    "Write one number, such as 1234.5, alone or after `####`; or choose another grader.";
-                number::grade(
-                    &number::target(target).map_err(unusable(remedy))?,
-                    output,
-                    tolerance.unwrap_or(0.0),
-                )
+                    "Write one number, such as -1234.5, alone or after `####`; or choose another grader.";
+                let expected =
+                    Number::of_target(target).map_err(|error| unusable(remedy)(error.to_string()))?;
+                number::grade(&expected, output, tolerance.unwrap_or(0.0))
             }
             (GraderKind::Json, _) => {
                 let remedy =

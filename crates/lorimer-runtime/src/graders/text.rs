@@ -1,45 +1,48 @@
 //! `exact`, `contains` and `regex`.
 
+use lorimer_core::answer::{self, fold_case};
 use lorimer_core::rollout::Grade;
+use lorimer_core::text::{as_typed, unix_lines};
 use regex::{Regex, RegexBuilder};
 
 use super::{fail, pass, quote};
 
-fn fold(text: &str, case_sensitive: bool) -> String {
-    // By way of upper case, so that "straße" and "STRASSE" meet.
-    let folded = || text.trim().chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect();
-    if case_sensitive { text.trim().to_owned() } else { folded() }
+/// Opens the feedback on an answer that fails only by its form, which an editor mends differently from a wrong one.
+pub const WRONG_FORM: &str = "Right but for its form.";
+
+/// The output is brought to the form that a target was given when it was read.
+fn normalise(text: &str, case_sensitive: bool) -> String {
+    let text = as_typed(&unix_lines(text.trim()));
+    if case_sensitive { text } else { fold_case(&text) }
 }
 
 pub(super) fn exact(target: &str, output: &str, case_sensitive: bool) -> Grade {
-    if fold(target, case_sensitive) == fold(output, case_sensitive) {
+    if normalise(target, case_sensitive) == normalise(output, case_sensitive) {
         return pass();
     }
-    let hint = near_miss(target, output).unwrap_or_else(|| {
-        let holds_it = !target.trim().is_empty() && fold(output, false).contains(&fold(target, false));
-        if holds_it { " The output holds the expected text, but must hold nothing else." } else { "" }
-    });
-    fail(format!("Expected {}, got {}.{hint}", quote(target), quote(output)))
-}
-
-/// Tells a fault of form from a wrong answer, since an editor mends the two differently.
-fn near_miss(target: &str, output: &str) -> Option<&'static str> {
-    let bare = |text: &str| fold(text, false).replace(|c: char| !c.is_alphanumeric(), "");
-    if fold(target, false) == fold(output, false) {
-        Some(" They differ only in letter case.")
-    } else if !bare(target).is_empty() && bare(target) == bare(output) {
-        Some(" They differ only in punctuation or spacing.")
+    let difference = format!("Expected {}, got {}.", quote(target), quote(output));
+    fail(if normalise(target, false) == normalise(output, false) {
+        format!("{WRONG_FORM} {difference} They differ only in letter case.")
+    } else if answer::differs_only_in_form(output, target) {
+        format!("{WRONG_FORM} {difference} The output must be spelt as the target is, and hold nothing else.")
+    } else if answer::contains(output, target, false) {
+        format!("{difference} The output holds the expected text, but must hold nothing else.")
     } else {
-        None
-    }
+        difference
+    })
 }
 
 pub(super) fn contains(target: &str, output: &str, case_sensitive: bool) -> Grade {
-    if fold(output, case_sensitive).contains(&fold(target, case_sensitive)) {
+    if answer::contains(output, target, case_sensitive) {
         return pass();
     }
-    let other_case = fold(output, false).contains(&fold(target, false));
-    let hint = if other_case { " It is there in another letter case." } else { "" };
+    let hint = if answer::contains(output, target, false) {
+        " It is there in another letter case."
+    } else if normalise(output, false).contains(&normalise(target, false)) {
+        " It counts only in whole words, and not in the reasoning before a marked answer."
+    } else {
+        ""
+    };
     fail(format!("Expected the output to contain {}, got {}.{hint}", quote(target), quote(output)))
 }
 
@@ -52,7 +55,7 @@ pub(super) fn pattern(text: &str, case_sensitive: bool) -> Result<Regex, String>
 }
 
 pub(super) fn matches(pattern: &Regex, output: &str) -> Grade {
-    if pattern.is_match(output.trim()) {
+    if pattern.is_match(output.trim()) || pattern.is_match(&normalise(output, true)) {
         return pass();
     }
     fail(format!("Expected a match for /{pattern}/, got {}.", quote(output)))
@@ -65,15 +68,17 @@ mod tests {
     #[test]
     fn exact_trims_and_ignores_case_and_nothing_more() {
         assert_eq!(exact("Straße", " STRASSE\n", false), pass());
-        for (output, case_sensitive, ending) in [
-            ("Lost_Card", true, "They differ only in letter case."),
-            ("lost card", false, "They differ only in punctuation or spacing."),
-            ("lost_card.", false, "They differ only in punctuation or spacing."),
-            ("It is lost_card", false, "but must hold nothing else."),
-            ("refund", false, "Expected \"lost_card\", got \"refund\"."),
-            ("", false, "got nothing."),
+        assert_eq!(exact("10 km é", "10\u{a0}km e\u{301}", true), pass());
+        for (output, case_sensitive, is_form, ending) in [
+            ("Lost_Card", true, true, "They differ only in letter case."),
+            ("lost card", false, true, "and hold nothing else."),
+            ("**lost_card**.", false, true, "and hold nothing else."),
+            ("It is lost_card", false, false, "but must hold nothing else."),
+            ("refund", false, false, "Expected \"lost_card\", got \"refund\"."),
+            ("", false, false, "got nothing."),
         ] {
             let grade = exact("lost_card", output, case_sensitive);
+            assert_eq!(grade.feedback.starts_with(WRONG_FORM), is_form, "{grade:?}");
             assert!(grade.score == 0.0 && grade.feedback.ends_with(ending), "{grade:?}");
         }
     }
@@ -82,7 +87,8 @@ mod tests {
     fn contains_and_regex_look_anywhere_in_the_output() {
         assert_eq!(contains("paris ", "It is Paris.", false), pass());
         assert!(contains("paris", "It is Paris.", true).feedback.ends_with("another letter case."));
-        assert_eq!(contains("a.c", "abc", false).score, 0.0);
+        assert!(contains("safe", "unsafe", false).feedback.contains("only in whole words"));
+        assert_eq!(matches(&pattern("10 km", true).unwrap(), "10\u{a0}km"), pass());
         assert_eq!(matches(&pattern(r"id-\d+$", true).unwrap(), "see id-42\n"), pass());
         assert_eq!(matches(&pattern("^id", true).unwrap(), "ID").score, 0.0);
         assert_eq!(matches(&pattern("^id", false).unwrap(), "ID"), pass());

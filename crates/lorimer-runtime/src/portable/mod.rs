@@ -42,10 +42,7 @@ pub fn instructions(harness: &Harness, has_shell: bool) -> Result<String, InputE
 
 /// A file's text, unless it is absent or blank.
 pub(crate) fn text_of(harness: &Harness, path: &str) -> Result<Option<String>, InputError> {
-    let Some(file) = harness.files().get(path) else { return Ok(None) };
-    let text =
-        file.text().ok_or_else(|| InputError::new("it is not text", "Save it as UTF-8.").in_file(path))?;
-    Ok(Some(text.trim_end().to_owned()).filter(|text| !text.is_empty()))
+    Ok(harness.prompt(path)?.map(|text| text.trim_end().to_owned()).filter(|text| !text.is_empty()))
 }
 
 /// The files under `folder`, by their paths within it. A README at its top only holds the folder's place.

@@ -2,12 +2,14 @@
 //! is checked, then its answer line is taken, then that is reduced.
 
 use async_trait::async_trait;
+use lorimer_core::answer::{self, Number};
 use lorimer_core::harness::Harness;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::options::{Pattern, check_pattern};
-use super::{Builtin, Dimension, extract};
+use super::review::{is_verdict, only_agrees};
+use super::{Builtin, Dimension};
 use crate::hooks::*;
 use crate::spec::Flaw;
 
@@ -58,8 +60,7 @@ impl Processor for SecondCheck {
         };
         // Where "yes" may be the answer itself, it is not a confirmation.
         let is_label = |text: &str| context.labels().iter().any(|it| it.eq_ignore_ascii_case(text.trim()));
-        let confirms =
-            |review: &str| extract::only_agrees(review) && !is_label(review) && !extract::is_verdict(&draft);
+        let confirms = |review: &str| only_agrees(review) && !is_label(review) && !is_verdict(&draft);
         reduce(event, |review| (review.trim().is_empty() || confirms(review)).then(|| draft.clone()))
     }
 }
@@ -89,7 +90,7 @@ impl Processor for StepByStep {
     }
 
     async fn after_model(&mut self, event: &AfterModel, _: &Context<'_>) -> Reaction<AfterModel> {
-        reduce(event, extract::answer_line)
+        reduce(event, |reply| answer::answer_line(reply).map(str::to_owned))
     }
 }
 
@@ -98,7 +99,7 @@ impl Processor for StepByStep {
 #[serde(default)]
 pub(super) struct ExtractAnswer {
     /// `label` is the pool's label that the reply names, forgiving case, separators and slips of spelling;
-    /// `number` the last number; `json` the last JSON object or array; `pattern` the last match.
+    /// `number` the marked number, or else the last; `json` the last JSON object or array; `pattern` the last match.
     kind: Kind,
     /// For kind `pattern`. The answer is its first group, or else the whole match.
     pattern: Option<Pattern>,
@@ -134,11 +135,11 @@ impl Processor for ExtractAnswer {
             let mut lines =
                 reply.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("```"));
             match self.kind {
-                Kind::Label => extract::label(reply, context.labels()).map(str::to_owned),
-                Kind::Number => extract::number(reply),
+                Kind::Label => answer::label(reply, context.labels()).map(str::to_owned),
+                Kind::Number => Number::of_reply(reply).ok().map(|number| number.to_string()),
                 Kind::LastLine => lines.next_back().map(str::to_owned),
                 Kind::FirstLine => lines.next().map(str::to_owned),
-                Kind::Json => extract::json(reply).map(str::to_owned),
+                Kind::Json => answer::json(reply).map(str::to_owned),
                 Kind::Pattern => {
                     let found = self.pattern.as_ref()?.0.captures_iter(reply).last()?;
                     Some(found.get(1).or(found.get(0))?.as_str().trim().to_owned())

@@ -4,7 +4,6 @@ mod access;
 mod answer;
 mod catalog;
 mod examples;
-mod extract;
 mod guards;
 mod history;
 mod model;
@@ -12,6 +11,7 @@ mod observe;
 mod options;
 mod pacing;
 mod prompt;
+mod review;
 mod script;
 mod verify;
 
@@ -70,6 +70,17 @@ static BUILTINS: LazyLock<Vec<Registered>> = LazyLock::new(|| {
         register::<observe::Trajectory>(),
     ]
 });
+
+/// Whether what it makes of a reply rests on how answers are read.
+pub(crate) fn reads_answers(entry: &ProcessorEntry) -> bool {
+    let readers = [
+        answer::ExtractAnswer::NAME,
+        answer::StepByStep::NAME,
+        answer::SecondCheck::NAME,
+        model::RouteModel::NAME,
+    ];
+    entry.builtin.as_deref().is_some_and(|name| readers.contains(&name))
+}
 
 pub(crate) fn find(name: &str) -> Option<&'static Registered> {
     BUILTINS.iter().find(|builtin| builtin.entry.name == name)

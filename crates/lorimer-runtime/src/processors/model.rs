@@ -1,13 +1,14 @@
 //! Built-ins that choose the model. Falling back when a provider is down is the gateway's job.
 
 use async_trait::async_trait;
+use lorimer_core::answer::Number;
 use lorimer_core::text;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::options::declared;
-use super::{Builtin, Dimension, Needs, extract};
+use super::{Builtin, Dimension, Needs};
 use crate::Confine;
 use crate::hooks::*;
 use crate::spec::Flaw;
@@ -60,7 +61,7 @@ impl Processor for RouteModel {
         let reply =
             context.ask(Self::NAME, Some(&self.model), &Request::new(vec![Message::user(question)])).await?;
         let said = &reply.message.content;
-        let number = extract::number(said).and_then(|number| number.parse::<f64>().ok());
+        let number = Number::of_reply(said).ok().map(|number| number.value);
         let sure = number
             .map(|it| if said.contains('%') { it / 100.0 } else { it })
             .filter(|it| (0.0..=1.0).contains(it));

@@ -165,7 +165,10 @@ impl Builtin for RecallNotes {
     const NEEDS: Needs = Needs { file: Some("memory.md"), ..Needs::NOTHING };
 
     fn prepare(&mut self, harness: &Harness) -> Result<(), Flaw> {
-        let text = harness.text(&self.file);
+        let text = harness.prompt(&self.file).map_err(|error| {
+            let problem = format!("`{}`, line {}: {}", self.file, error.line.unwrap_or(1), error.problem);
+            Flaw::new("file", problem, error.remedy)
+        })?;
         // The usual file may be absent, since notes can also come with the rollout.
         if text.is_none() && self.file != Self::default().file {
             return Err(Flaw::new(

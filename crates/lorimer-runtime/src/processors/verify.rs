@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::options::{Pattern, check_pattern, declared, missing};
-use super::{Builtin, Dimension, Needs, extract};
+use super::{Builtin, Dimension, Needs};
 use crate::hooks::*;
 use crate::spec::Flaw;
 use crate::{Confine, tools};
@@ -173,7 +173,7 @@ impl Processor for ModelJudge {
             .ask(Self::NAME, self.model.as_deref(), &Request::new(vec![Message::user(prompt)]))
             .await?;
         let review = reply.message.content.trim();
-        let score = extract::score(review);
+        let score = super::review::score(review);
         context.note(Self::NAME, json!({ "score": score }));
         if score.is_some_and(|score| score < self.pass) && may_retry(event, context, self.revisions) {
             self.revisions -= 1;

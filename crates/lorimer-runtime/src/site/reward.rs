@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use lorimer_core::text::{clip, decode};
+use lorimer_core::decode;
+use lorimer_core::text::clip;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -25,7 +26,7 @@ pub(crate) fn read(folder: &Path) -> Rewards {
     let [json, text] = [JSON_FILE, "reward.txt"].map(|name| {
         let facts = fs::symlink_metadata(folder.join(name)).ok()?;
         is_rigged |= !facts.is_file() || facts.mode() & 0o200 == 0 || facts.len() > MAX_BYTES;
-        fs::read(Some(folder.join(name)).filter(|_| !is_rigged)?).ok().map(|bytes| decode(&bytes))
+        fs::read(Some(folder.join(name)).filter(|_| !is_rigged)?).ok().map(|bytes| decode::lossy(&bytes))
     });
     Rewards { json, text, is_rigged }
 }

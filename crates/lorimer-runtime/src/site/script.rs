@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lorimer_core::Digest;
+use lorimer_core::decode;
 use lorimer_core::spend::Role;
-use lorimer_core::text::decode;
 use lorimer_core::trace::Tracer;
 use lorimer_core::tree::Tree;
 use lorimer_gateway::Scope;
@@ -82,9 +82,9 @@ fn copy_runnable(tree: &Tree, folder: &Path) -> io::Result<()> {
     {
         let path = folder.join(&entry.name);
         let bytes = fs::read(&path)?;
-        let text = decode(&bytes);
         let has_unix_lines = bytes.contains(&b'\n') && !bytes.windows(2).any(|pair| pair == b"\r\n");
         let is_clean = has_unix_lines && bytes.starts_with(b"#!");
+        let text = decode::lossy(&bytes);
         // One with no NUL is text, and not a program that carries an archive.
         if !is_clean && !text.contains('\0') {
             fs::write(&path, text)?;

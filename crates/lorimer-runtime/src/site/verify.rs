@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use lorimer_core::decode;
 use lorimer_core::site::{Apart, Site, Verifier};
 use lorimer_core::task::Task;
 use lorimer_sandbox::Exit;
@@ -84,8 +85,7 @@ async fn run_tests(
 fn names_json(verifier: &Verifier) -> bool {
     let entries = verifier.tests.list().unwrap_or_default();
     let scripts = entries.iter().filter(|it| it.metadata.is_file() && it.metadata.len() <= SCRIPT_BYTES);
-    let mut texts =
-        scripts.filter_map(|it| fs::read(&it.source).ok()).map(|bytes| lorimer_core::text::decode(&bytes));
+    let mut texts = scripts.filter_map(|it| fs::read(&it.source).ok()).map(|bytes| decode::lossy(&bytes));
     !entries.iter().any(|it| it.name == Path::new("test.sh"))
         || texts.any(|text| text.contains(reward::JSON_FILE))
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io;
 use std::path::Path;
 
-use lorimer_core::{nearest, text};
+use lorimer_core::{decode, nearest, text};
 
 use super::arguments::Given;
 use super::disk::{Access, Disk, MAX_FILE_BYTES};
@@ -154,7 +154,7 @@ fn excerpt(content: &str, first: usize, length: usize) -> String {
 
 pub(super) fn as_text(bytes: &[u8]) -> Option<String> {
     if bytes.contains(&0) {
-        return Some(text::decode(bytes))
+        return Some(decode::lossy(bytes))
             .filter(|text| bytes.starts_with(b"\xff\xfe") && !text.contains('\0'));
     }
     // Line numbers must agree with other programs', so a lone \r is left as it is.

@@ -9,7 +9,7 @@ const MAX_DESCRIPTION: usize = 1024;
 
 /// The file's settings and its body.
 pub(crate) fn read<T: DeserializeOwned>(harness: &Harness, path: &str) -> Result<(T, String), InputError> {
-    let text = harness.text(path).unwrap_or_default();
+    let text = harness.prompt(path)?.unwrap_or_default();
     let mut lines = text.lines();
     let is_rule = |line: &str| line.trim_end() == "---";
     if !lines.next().is_some_and(is_rule) || !lines.clone().any(is_rule) {

@@ -11,6 +11,7 @@ mod editors;
 mod evaluating;
 mod evolving;
 mod folders;
+mod grading;
 mod judging;
 mod memory;
 mod optimizing;

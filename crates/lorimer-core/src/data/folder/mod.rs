@@ -17,7 +17,7 @@ use crate::site::{Apart, Environment, Image, Site, Verifier};
 use crate::task::{Hidden, Task, Visible, canonical_input};
 use crate::toml_file::TomlFile;
 use crate::tree::Tree;
-use crate::{Digest, InputError, text};
+use crate::{Digest, InputError, decode};
 
 pub const MANIFEST: &str = "task.toml";
 const INSTRUCTION: &str = "instruction.md";
@@ -134,7 +134,7 @@ fn instruction(path: &Path) -> Result<String, InputError> {
             InputError::new("it is larger than 1 MiB", "Move long text into workspace/.").in_file(path)
         );
     }
-    let text = text::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let text = decode::strict(&bytes).map_err(|error| error.in_file(path))?;
     let is_canary = |line: &&str| {
         let line = line.trim().to_lowercase();
         line.contains("canary")

@@ -97,7 +97,7 @@ pub(super) fn all_text(file: &[u8]) -> String {
         let members = || bytes::members(&bytes).iter().map(|member| all_text(member) + "\n").collect();
         return xlsx::all_text(&bytes).unwrap_or_else(|_| members());
     }
-    let text = encoding::decode(&bytes, None).map_or_else(|_| crate::text::decode(&bytes), |(text, _)| text);
+    let text = crate::decode::guessing(&bytes).replace('\0', "");
     let unescape = |found: &Captures| serde_json::from_str::<String>(&format!("\"{}\"", &found[0]));
     match ESCAPES.as_ref().filter(|escapes| escapes.is_match(&text)) {
         // The file may not be JSON, so what it says as it stands counts too.

@@ -8,12 +8,12 @@ use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 use zip::ZipArchive;
 
 use super::bytes::SAVE_AS;
-use super::encoding::unix_lines;
 use super::grid::{self, Origin, Record};
 use super::limits::{self, Tally};
 use super::{ReadOptions, Table, header};
 use crate::InputError;
 use crate::data::text::{fold_name, names, quote};
+use crate::text::unix_lines;
 
 type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
 

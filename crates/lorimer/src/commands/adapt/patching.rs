@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use lorimer_core::config::ModelSettings;
 use lorimer_core::spend::Role;
-use lorimer_core::{InputError, text};
+use lorimer_core::{InputError, decode};
 use lorimer_lab::adaptation::{self, Playbook};
 use lorimer_lab::training::trained_patcher;
 use lorimer_lab::{LabError, Project};
@@ -80,8 +80,7 @@ fn read_notes(path: &Path) -> Result<String, InputError> {
         return Err(InputError::new("it is over 64 KiB", "Shorten it: the patcher reads it for every task.")
             .in_file(path));
     }
-    let notes = Some(text::decode(&bytes).trim().to_owned()).filter(|text| !text.contains('\0'));
-    notes.ok_or_else(|| InputError::new("it is not text", "Save it as plain text or Markdown.").in_file(path))
+    Ok(decode::strict(&bytes).map_err(|error| error.in_file(path))?.trim().to_owned())
 }
 
 impl Trained {

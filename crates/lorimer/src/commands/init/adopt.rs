@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use lorimer_core::config::Config;
 use lorimer_core::harness::SPEC_FILE;
 use lorimer_core::toml_file::TomlFile;
-use lorimer_core::{InputError, text};
+use lorimer_core::{InputError, decode, text};
 use lorimer_lab::Project;
 use lorimer_lab::history::{AGENT_NAMES, Repository, agent_place};
 use regex::Regex;
@@ -142,7 +142,7 @@ fn adopt(root: &Path, found: &BTreeSet<String>, cli: Cli) -> Adoption {
         // A CLI makes its folder of worktrees at any time, and each is a whole checkout.
         left_out.extend(personal.filter(|path| root.join(path).exists() || path.ends_with("worktrees")));
         for path in SETTINGS.iter().filter(here).map(|path| format!("{above}{path}")) {
-            let text = text::decode(&fs::read(root.join(&path)).unwrap_or_default());
+            let text = decode::lossy(&fs::read(root.join(&path)).unwrap_or_default());
             if CREDENTIAL.as_ref().is_some_and(|credential| credential.is_match(&text)) {
                 warnings.push(format!(
                     "{path} is left out of the harness: it seems to hold a credential. If it does not, or once it \
@@ -184,7 +184,7 @@ fn is_read(root: &Path, place: &str, cli: Cli, taken: &[String]) -> bool {
     let is_second = name(place).ends_with(".md") && first != place;
     if is_second && taken.contains(&first) {
         // The first masks the second, unless it points there.
-        return text::decode(&fs::read(root.join(first)).unwrap_or_default()).contains(name(place));
+        return decode::lossy(&fs::read(root.join(first)).unwrap_or_default()).contains(name(place));
     }
     rank(cli, place) < usize::MAX && !is_nested_set_up(place)
 }

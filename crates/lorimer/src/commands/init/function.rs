@@ -6,8 +6,8 @@ mod source;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lorimer_core::InputError;
 use lorimer_core::harness::{File, SPEC_FILE};
+use lorimer_core::{InputError, decode};
 use lorimer_runtime::ADAPTER_FILE;
 use toml::Value;
 
@@ -110,5 +110,5 @@ fn patterns<'a>(paths: impl IntoIterator<Item = &'a String>) -> Value {
 }
 
 fn read(path: &Path) -> String {
-    lorimer_core::text::decode(&fs::read(path).unwrap_or_default())
+    decode::lossy(&fs::read(path).unwrap_or_default())
 }

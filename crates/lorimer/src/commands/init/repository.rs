@@ -6,11 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lorimer_core::InputError;
 use lorimer_core::config::Config;
 use lorimer_core::harness::{Files, Harness};
 use lorimer_core::text::{self, count};
 use lorimer_core::toml_file::TomlFile;
+use lorimer_core::{InputError, decode};
 use lorimer_gateway::{Cap, Gateway, MemoryLedger};
 use lorimer_lab::history::{self, Drafted, Drafting, End, Limits, Repository, Tooling};
 use lorimer_lab::history::{SEARCH_FOLDER, TEST_FOLDER};
@@ -263,7 +263,7 @@ fn describe(drafted: &Drafted, config: &Config) -> String {
         );
     }
     if let Some(log) = drafted.failure_log.as_ref().filter(|_| tasks == 0) {
-        let output = text::decode(&fs::read(log).unwrap_or_default());
+        let output = decode::lossy(&fs::read(log).unwrap_or_default());
         let _ = writeln!(
             text,
             "The tests run in a sandbox, with no network and only what git tracks. At the newest commit that \

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::{env, fs};
 
-use lorimer_core::text;
+use lorimer_core::decode;
 use serde_json::Value;
 
 const ANTHROPIC_MODEL: &str = "anthropic/claude-sonnet-5-5";
@@ -101,7 +101,7 @@ impl Cli {
 
     /// The model that the repository's own settings name, or else the vendor's everyday one.
     pub fn model(self, root: &Path) -> String {
-        let read = |path: &str| text::decode(&fs::read(root.join(path)).unwrap_or_default());
+        let read = |path: &str| decode::lossy(&fs::read(root.join(path)).unwrap_or_default());
         let in_json = |path: &str| {
             let settings: Value = serde_json::from_str(&read(path)).ok()?;
             settings["model"].as_str().map(str::to_owned)

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use lorimer_core::rollout::Exit;
-use lorimer_core::text::{self, one_line};
+use lorimer_core::text::one_line;
 use lorimer_core::trace::{Event, Tracer};
-use lorimer_core::{InputError, chat};
+use lorimer_core::{InputError, chat, decode};
 use lorimer_lab::{Answer, LabError, Question};
 use lorimer_runtime::Approver;
 use serde_json::json;
@@ -125,7 +125,7 @@ pub fn read_task(argument: &str) -> Result<String, InputError> {
         {
             return Err(InputError::new("the task is longer than 16 MiB", "Shorten it."));
         }
-        task = text::decode(&bytes).trim_end().to_owned();
+        task = decode::strict(&bytes).map_err(|error| error.in_file("standard input"))?.trim_end().to_owned();
     }
     if task.trim().is_empty() {
         return Err(InputError::new("the task is empty", "Give it in quotes: lorimer run \"a task\"."));

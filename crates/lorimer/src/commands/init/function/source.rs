@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use lorimer_core::harness::{self, Filter};
-use lorimer_core::{InputError, nearest};
+use lorimer_core::{InputError, decode, nearest};
 use regex::Regex;
 
 use super::read;
@@ -174,7 +174,7 @@ fn files(path: &Path, ending: &str) -> Option<Vec<String>> {
     let filter = Filter { trusted: true, ..Filter::default() };
     let only = Vec::from_iter((!ending.is_empty()).then(|| format!("*.{ending}")));
     let loaded = harness::load_included(path, &filter, &only).ok()?;
-    Some(loaded.harness.files().values().map(|file| lorimer_core::text::decode(&file.bytes)).collect())
+    Some(loaded.harness.files().values().map(|file| decode::lossy(&file.bytes)).collect())
 }
 
 /// What the groups of `pattern` match in `text`.

@@ -1,0 +1,112 @@
+//! The label, or the option's letter, that a reply names.
+
+use std::cmp::Reverse;
+
+use super::marked::marks;
+use super::markup::without_markup;
+use super::words::{fold_case, places, words};
+use crate::chat::without_thinking;
+
+/// How alike, by edit distance, a phrase and a label must be to count as a slip of spelling.
+const LIKENESS: f64 = 0.8;
+/// Slips are looked for in short replies only: in a long one, some phrase is always like some label.
+const SLIP_WORDS: usize = 24;
+const AROUND_A_LABEL: [char; 11] = ['"', '\'', '.', '。', '$', '(', ')', '[', ']', '_', ' '];
+/// After these, "A" or "I" is an option, and no article or pronoun.
+const AFTER_AN_OPTION: [&str; 8] = ["is", "seems", "fits", "because", "since", "as", "and", "or"];
+
+/// The label in the marked answer, or else the first that the reply names.
+pub fn label<'a>(reply: &str, labels: &'a [String]) -> Option<&'a str> {
+    let reply = without_thinking(reply);
+    let whole = labels.iter().find(|label| *label == reply.trim()).map(String::as_str);
+    whole.or_else(|| marked(reply, labels)).or_else(|| named(reply, labels))
+}
+
+/// Whether `letter` is the marked answer or, with none, stands by itself in the reply.
+pub(super) fn gives_letter(reply: &str, letter: &str, case_sensitive: bool) -> bool {
+    let is_upper = letter.starts_with(char::is_uppercase);
+    let alphabet: Vec<String> = if is_upper { 'A'..='Z' } else { 'a'..='z' }.map(String::from).collect();
+    let plain = without_markup(reply);
+    let is_written_so = letter_place(&plain, letter).is_some();
+    match marked(reply, &alphabet).or_else(|| alone(&plain, &alphabet)) {
+        Some(given) => given == letter && (is_written_so || !case_sensitive),
+        None => is_written_so,
+    }
+}
+
+fn marked<'a>(reply: &str, labels: &'a [String]) -> Option<&'a str> {
+    marks(reply).iter().find_map(|mark| named(mark.text, labels))
+}
+
+/// Labels such as C and C++ differ only in what `words` drops.
+fn alone<'a>(text: &str, labels: &'a [String]) -> Option<&'a str> {
+    let bare = |text: &str| fold_case(text.trim().trim_matches(AROUND_A_LABEL));
+    let (exact, said) = (labels.iter().find(|label| *label == text.trim()), bare(text));
+    exact.or_else(|| labels.iter().find(|label| !said.is_empty() && bare(label) == said)).map(String::as_str)
+}
+
+/// Where `letter` first stands in its own case, other than as the article or the pronoun.
+fn letter_place(text: &str, letter: &str) -> Option<usize> {
+    places(text, letter).find(|&start| {
+        let (before, after) = (text[..start].trim_end_matches(' '), &text[start + letter.len()..]);
+        let may_be_word = match letter {
+            "A" => before.is_empty() || before.ends_with(['.', '!', '?', '\n']),
+            _ => ["I", "a"].contains(&letter),
+        };
+        let next_word =
+            after.strip_prefix(' ').and_then(|rest| rest.split(|c: char| !c.is_lowercase()).next());
+        let reads_as_word =
+            next_word.is_some_and(|word| !word.is_empty() && !AFTER_AN_OPTION.contains(&word));
+        let is_contraction = before.ends_with('\'') != after.starts_with('\'');
+        !(is_contraction || (may_be_word && reads_as_word))
+    })
+}
+
+fn named<'a>(text: &str, labels: &'a [String]) -> Option<&'a str> {
+    let plain = without_markup(text);
+    if let Some(label) = alone(text, labels).or_else(|| alone(&plain, labels)) {
+        return Some(label);
+    }
+    let said = words(&plain);
+    let known: Vec<(&str, Vec<String>)> = labels
+        .iter()
+        .map(|label| (label.as_str(), words(label)))
+        .filter(|(_, words)| !words.is_empty())
+        .collect();
+    let whole = said.concat();
+    if let Some((label, _)) = known.iter().find(|(_, parts)| parts.concat() == whole) {
+        return Some(label);
+    }
+    let mentions = known.iter().filter_map(|(label, parts)| {
+        let place = match &parts[..] {
+            [word] if word.len() == 1 => {
+                letter_place(&plain, label).map(|start| words(&plain[..start]).len())
+            }
+            _ => said.windows(parts.len()).position(|window| window == parts),
+        };
+        Some((place?, Reverse(parts.len()), *label))
+    });
+    let mention = mentions.min();
+    if said.len() > SLIP_WORDS {
+        return mention.map(|(_, _, label)| label);
+    }
+    // A slip in a long label beats a clean mention of a shorter one inside it.
+    let least_words = mention.map_or(1, |(_, Reverse(length), _)| length + 1);
+    let slips = known.iter().filter(|(_, parts)| parts.len() >= least_words).map(|(label, parts)| {
+        let wanted = parts.concat();
+        let phrases = said.windows(parts.len()).map(<[String]>::concat).chain([whole.clone()]);
+        let alike =
+            phrases.filter(|phrase| phrase.len() < 2 * wanted.len() && is_slip_possible(phrase, &wanted));
+        (
+            alike.map(|phrase| strsim::normalized_damerau_levenshtein(&phrase, &wanted)).fold(0.0, f64::max),
+            *label,
+        )
+    });
+    let slip = slips.filter(|(likeness, _)| *likeness >= LIKENESS).max_by(|a, b| a.0.total_cmp(&b.0));
+    slip.map(|(_, label)| label).or(mention.map(|(_, _, label)| label))
+}
+
+/// A short label is a slip away from many words, and a prefix, as in "irrelevant", makes another word.
+fn is_slip_possible(phrase: &str, label: &str) -> bool {
+    label.chars().count() > 5 && (phrase == label || !(phrase.ends_with(label) || label.ends_with(phrase)))
+}

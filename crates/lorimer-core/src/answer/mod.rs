@@ -1,0 +1,62 @@
+//! Finds the answer in a model's reply. Graders and processors share it, so that they never disagree.
+
+mod json;
+mod label;
+mod marked;
+mod markup;
+mod number;
+mod words;
+
+pub use self::json::json;
+pub use self::label::label;
+pub use self::marked::answer_line;
+use self::marked::{Style, marks};
+use self::markup::without_markup;
+pub use self::number::{Number, NumberError};
+pub use self::words::{fold_case, words};
+use crate::chat::without_thinking;
+
+/// Raise this when a change here could change what is read, so that nothing archived rests on the old reading.
+pub const VERSION: &str = "answers 1";
+
+/// Whether `reply` gives `target`, in whole words. Where it marks its answer, what comes before does not count.
+pub fn contains(reply: &str, target: &str, case_sensitive: bool) -> bool {
+    let (reply, target) = (without_thinking(reply), target.trim());
+    if target.len() == 1 && target.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return label::gives_letter(reply, target, case_sensitive);
+    }
+    let is_explicit = |style| matches!(style, Style::Enclosed | Style::Line);
+    let mark = marks(reply).into_iter().find(|mark| is_explicit(mark.style));
+    // A target with a mark of its own is a whole reply.
+    let start = mark.filter(|_| marks(target).is_empty()).map_or(0, |mark| mark.start);
+    let answer = &reply[start..];
+    words::holds(answer, target, case_sensitive)
+        || words::holds(&without_markup(answer), target, case_sensitive)
+}
+
+/// Whether `reply`, or the answer that it marks, is `target` but for case, spacing, punctuation and markup.
+pub fn differs_only_in_form(reply: &str, target: &str) -> bool {
+    let reply = without_thinking(reply);
+    if let Some(expected) = Number::alone(target) {
+        let is_clear = |_: &Number| Number::of_target(reply).is_ok() || !marks(reply).is_empty();
+        return Number::of_reply(reply)
+            .ok()
+            .filter(is_clear)
+            .is_some_and(|it| it.agrees_with(&expected, 0.0));
+    }
+    let expected = essence(target);
+    let marked = marks(reply).into_iter().next();
+    !expected.is_empty()
+        && (essence(reply) == expected || marked.is_some_and(|mark| essence(mark.text) == expected))
+}
+
+/// Letters and digits, with the signs that tell `C++` from `C`, `A-` from `A` and `x<1.5` from `x>15`.
+fn essence(text: &str) -> String {
+    let chars: Vec<char> = fold_case(&without_markup(text)).trim().trim_end_matches('.').chars().collect();
+    let counts = |&(place, c): &(usize, &char)| match (c, chars.get(place + 1)) {
+        ('-', None) => true,
+        ('-' | '.' | '/' | ',', Some(next)) => next.is_ascii_digit(),
+        _ => c.is_alphanumeric() || "+#<>=^√".contains(*c),
+    };
+    chars.iter().enumerate().filter(counts).map(|(_, c)| c).collect()
+}
