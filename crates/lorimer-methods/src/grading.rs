@@ -11,7 +11,9 @@ pub fn describe_grader(config: &Config) -> &'static str {
         GraderKind::Number => {
             "whether the number after `Answer:` or in `\\boxed{}`, or else the last number in the output, is the target"
         }
-        GraderKind::Contains => "whether the output contains the target in whole words, after any `Answer:`",
+        GraderKind::Contains => {
+            "whether the output contains the target in whole words, on its `Answer:` line if it has one"
+        }
         GraderKind::Regex => "whether the output matches a pattern",
         GraderKind::Json => "whether the output is the same JSON value as the target",
         GraderKind::Command => "the user's own program, which sees the output and the files left behind",

@@ -15,27 +15,33 @@ const AROUND_A_LABEL: [char; 11] = ['"', '\'', '.', '。', '$', '(', ')', '[', '
 /// After these, "A" or "I" is an option, and no article or pronoun.
 const AFTER_AN_OPTION: [&str; 8] = ["is", "seems", "fits", "because", "since", "as", "and", "or"];
 
-/// The label in the marked answer, or else the first that the reply names.
+/// The label that is marked or has a line to itself, or else the first that the reply names.
 pub fn label<'a>(reply: &str, labels: &'a [String]) -> Option<&'a str> {
-    let reply = without_thinking(reply);
-    let whole = labels.iter().find(|label| *label == reply.trim()).map(String::as_str);
-    whole.or_else(|| marked(reply, labels)).or_else(|| named(reply, labels))
+    let reply = without_thinking(reply).trim();
+    let marks = marks(reply);
+    let marked = || marks.iter().find_map(|mark| named(mark.text, labels));
+    let on_line = |line: Option<&str>| alone(&without_markup(line?), labels);
+    (labels.iter().find(|label| *label == reply).map(String::as_str))
+        // A small model may answer, and then go on to invent further examples.
+        .or_else(|| on_line(reply.lines().next()).filter(|_| !marks.iter().any(|mark| mark.is_explicit())))
+        .or_else(marked)
+        .or_else(|| on_line(reply.lines().next_back()))
+        .or_else(|| named(reply, labels))
 }
 
-/// Whether `letter` is the marked answer or, with none, stands by itself in the reply.
-pub(super) fn gives_letter(reply: &str, letter: &str, case_sensitive: bool) -> bool {
-    let is_upper = letter.starts_with(char::is_uppercase);
-    let alphabet: Vec<String> = if is_upper { 'A'..='Z' } else { 'a'..='z' }.map(String::from).collect();
-    let plain = without_markup(reply);
-    let is_written_so = letter_place(&plain, letter).is_some();
-    match marked(reply, &alphabet).or_else(|| alone(&plain, &alphabet)) {
-        Some(given) => given == letter && (is_written_so || !case_sensitive),
-        None => is_written_so,
-    }
-}
-
-fn marked<'a>(reply: &str, labels: &'a [String]) -> Option<&'a str> {
-    marks(reply).iter().find_map(|mark| named(mark.text, labels))
+/// `target` and its rivals, if it is an option's letter, a yes or a no. Such words occur in any explanation.
+pub(super) fn options_beside(target: &str) -> Option<Vec<String>> {
+    let is_target = |option: &str| option.eq_ignore_ascii_case(target);
+    let rivals: Vec<String> = match target.as_bytes() {
+        [b'A'..=b'Z'] => ('A'..='Z').filter(|letter| *letter != 'I').map(String::from).collect(),
+        [b'a'..=b'z'] => ('a'..='z').map(String::from).collect(),
+        _ => [["yes", "no"], ["true", "false"]]
+            .into_iter()
+            .find(|pair| pair.iter().any(|it| is_target(it)))?
+            .map(String::from)
+            .into(),
+    };
+    Some(rivals.into_iter().filter(|rival| !is_target(rival)).chain([target.to_owned()]).collect())
 }
 
 /// Labels such as C and C++ differ only in what `words` drops.
@@ -74,7 +80,7 @@ fn named<'a>(text: &str, labels: &'a [String]) -> Option<&'a str> {
         .filter(|(_, words)| !words.is_empty())
         .collect();
     let whole = said.concat();
-    if let Some((label, _)) = known.iter().find(|(_, parts)| parts.concat() == whole) {
+    if let Some((label, _)) = known.iter().find(|(_, parts)| whole.len() > 1 && parts.concat() == whole) {
         return Some(label);
     }
     let mentions = known.iter().filter_map(|(label, parts)| {
@@ -82,16 +88,29 @@ fn named<'a>(text: &str, labels: &'a [String]) -> Option<&'a str> {
             [word] if word.len() == 1 => {
                 letter_place(&plain, label).map(|start| words(&plain[..start]).len())
             }
-            _ => said.windows(parts.len()).position(|window| window == parts),
+            _ => {
+                (0..said.len()).find(|&place| said[place..].starts_with(parts) && !is_denied(&said[..place]))
+            }
         };
         Some((place?, Reverse(parts.len()), *label))
     });
-    let mention = mentions.min();
+    let mentions: Vec<_> = mentions.collect();
+    let mention = mentions.iter().min().copied();
+    // "billing or technical" names neither.
+    if let Some(end) = mention.map(|(place, Reverse(length), _)| place + length)
+        && said.get(end).is_some_and(|word| word == "or" || word == "and")
+        && mentions.iter().any(|(place, ..)| *place == end + 1)
+        && !known.iter().any(|(_, parts)| parts.contains(&said[end]))
+    {
+        return None;
+    }
     if said.len() > SLIP_WORDS {
         return mention.map(|(_, _, label)| label);
     }
     // A slip in a long label beats a clean mention of a shorter one inside it.
-    let least_words = mention.map_or(1, |(_, Reverse(length), _)| length + 1);
+    // In a sentence, a word that is like a one-word label is usually another word.
+    let least_words =
+        mention.map_or(if said.len() > 2 { 2 } else { 1 }, |(_, Reverse(length), _)| length + 1);
     let slips = known.iter().filter(|(_, parts)| parts.len() >= least_words).map(|(label, parts)| {
         let wanted = parts.concat();
         let phrases = said.windows(parts.len()).map(<[String]>::concat).chain([whole.clone()]);
@@ -106,7 +125,13 @@ fn named<'a>(text: &str, labels: &'a [String]) -> Option<&'a str> {
     slip.map(|(_, label)| label).or(mention.map(|(_, _, label)| label))
 }
 
+/// Whether the words before a label end in "not" or "not a".
+fn is_denied(before: &[String]) -> bool {
+    let mut backwards = before.iter().rev().skip_while(|word| ["a", "an", "the"].contains(&word.as_str()));
+    backwards.next().is_some_and(|word| word == "not")
+}
+
 /// A short label is a slip away from many words, and a prefix, as in "irrelevant", makes another word.
 fn is_slip_possible(phrase: &str, label: &str) -> bool {
-    label.chars().count() > 5 && (phrase == label || !(phrase.ends_with(label) || label.ends_with(phrase)))
+    label.chars().count() > 5 && !phrase.ends_with(label) && !label.ends_with(phrase)
 }

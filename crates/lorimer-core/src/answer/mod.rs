@@ -10,7 +10,7 @@ mod words;
 pub use self::json::json;
 pub use self::label::label;
 pub use self::marked::answer_line;
-use self::marked::{Style, marks};
+use self::marked::marks;
 use self::markup::without_markup;
 pub use self::number::{Number, NumberError};
 pub use self::words::{fold_case, words};
@@ -19,19 +19,35 @@ use crate::chat::without_thinking;
 /// Raise this when a change here could change what is read, so that nothing archived rests on the old reading.
 pub const VERSION: &str = "answers 1";
 
-/// Whether `reply` gives `target`, in whole words. Where it marks its answer, what comes before does not count.
+const SHORT_ANSWER_WORDS: usize = 6;
+
+/// Whether `reply` gives `target`, in whole words. Where it marks its answer, only that counts.
 pub fn contains(reply: &str, target: &str, case_sensitive: bool) -> bool {
     let (reply, target) = (without_thinking(reply), target.trim());
-    if target.len() == 1 && target.starts_with(|c: char| c.is_ascii_alphabetic()) {
-        return label::gives_letter(reply, target, case_sensitive);
+    if let Some(options) = label::options_beside(target) {
+        let is_written_so = !case_sensitive || words::holds(reply, target, true);
+        return label(reply, &options) == Some(target) && is_written_so;
     }
-    let is_explicit = |style| matches!(style, Style::Enclosed | Style::Line);
-    let mark = marks(reply).into_iter().find(|mark| is_explicit(mark.style));
     // A target with a mark of its own is a whole reply.
-    let start = mark.filter(|_| marks(target).is_empty()).map_or(0, |mark| mark.start);
-    let answer = &reply[start..];
+    let answer = if marks(target).is_empty() { marked_passage(reply).unwrap_or(reply) } else { reply };
+    let is_grouped_otherwise = || {
+        let expected = Number::alone(target).filter(|number| number.value.abs() >= 1000.0);
+        expected.is_some_and(|expected| Number::all(answer).any(|it| it.to_string() == expected.to_string()))
+    };
     words::holds(answer, target, case_sensitive)
         || words::holds(&without_markup(answer), target, case_sensitive)
+        || is_grouped_otherwise()
+}
+
+/// From an explicit mark to the end of its line, or to the end of the reply if it only opens a long answer.
+fn marked_passage(reply: &str) -> Option<&str> {
+    let mark = marks(reply).into_iter().find(|mark| mark.is_explicit())?;
+    let rest = &reply[mark.start..];
+    if mark.text.ends_with(':') || mark.text.split_whitespace().nth(SHORT_ANSWER_WORDS).is_some() {
+        return Some(rest);
+    }
+    let end = rest.find(mark.text)? + mark.text.len();
+    Some(rest[end..].find('\n').map_or(rest, |length| &rest[..end + length]))
 }
 
 /// Whether `reply`, or the answer that it marks, is `target` but for case, spacing, punctuation and markup.

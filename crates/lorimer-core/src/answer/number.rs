@@ -13,6 +13,10 @@ use crate::chat::without_thinking;
 const ROUNDING: f64 = 1e-12;
 const CURRENCY_CODES: [&str; 7] = ["USD", "EUR", "GBP", "JPY", "CNY", "INR", "Rs"];
 
+/// What joins the two numbers of a range, or of one quantity such as `2 hours 30 minutes`.
+const BETWEEN_PARTS: [&str; 10] =
+    ["-", "to", "h", "hour", "hours", "minute", "minutes", "feet", "ft", "dollars"];
+
 static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let pattern = r"(?x)
         (?<sign>-)? (?<currency>\p{Sc}\x20?)?
@@ -114,6 +118,9 @@ fn marked(reply: &str, mark: &Mark<'_>) -> Option<Result<Number, NumberError>> {
     });
     let plain = without_markup(mark.text);
     let text = after_equations(&plain);
+    // The value of an expression may follow it.
+    let is_expression = |text: &str| occurrences(text).iter().any(|it| it.reading.is_err());
+    let text = text.split_once('≈').filter(|(left, _)| is_expression(left)).map_or(text, |(_, right)| right);
     let found = occurrences(text);
     let first = found.first()?;
     if mark.style == Style::Enclosed {
@@ -121,10 +128,13 @@ fn marked(reply: &str, mark: &Mark<'_>) -> Option<Result<Number, NumberError>> {
     }
     let after = &text[first.end..];
     let opens_a_list = text[first.start..].starts_with("1. ") && !reply.trim_end().ends_with(mark.text);
-    let is_hedged =
-        found.get(1).is_some_and(|next| [" or ", " to ", " - "].contains(&&text[first.end..next.start]));
+    let has_rest = found.get(1).is_some_and(|next| {
+        let gap = &text[first.end..next.start];
+        let value = |number: &Occurrence| number.reading.as_ref().map(|it| it.value).ok();
+        (gap.starts_with(" or ") && value(first) != value(next)) || BETWEEN_PARTS.contains(&gap.trim())
+    });
     let leads = LEAD_IN.as_ref()?.is_match(&text[..first.start]) && !opens_a_list && !after.starts_with(':');
-    leads.then(|| if is_hedged { Err(NumberError::Compound) } else { first.reading.clone() })
+    leads.then(|| if has_rest { Err(NumberError::Compound) } else { first.reading.clone() })
 }
 
 /// The result of `x = 2 + 5 = 7`. An equation that comes after words or in brackets only explains an answer.
@@ -151,9 +161,13 @@ fn occurrences(text: &str) -> Vec<Occurrence> {
             previous.reading = Err(NumberError::Compound);
         }
         let (before, after) = (&text[..start], &text[end..]);
+        let cites = before.strip_suffix('[').is_some_and(|rest| {
+            rest.trim_end_matches(' ').ends_with(|c: char| c.is_alphanumeric() || ".]".contains(c))
+        });
+        let is_footnote = cites && after.starts_with(']') && end - start <= 2 && !found.is_empty();
         if is_joined || is_operand(before, after) {
             found.push(Occurrence { start, end, reading: Err(NumberError::Compound) });
-        } else if !is_in_a_name(before, &parts[0]) {
+        } else if !is_in_a_name(before, &parts[0]) && !is_footnote {
             found.push(Occurrence { start, end, reading: read(before, &parts).ok_or(NumberError::Compound) });
         }
     }

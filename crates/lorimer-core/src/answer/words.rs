@@ -25,7 +25,7 @@ pub fn words(text: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_owned).collect()
 }
 
-/// Whether `phrase` occurs in `text` other than as a piece of a longer word or number.
+/// Whether `phrase` occurs in `text` other than as a piece of a longer word or number, or after "not".
 pub(super) fn holds(text: &str, phrase: &str, case_sensitive: bool) -> bool {
     let normalise = |text: &str| {
         let text = with_plain_characters(text).split_whitespace().collect::<Vec<_>>().join(" ");
@@ -44,6 +44,9 @@ pub(super) fn places<'a>(text: &'a str, phrase: &'a str) -> impl Iterator<Item =
 }
 
 fn continues_before(first: char, before: &str) -> bool {
+    if before.strip_suffix("not ").is_some_and(|rest| !rest.ends_with(is_in_word)) {
+        return true;
+    }
     let mut outwards = before.chars().rev();
     match (outwards.next(), outwards.next()) {
         (Some('-'), beyond) if first.is_ascii_digit() => !beyond.is_some_and(is_in_word),

@@ -39,7 +39,7 @@ pub(super) fn contains(target: &str, output: &str, case_sensitive: bool) -> Grad
     let hint = if answer::contains(output, target, false) {
         " It is there in another letter case."
     } else if normalise(output, false).contains(&normalise(target, false)) {
-        " It counts only in whole words, and not in the reasoning before a marked answer."
+        " It counts only in whole words that are not denied, and only in the marked answer if there is one."
     } else {
         ""
     };
