@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use lorimer_core::config::{self, Config, EMBEDDING, GraderKind, ModelSettings, POOLING, Provider};
+use lorimer_core::config::{self, Config, EMBEDDING, ModelSettings, POOLING, Provider};
 use lorimer_core::harness::Harness;
 use lorimer_core::spend::Role;
 use lorimer_core::toml_file::TomlFile;
@@ -133,7 +133,7 @@ pub fn check(config: &Config) -> Result<(), InputError> {
 /// A worker needs no editor's key.
 fn models(config: &Config) -> BTreeMap<&String, &ModelSettings> {
     let is_called = |name: &str, model: &ModelSettings| {
-        let judges = name == Role::Judge.name() && config.grader.kind == GraderKind::Judge;
+        let judges = name == Role::Judge.name() && config.grader.may_call_judge();
         name == Role::Main.name() || name == EMBEDDING || judges || model.for_harness
     };
     let mut wanted: Vec<_> = config.models.iter().filter(|(name, model)| is_called(name, model)).collect();
@@ -162,12 +162,11 @@ fn addressed(config: &Config) -> BTreeMap<&String, ModelSettings> {
 /// From the settings in force, which a command's flags may have changed since they were read.
 fn settings(config: &Config) -> Result<String, toml::ser::Error> {
     use toml::Value;
-    let (mut grader, mut environment) = (config.grader.clone(), config.environment.clone());
+    let mut environment = config.environment.clone();
     // Reading the settings adds each script's imports, and will do so again.
     let drop_imports = |read: &mut Vec<PathBuf>, command| {
         read.truncate(read.len().saturating_sub(config.imports(command).len()));
     };
-    drop_imports(&mut grader.read, &config.grader.command);
     if let Some((copy, own)) = environment.as_mut().zip(config.environment.as_ref()) {
         drop_imports(&mut copy.read, &own.command);
     }
@@ -185,7 +184,7 @@ fn settings(config: &Config) -> Result<String, toml::ser::Error> {
         ),
         ("include", Some(Value::try_from(&config.include))),
         ("models", Some(Value::try_from(addressed(config)))),
-        ("grader", Some(Value::try_from(grader))),
+        ("grader", Some(Value::try_from(&config.grader))),
         ("sandbox", Some(Value::try_from(&config.sandbox))),
         ("mcp", Some(Value::try_from(&config.mcp))),
         ("network", Some(Value::try_from(&config.network))),
@@ -203,7 +202,9 @@ fn settings(config: &Config) -> Result<String, toml::ser::Error> {
 fn files(config: &Config, own: &Harness) -> Result<Vec<Entry>, InputError> {
     let rooted = |paths: &[PathBuf]| paths.iter().map(|path| config.root.join(path)).collect::<Vec<_>>();
     let of_command = |command: &[String]| [config.files_named(command), config.imports(command)].concat();
-    let mut for_graders = [of_command(&config.grader.command), rooted(&config.grader.read)].concat();
+    let mut for_graders: Vec<PathBuf> =
+        config.grader.each().iter().flat_map(|it| of_command(&it.command)).collect();
+    for_graders.extend(rooted(&config.grader.readable()));
     for_graders.extend(
         config.environment.iter().flat_map(|it| [of_command(&it.command), rooted(&it.read)].concat()),
     );

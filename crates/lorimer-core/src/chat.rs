@@ -3,6 +3,8 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::attachment::Attachment;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Speaker {
@@ -28,6 +30,8 @@ impl Speaker {
 pub struct Message {
     pub role: Speaker,
     pub content: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolCall>,
     /// For a tool's result: the call that it answers.
@@ -60,6 +64,17 @@ impl Message {
     }
 }
 
+/// A conversation as one text. `name` says what to call each attachment. A lone turn gets no heading.
+pub fn conversation_text(turns: &[Message], name: impl Fn(&Attachment) -> String) -> String {
+    let text_of = |turn: &Message| {
+        let heading = (turns.len() > 1).then(|| format!("[{}]", turn.role.name()));
+        let content = Some(turn.content.clone()).filter(|content| !content.is_empty());
+        let placeholders = turn.attachments.iter().map(|it| it.placeholder(&name(it)));
+        heading.into_iter().chain(content).chain(placeholders).collect::<Vec<_>>().join("\n")
+    };
+    turns.iter().map(text_of).collect::<Vec<_>>().join("\n\n")
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
@@ -90,6 +105,10 @@ pub struct Request {
 impl Request {
     pub fn new(messages: Vec<Message>) -> Self {
         Self { messages, ..Self::default() }
+    }
+
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        self.messages.iter().flat_map(|message| &message.attachments)
     }
 
     /// The characters that the model reads, tool definitions included.

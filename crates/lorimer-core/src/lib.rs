@@ -9,7 +9,9 @@ pub use digest::Digest;
 pub use error::{InputError, nearest};
 
 pub mod answer;
+pub mod assertion;
 pub mod atif;
+pub mod attachment;
 pub mod chat;
 pub mod config;
 pub mod decode;
@@ -25,3 +27,4 @@ pub mod text;
 pub mod toml_file;
 pub mod trace;
 pub mod tree;
+pub mod yaml;

@@ -1,6 +1,6 @@
 //! What came of one harness on one task.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,13 @@ pub struct Execution {
     /// When the command that ran it was started, in UTC.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub measured_at: Option<String>,
+}
+
+impl Execution {
+    /// The length of what it handed in: its output, and its changes to files.
+    pub fn answer_chars(&self) -> u64 {
+        (self.output.chars().count() + self.produced.diff.chars().count()) as u64
+    }
 }
 
 /// What befell some calls, short of an outage, that another try might not meet.
@@ -110,6 +117,9 @@ pub struct Grade {
     /// From 0 to 1.
     pub score: f64,
     pub feedback: String,
+    /// The score that each part gave, where the grader has several.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parts: BTreeMap<String, f64>,
     /// The fall-back models that judged in the judge's place.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub fallbacks: BTreeSet<String>,
@@ -117,6 +127,6 @@ pub struct Grade {
 
 impl Grade {
     pub fn new(score: f64, feedback: String) -> Self {
-        Self { score, feedback, fallbacks: BTreeSet::new() }
+        Self { score, feedback, ..Self::default() }
     }
 }

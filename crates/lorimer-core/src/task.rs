@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Digest;
+use crate::attachment::Attachment;
+use crate::chat::{Message, Speaker, conversation_text};
 use crate::data::cell_text;
 use crate::site::{Image, Site, Verifier};
 use crate::tree::Tree;
@@ -29,7 +31,11 @@ pub struct Task {
 pub struct Visible {
     /// The hash of what the agent sees, so that mending a target keeps the outputs already paid for.
     pub id: Digest,
+    /// The whole task as text. A conversation has a heading for each turn, and a placeholder for each attachment.
     pub input: String,
+    /// The conversation, which ends with the user's turn. Empty when `input` is all there is to send.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<Message>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
     /// What its workspace holds at the start.
@@ -46,8 +52,19 @@ pub struct Hidden {
     pub target: String,
     /// Every column of the row, under the names that the file gives them.
     pub row: Map<String, Value>,
+    /// The options of a multiple-choice question. The target is the name of one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<Choice>,
     #[serde(skip)]
     pub verifier: Option<Arc<Verifier>>,
+}
+
+/// One option of a multiple-choice question.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    /// Its letter or number.
+    pub name: String,
+    pub text: String,
 }
 
 /// A labelled example that a harness may learn from.
@@ -92,7 +109,46 @@ impl Hidden {
 
 impl Visible {
     pub fn new(set: &str, input: String, group: Option<String>) -> Self {
-        Self { id: Digest::of([set, &input]), input, group, files: None, site: None }
+        Self { id: Digest::of([set, &input]), input, group, ..Self::default() }
+    }
+
+    /// A conversation of one turn of plain text is the same task as that text.
+    pub fn of_turns(set: &str, turns: Vec<Message>, group: Option<String>) -> Self {
+        let plain = Self::new(set, conversation_text(&turns, Attachment::file_name), group);
+        if matches!(&turns[..], [only] if only.role == Speaker::User && only.attachments.is_empty()) {
+            return plain;
+        }
+        // A turn's text may look like a heading, so the lengths say where each turn ends.
+        let lengths = Digest::of(turns.iter().map(|turn| (turn.content.len() as u64).to_le_bytes()));
+        Self { id: Digest::of([plain.id, lengths]), turns, ..plain }
+    }
+
+    /// The turns before the one that is to be answered.
+    pub fn history(&self) -> &[Message] {
+        self.turns.split_last().map_or(&[], |(_, earlier)| earlier)
+    }
+
+    /// The text of the turn that is to be answered.
+    pub fn last_message(&self) -> &str {
+        self.turns.last().map_or(&self.input, |turn| &turn.content)
+    }
+
+    /// Those of every turn.
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        self.turns.iter().flat_map(|turn| &turn.attachments)
+    }
+
+    /// The same task, with `preface` before the turn that is to be answered.
+    pub fn with_preface(&self, preface: &str) -> Self {
+        let mut task = self.clone();
+        match task.turns.last_mut() {
+            Some(last) => {
+                last.content.insert_str(0, preface);
+                task.input = conversation_text(&task.turns, Attachment::file_name);
+            }
+            None => task.input.insert_str(0, preface),
+        }
+        task
     }
 
     /// A hash of the files and the image that it starts from. It is zero for a task that is text alone.

@@ -124,6 +124,9 @@ impl Tracer {
         let mut state = self.state();
         call.kept = state.history.iter().zip(&request.messages).take_while(|(old, new)| old == new).count();
         call.messages = request.messages[call.kept..].to_vec();
+        for attachment in call.messages.iter_mut().flat_map(|message| &mut message.attachments) {
+            *attachment = attachment.without_data();
+        }
         state.history.truncate(call.kept);
         state.history.extend(call.messages.iter().chain([&call.reply.message]).cloned());
         if !state.tools.iter().eq(request.tools.iter().map(|tool| &tool.name)) {

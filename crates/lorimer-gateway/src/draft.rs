@@ -92,7 +92,6 @@ impl Errand<'_> {
             temperature: self.request.temperature.or(settings.temperature).filter(|_| samples),
             forces_tools: profile.takes_forced_tool(effort) && dialect.takes(Feature::ForcedTool),
             extras,
-            inserted: Vec::new(),
             caching: Caching::default(),
         }
     }
@@ -151,17 +150,21 @@ impl Errand<'_> {
             Some(_) => Cow::Owned(crossing::outward(self.request, protocol)),
             None => Cow::Borrowed(self.request),
         };
-        let History { request, inserted, binding } = History::prepare(request, &target);
+        let History { request, binding } = History::prepare(request, &target);
         let caching = Caching::plan(&request, &binding.prefixes, &model.prefixes, &target);
-        Ok((protocol.wire().write(&request, &Target { inserted, caching, ..target })?, binding))
+        Ok((protocol.wire().write(&request, &Target { caching, ..target })?, binding))
     }
 
     fn bound(&self, body: &str, limit: u64) -> Bound {
-        let (attachments, attached_bytes, choices) = self.inbound.map_or((0, 0, 1), |inbound| {
-            (inbound.attachments, inbound.image_bytes, inbound.extras.choices.max(1))
-        });
+        let own = || self.request.attachments();
+        let own_bytes = own().map(|it| it.data.len() as u64).sum();
+        let (attachments, attached_bytes, choices) =
+            self.inbound.map_or((own().count() as u64, own_bytes, 1), |inbound| {
+                (inbound.attachments, inbound.image_bytes, inbound.extras.choices.max(1))
+            });
         let template = if self.request.tools.is_empty() { TEMPLATE_TOKENS } else { TOOL_TEMPLATE_TOKENS };
-        let has_document = self.inbound.is_some_and(|inbound| inbound.extras.has_document);
+        let has_document =
+            self.inbound.is_some_and(|inbound| inbound.extras.has_document) || own().any(|it| it.is_pdf());
         Bound {
             input: (body.len() as u64).saturating_sub(attached_bytes)
                 + template

@@ -36,7 +36,7 @@ pub(crate) fn accept(request: &Request, extras: Option<&Extras>) -> Result<(), C
              over HTTP.",
         ));
     }
-    if extras.is_some_and(|extras| !extras.attached.is_empty()) {
+    if request.attachments().next().is_some() {
         return Err(CallError::rejected("a local/ model reads text alone. Leave out images and files."));
     }
     if extras.is_some_and(|extras| extras.format.is_some()) {

@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use futures::StreamExt;
 use lorimer_core::Digest;
 use lorimer_core::harness::Harness;
 use lorimer_core::stats::{self, Estimate, Paired, Verdict};
 use lorimer_core::task::{Split, Task};
 use lorimer_core::text::count;
-use lorimer_runtime::Prepared;
+use lorimer_runtime::{Prepared, RunError, Work};
 
 use crate::archive::{Outcome, Pairing};
+use crate::judged::Judged;
 use crate::report::{Comparison, EvalFindings, Report};
 use crate::{Evaluation, Halt, Lab, LabError, Order, Purpose, Sheet, halt_of};
 
@@ -94,9 +96,10 @@ impl Lab {
     pub async fn compare_on<'a>(&self, design: &Design<'a>) -> Result<Compared<'a>, LabError> {
         let mut pairs = self.pairs_of(design)?;
         let (mut sheets, mut halt) = self.run_pairs(design, &pairs).await?;
+        let mut preferred = self.preferences(design, &pairs, &sheets, &mut halt).await?;
         let is_apart: Vec<bool> =
             outcome_pairs(&sheets).map(|[before, after]| were_run_apart(before, after)).collect();
-        if halt.is_none() && rests_on(&sheets, &is_apart, &design.seen) {
+        if halt.is_none() && rests_on(preferred.as_ref().unwrap_or(&sheets), &is_apart, &design.seen) {
             let apart = is_apart.iter().filter(|is_apart| **is_apart).count();
             self.progress().note(&format!(
                 "Running {} again, since a stop came between their sides.",
@@ -108,8 +111,72 @@ impl Lab {
                     .for_each(|side| side.purpose = Purpose::Verdict(Pairing { round, ..design.pairing }));
             }
             (sheets, halt) = self.run_pairs(design, &pairs).await?;
+            preferred = self.preferences(design, &pairs, &sheets, &mut halt).await?;
         }
-        Ok(Compared::of(sheets, &design.seen, halt))
+        let is_pairwise = preferred.is_some();
+        let preferred = preferred.map(|preferred| Compared::of(preferred, &design.seen, halt.clone()));
+        let mut compared = Compared::of(sheets, &design.seen, halt);
+        let judge =
+            self.judge_check(&judged(&preferred.as_ref().unwrap_or(&compared).sheets), is_pairwise)?;
+        let comparison = preferred.map_or(compared.comparison, |preferred| preferred.comparison);
+        compared.comparison = comparison.map(|comparison| Comparison { judge, ..comparison });
+        Ok(compared)
+    }
+
+    /// For a pairwise judge: the sheets again, with each pair's scores replaced by the judge's preference.
+    async fn preferences<'a>(
+        &self,
+        design: &Design<'a>,
+        pairs: &[[Order<'a>; 2]],
+        sheets: &[Sheet<'a>; 2],
+        halt: &mut Option<Halt>,
+    ) -> Result<Option<[Sheet<'a>; 2]>, LabError> {
+        if !self.project.config.grader.pairwise || halt.is_some() {
+            return Ok(None);
+        }
+        self.progress().stage(&format!("Comparing {} of answers", count(pairs.len(), "pair")));
+        let asking = futures::stream::iter(pairs).map(|pair| Box::pin(self.prefer(pair)));
+        let answers: Vec<_> = asking.buffered(self.options.jobs).collect().await;
+        let mut sheets = sheets.clone();
+        let trials = design.trials as usize;
+        for (index, answer) in answers.into_iter().enumerate() {
+            let answer = match answer {
+                Ok(answer) => answer,
+                Err(stop) => {
+                    *halt = halt_of(Err(stop))?;
+                    return Ok(None);
+                }
+            };
+            for (side, sheet) in sheets.iter_mut().enumerate() {
+                let outcome = &mut sheet.0[index / trials].1[index % trials];
+                match &answer {
+                    _ if outcome.score.is_none() => {}
+                    Ok(Some(second)) => outcome.score = Some(if side == 1 { *second } else { 1.0 - second }),
+                    Ok(None) => {}
+                    Err(cause) => (outcome.score, outcome.feedback) = (None, cause.clone()),
+                }
+            }
+        }
+        Ok(Some(sheets))
+    }
+
+    /// How far the judge prefers the second side, or why it could not say. `None` if a side has no score.
+    async fn prefer(&self, pair: &[Order<'_>; 2]) -> Result<Result<Option<f64>, String>, LabError> {
+        self.check_interrupt()?;
+        let mut sides = Vec::new();
+        for order in pair {
+            let Some(record) = self.earlier(order)?.filter(|record| record.outcome.score.is_some()) else {
+                return Ok(Ok(None));
+            };
+            let Some(side) = self.restore_written(&record)? else { return Ok(Ok(None)) };
+            sides.push(side);
+        }
+        let works = [0, 1].map(|side| Work { execution: &sides[side].0, workspace: &sides[side].1 });
+        match self.runtime.prefer(pair[0].task, works, self.judge_record(pair[0].purpose)).await {
+            Ok(preference) => Ok(Ok(Some(preference))),
+            Err(RunError::Outage(cause)) => Ok(Err(cause)),
+            Err(stop) => Err(stop.into()),
+        }
     }
 
     /// Both sides' orders for each task and trial, in the latest round that either has reached.
@@ -228,6 +295,20 @@ fn paired<'a>([before, after]: &[Sheet<'a>; 2]) -> Vec<Paired<'a>> {
             trials: before.iter().zip(after).map(scores).collect(),
         })
         .collect()
+}
+
+/// Each task that has a score on both sides.
+fn judged<'a>([before, after]: &[Sheet<'a>; 2]) -> Vec<Judged<'a>> {
+    let means = |outcomes: &[Outcome]| {
+        let scored = || outcomes.iter().filter(|it| it.score.is_some());
+        stats::mean(scored().filter_map(|it| it.score))
+            .zip(stats::mean(scored().map(|it| it.answer_chars as f64)))
+    };
+    let each = before.0.iter().zip(&after.0).filter_map(|((task, before), (_, after))| {
+        let ((old_score, old_chars), (new_score, new_chars)) = means(before).zip(means(after))?;
+        Some(Judged { task, gain: new_score - old_score, answer_chars: [old_chars, new_chars] })
+    });
+    each.collect()
 }
 
 fn outcome_pairs<'s>([before, after]: &'s [Sheet; 2]) -> impl Iterator<Item = [&'s Outcome; 2]> {

@@ -111,7 +111,7 @@ impl Lab {
     pub(crate) fn no_model_score(&self, sheet: &Sheet) -> Option<f64> {
         let scored = || sheet.0.iter().filter(|(_, outcomes)| mean_score(outcomes).is_some());
         let pool = |task: &Task| self.project.pool(&task.set);
-        if scored().any(|(task, _)| pool(task).labels().is_empty()) {
+        if scored().any(|(task, _)| pool(task).labels().is_empty() || pool(task).examples().is_empty()) {
             return None;
         }
         let mean = |answer: &dyn Fn(&Task, &[Outcome]) -> Option<String>| {
@@ -191,6 +191,9 @@ impl<'a> Sheet<'a> {
             by_group: means_by_name(
                 self.by_task().map(|(task, score)| (task.visible.group.as_deref().unwrap_or(""), score)),
             ),
+            by_part: means_by_name(self.scored().flat_map(|(_, outcome, _)| {
+                outcome.parts.iter().map(|(name, score)| (name.as_str(), *score))
+            })),
             labels: None,
             troubles,
         }

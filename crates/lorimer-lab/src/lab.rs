@@ -302,7 +302,7 @@ impl Lab {
             .tasks()
             .filter_map(|task| Some((task.visible.id, task.hidden.verifier.as_deref()?)))
             .collect();
-        let is_tested = self.project.config.grader.kind == GraderKind::Harbor;
+        let is_tested = self.project.config.grader.has(GraderKind::Harbor);
         let verifier = |task: &Visible| verifiers.get(&task.id).copied().filter(|_| is_tested);
         let tasks: Vec<_> =
             tasks.iter().filter(|task| task.site.is_some()).map(|task| (*task, verifier(task))).collect();

@@ -158,13 +158,14 @@ impl Project {
         let gateway = self.gateway(Arc::new(MemoryLedger::default()), 0.0)?;
         let runtime = Runtime::new(&self.config, gateway.clone(), &self.harness, no_sandbox)?;
         runtime.allow_overlays(self.tasks().map(|task| &task.visible));
-        for (split, tasks) in [(Split::Search, &self.search), (Split::Test, &self.test)] {
-            runtime
-                .validate_tasks(tasks)
-                .map_err(|(index, error)| self.in_task_file(error, split, &tasks[index]))?;
-        }
+        let tasks: Vec<&Task> = self.tasks().collect();
+        runtime.validate_tasks(&tasks).map_err(|(index, error)| {
+            let split = if index < self.search.len() { Split::Search } else { Split::Test };
+            self.in_task_file(error, split, tasks[index])
+        })?;
         let folder = self.config.harness_folder();
-        runtime.prepare(&self.harness, &folder).map_err(|error| in_folder(error, &folder))?;
+        let prepared = runtime.prepare(&self.harness, &folder).map_err(|error| in_folder(error, &folder))?;
+        tasks.iter().try_for_each(|task| runtime.check_attachments(&prepared, &task.visible))?;
         Ok((gateway, runtime))
     }
 
@@ -184,7 +185,11 @@ impl Project {
         let output = REPLY_TOKENS + if gateway.thinks(Role::Main) { THINKING_TOKENS } else { 0.0 };
         let prompt = self.harness.text(harness::SYSTEM_FILE).unwrap_or_default().len() as f64;
         let preamble = if Cli::of_harness(&self.harness).is_some() { CLI_TOKENS } else { 0.0 };
-        let input = stats::mean(tasks.iter().map(|task| task.visible.input.len() as f64));
+        /// An image costs about as much as this much text.
+        const ATTACHMENT_CHARS: usize = 6000;
+        let chars =
+            |task: &&Task| task.visible.input.len() + ATTACHMENT_CHARS * task.visible.attachments().count();
+        let input = stats::mean(tasks.iter().map(|task| chars(task) as f64));
         let usd = |(price, input): (Price, f64)| {
             ((preamble + (prompt + input) / lorimer_core::text::CHARS_IN_TOKEN) * price.input
                 + output * price.output)

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Halt;
 use crate::figures::{dollars, percent};
+use crate::judged::JudgeCheck;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Account {
@@ -83,6 +84,9 @@ pub struct Scores {
     pub by_set: BTreeMap<String, f64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub by_group: BTreeMap<String, f64>,
+    /// The mean score from each part of a grader that has several.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_part: BTreeMap<String, f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub labels: Option<LabelReport>,
     /// How often each cause of a crash, a timeout or an outage came up.
@@ -145,6 +149,9 @@ pub struct Comparison {
     pub test_uses: usize,
     /// Labels that the baseline sometimes got right, and this harness never does.
     pub lost_labels: Vec<String>,
+    /// Present if a model had a say in the scores.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judge: Option<JudgeCheck>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -175,8 +182,8 @@ impl Comparison {
         count(self.test_tasks, &kind) + &groups.unwrap_or_default()
     }
 
-    /// A sentence for each kind of task that could not count in full.
-    pub fn left_out(&self) -> Vec<String> {
+    /// A sentence for each kind of task that could not count in full, and then those on the judge.
+    pub fn caveats(&self) -> Vec<String> {
         let dropped = format!(
             "{} lacked a score on one side, and left both. The interval allows for the worst that they could hold.",
             count(self.dropped_tasks, "more task")
@@ -186,7 +193,8 @@ impl Comparison {
             count(self.seen_tasks, "task")
         );
         let sentences = [(self.dropped_tasks, dropped), (self.seen_tasks, seen)];
-        sentences.into_iter().filter(|(tasks, _)| *tasks > 0).map(|(_, sentence)| sentence).collect()
+        let left_out = sentences.into_iter().filter(|(tasks, _)| *tasks > 0).map(|(_, sentence)| sentence);
+        left_out.chain(self.judge.iter().flat_map(|judge| judge.sentences(self.verdict))).collect()
     }
 }
 

@@ -215,6 +215,30 @@ impl Lab {
         Ok(true)
     }
 
+    /// A record's execution, with a workspace that holds only the files that it wrote. That is all that a judge reads.
+    pub(crate) fn restore_written(
+        &self,
+        record: &Record,
+    ) -> Result<Option<(Execution, Workspace)>, LabError> {
+        let Some(execution) = self.archive.execution(record)? else { return Ok(None) };
+        Ok(Some((execution, Workspace::restore(&self.archive.produced_files(record)?)?)))
+    }
+
+    /// A record's execution, with the workspace that the grader needs for it. `None` if that was not kept.
+    pub(crate) async fn restore(
+        &self,
+        task: &Task,
+        record: &Record,
+    ) -> Result<Option<(Execution, Workspace)>, LabError> {
+        let Some(execution) = self.archive.execution(record)? else { return Ok(None) };
+        if !self.project.config.grader.reads_files() {
+            return Ok(Some((execution, Workspace::new())));
+        }
+        let files = self.archive.produced_files(record)?;
+        let workspace = self.runtime.restore(&task.visible, &execution.produced, &files).await?;
+        Ok(workspace.map(|workspace| (execution, workspace)))
+    }
+
     async fn execute(
         &self,
         order: &Order<'_>,
@@ -268,6 +292,7 @@ fn outcome_of(execution: &Execution, grade: Result<Grade, String>, purpose: Purp
     let judges = grade.iter().flat_map(|grade| &grade.fallbacks);
     let fallbacks: BTreeSet<String> = execution.incidents.fallbacks.iter().chain(judges).cloned().collect();
     let ungraded = grade.is_err();
+    let parts = grade.as_ref().map(|grade| grade.parts.clone()).unwrap_or_default();
     let (score, feedback) = match (grade, fallbacks.first()) {
         (Err(cause), _) => (None, cause),
         (Ok(_), Some(model)) if purpose == Purpose::Selection => (
@@ -278,6 +303,8 @@ fn outcome_of(execution: &Execution, grade: Result<Grade, String>, purpose: Purp
     };
     Outcome {
         score,
+        parts,
+        answer_chars: execution.answer_chars(),
         ungraded,
         fallbacks,
         measured_at: execution.measured_at.clone(),

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lorimer_core::chat::Message;
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::spend::Role;
 use lorimer_core::task::{Task, Visible};
@@ -26,11 +25,8 @@ pub struct Solver {
 
 #[derive(Default)]
 pub struct Question {
-    pub input: String,
-    /// A set of variants routes by it.
-    pub group: Option<String>,
-    /// Earlier turns of the conversation.
-    pub history: Vec<Message>,
+    /// A set of variants routes by its group.
+    pub task: Visible,
     /// Within a run, a question with the same key and input is answered from the record. With none it never is.
     pub key: Option<Digest>,
     pub tracer: Tracer,
@@ -96,11 +92,6 @@ impl Solver {
         bundle::is_set(&self.prepared)
     }
 
-    /// Whether the earlier turns of a conversation reach the harness.
-    pub fn takes_history(&self) -> bool {
-        self.prepared.takes_history()
-    }
-
     /// The answer to a question, if the run already has one.
     pub fn recall(&self, question: &Question) -> Result<Option<Answer>, LabError> {
         let (key, folder) = self.place(question);
@@ -113,8 +104,8 @@ impl Solver {
     /// The key of a question's answer, and the folder for its files.
     fn place(&self, question: &Question) -> (Digest, PathBuf) {
         let given = question.key.unwrap_or_else(|| Digest(fastrand::u128(..).to_le_bytes()));
-        let mut key = Digest::of([self.lab.run.name().as_bytes(), &given.0, question.input.as_bytes()]);
-        if let Some(group) = &question.group {
+        let mut key = Digest::of([self.lab.run.name().as_bytes(), &given.0, question.task.input.as_bytes()]);
+        if let Some(group) = &question.task.group {
             key = Digest::of([&key.0[..], group.as_bytes()]);
         }
         (key, self.lab.archive.run_folder(self.lab.run.id).join("files").join(key.short()))
@@ -125,8 +116,8 @@ impl Solver {
             return Ok(answer);
         }
         let (lab, (key, folder)) = (&self.lab, self.place(&question));
-        let Question { input, group, history, tracer, approver, .. } = question;
-        let visible = Visible::new(&self.set, input, group);
+        let Question { task: visible, tracer, approver, .. } = question;
+        lab.runtime.check_attachments(&self.prepared, &visible)?;
         let task = Task { set: self.set.clone(), ..Task::new(visible, Default::default()) };
         lab.check_interrupt()?;
         // The replies of a try that gave no answer would only lead to none again.
@@ -136,7 +127,6 @@ impl Solver {
         let claim = lab.allowance.claim(1)?;
         let job = Job {
             memory: self.memories.get(&self.prepared.route(&task.visible).harness.id()).map(String::as_str),
-            history: &history,
             approver: approver.as_ref(),
             episode: lab.runtime.episode(&task).await?,
             ..Job::new(&task.visible, lab.project.pool(&self.set))

@@ -9,7 +9,7 @@ use lorimer_core::Digest;
 use lorimer_core::harness::Files;
 use lorimer_core::rollout::{Execution, Exit, Grade, Produced};
 use lorimer_core::spend::Spend;
-use lorimer_core::task::{Example, Task, Visible};
+use lorimer_core::task::{Example, Task};
 use lorimer_core::trace::Tracer;
 use lorimer_gateway::{Gateway, Scope, StandIn};
 use lorimer_runtime::{Finished, Job, Pool, Prepared, RunError, Runtime, Workspace};
@@ -171,8 +171,7 @@ pub async fn perform(
         judge_record,
         large_files,
     } = assignment;
-    let prefaced = (!preface.is_empty())
-        .then(|| Visible { input: format!("{preface}{}", task.visible.input), ..task.visible.clone() });
+    let prefaced = (!preface.is_empty()).then(|| task.visible.with_preface(preface));
     let session = runtime.confine().gateway().session_with(scope, Tracer::default(), weights);
     let episode = runtime.episode(task).await?;
     let job = Job {

@@ -2,6 +2,7 @@
 
 mod admit;
 pub mod agent;
+mod attachments;
 pub mod clis;
 mod command;
 mod confine;
@@ -34,7 +35,7 @@ pub use command::standalone::{ADAPTER_FILE, is_standalone, needs_lorimer};
 pub use confine::Confine;
 pub use environment::{Episode, Step};
 pub use error::RunError;
-pub use graders::{JUDGE_UNREACHABLE, WRONG_FORM};
+pub use graders::{Flaw, JUDGE_UNREACHABLE, Proof, WRONG_FORM, Work};
 pub use lines::{Fault, Lines};
 pub use pool::Pool;
 pub use runtime::{Finished, Job, Prepared, Runtime};

@@ -247,13 +247,10 @@ impl Teacher<'_> {
     async fn score(&self, example: &Example, output: String) -> Result<f64, RunError> {
         let Example { input, target } = example.clone();
         let row = Map::from_iter([("input".to_owned(), json!(input)), ("target".to_owned(), json!(target))]);
-        let task = Task::new(Visible::new("", input, None), Hidden { target, row, verifier: None });
+        let task = Task::new(Visible::new("", input, None), Hidden { target, row, ..Hidden::default() });
         let execution = Execution { output, ..Execution::default() };
-        Ok(self
-            .grader
-            .grade(self.confine, &task, &execution, &Workspace::new(), self.session.record())
-            .await?
-            .score)
+        let work = crate::Work { execution: &execution, workspace: &Workspace::new() };
+        Ok(self.grader.grade(self.confine, &task, work, self.session.record()).await?.score)
     }
 }
 

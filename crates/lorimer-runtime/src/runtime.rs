@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use lorimer_core::chat::Message;
-use lorimer_core::config::{Config, GraderKind};
+use lorimer_core::config::{Config, ModelSettings, Provider};
 use lorimer_core::harness::{Files, Harness};
 use lorimer_core::rollout::{Execution, Exit, Grade, Produced};
 use lorimer_core::site::Verifier;
+use lorimer_core::spend::Role;
 use lorimer_core::task::{Example, Task, Visible};
 use lorimer_core::{Digest, InputError};
 use lorimer_gateway::{Gateway, Session};
@@ -16,13 +16,13 @@ use lorimer_gateway::{Gateway, Session};
 use crate::agent::fault_of;
 use crate::agent::{Agent, Approver, Ended, Setting};
 use crate::clis::{self, Installed};
-use crate::command::standalone::{self, ModelNames};
+use crate::command::standalone::ModelNames;
 use crate::command::{OwnTools, Program, at_command};
-use crate::graders::Grader;
+use crate::graders::{self, Grader, Proof, Work};
 use crate::hooks::Fault;
 use crate::load_check::compile_python;
 use crate::memory::{self, Teacher};
-use crate::site::{self, trial::no_tests};
+use crate::site;
 use crate::spec::{Runner, Spec};
 use crate::trusted::Trusted;
 use crate::variants::{self, Variants};
@@ -63,8 +63,6 @@ pub struct Job<'a> {
     /// What [`Runtime::learn`] returned.
     pub memory: Option<&'a str>,
     pub episode: Option<Episode>,
-    /// Earlier turns of a conversation. Usually empty.
-    pub history: &'a [Message],
     /// Asked about tool calls that need approval. With none, they are refused.
     pub approver: Option<&'a Approver>,
     /// Open no host and no service, whatever the settings and the task say.
@@ -84,16 +82,7 @@ pub struct Finished {
 
 impl<'a> Job<'a> {
     pub fn new(task: &'a Visible, pool: &'a Pool) -> Self {
-        Self {
-            task,
-            pool,
-            memory: None,
-            episode: None,
-            history: &[],
-            approver: None,
-            offline: false,
-            is_edit: false,
-        }
+        Self { task, pool, memory: None, episode: None, approver: None, offline: false, is_edit: false }
     }
 }
 
@@ -114,11 +103,11 @@ impl Prepared {
         }
     }
 
-    /// Whether the earlier turns of a conversation reach it. A program has to read them itself.
-    pub fn takes_history(&self) -> bool {
+    /// Whether a task's images and documents reach it. A program has to read them itself.
+    pub fn takes_attachments(&self) -> bool {
         match &self.engine {
-            Engine::Command(_) => !self.learns() && standalone::reads_history(&self.harness),
-            Engine::Variants(variants) => variants.members.iter().all(|member| member.takes_history()),
+            Engine::Command(program) => !self.learns() && program.reads_attachments,
+            Engine::Variants(variants) => variants.members.iter().all(|member| member.takes_attachments()),
             Engine::Builtin(_) | Engine::Cli(_) => true,
         }
     }
@@ -239,13 +228,44 @@ impl Runtime {
     }
 
     /// Finds the first task that the grader could never use. The error has the task's line, but no file.
-    pub fn validate_tasks(&self, tasks: &[Task]) -> Result<(), (usize, InputError)> {
+    pub fn validate_tasks(&self, tasks: &[&Task]) -> Result<(), (usize, InputError)> {
+        let rows: Vec<_> = tasks.iter().map(|task| &task.hidden).collect();
+        graders::check_columns(&self.config.grader, &rows).map_err(|error| (0, error))?;
         tasks.iter().enumerate().try_for_each(|(index, task)| {
-            if self.config.grader.kind == GraderKind::Harbor && task.hidden.verifier.is_none() {
-                return Err((index, no_tests(task)));
-            }
             self.grader.validate_task(task).map_err(|error| (index, error.at_line(task.line)))
         })
+    }
+
+    /// Refuses a task with an image or a document, unless the harness and the model could be shown it.
+    pub fn check_attachments(&self, prepared: &Prepared, task: &Visible) -> Result<(), InputError> {
+        if task.attachments().next().is_none() {
+            return Ok(());
+        }
+        if matches!(
+            self.config.model(Role::Main).and_then(ModelSettings::provider),
+            Some((Provider::Local, _))
+        ) {
+            let problem = "a task has an image or a document, and a local/ model reads text alone";
+            return Err(self.config.error("models.main.model", problem, "Name a model that can see them."));
+        }
+        if !prepared.takes_attachments() {
+            return Err(InputError::new(
+                "a task has an image or a document, which this agent would not see",
+                "Give its function a parameter named `attachments`, or have its program read `attachments` from \
+                 standard input.",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Tries the grader on answers whose grades are known. It calls no model.
+    pub async fn prove_grader(&self, tasks: &[&Task]) -> Proof {
+        self.grader.prove(&self.confine, tasks).await
+    }
+
+    /// Whether a model has a say in this task's score.
+    pub fn calls_judge(&self, task: &Task) -> bool {
+        self.grader.calls_judge(task)
     }
 
     /// Lets workspaces be overlays, if any of these tasks would gain by it. It works only before any thread is started.
@@ -421,13 +441,13 @@ impl Runtime {
         // Boxed, so that the thousand plain rollouts that may be in flight do not each hold room for this.
         let (workspace, confine) = Box::pin(self.confine.enter(job.task, None, job.offline)).await?;
         let confine = &confine;
-        let Job { task, pool, memory, history, approver, .. } = job;
+        let Job { task, pool, memory, approver, .. } = job;
         let input = task.input.as_str();
         let Ended { output, mut exit, mut cause, .. } = match &prepared.engine {
             Engine::Builtin(agent) => {
                 let (episode, folder) = (job.episode.as_mut(), Some(prepared.folder.as_path()));
-                let plain = Setting::new(input, pool, session, confine, &workspace);
-                let setting = Setting { history, memory, episode, folder, approver, ..plain };
+                let plain = Setting::of_task(task, pool, session, confine, &workspace);
+                let setting = Setting { memory, episode, folder, approver, ..plain };
                 agent.run(setting).await?
             }
             Engine::Command(program) if prepared.learns() => {
@@ -479,6 +499,11 @@ impl Runtime {
         workspace: &Workspace,
         record: Digest,
     ) -> Result<Grade, RunError> {
-        self.grader.grade(&self.confine, task, execution, workspace, record).await
+        self.grader.grade(&self.confine, task, Work { execution, workspace }, record).await
+    }
+
+    /// How far the judge, shown both blind and in both orders, prefers the second: 1, 0, or a half for neither.
+    pub async fn prefer(&self, task: &Task, works: [Work<'_>; 2], record: Digest) -> Result<f64, RunError> {
+        self.grader.prefer(&self.confine, task, works, record).await
     }
 }

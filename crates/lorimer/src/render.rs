@@ -5,6 +5,7 @@ use std::fmt::Write;
 use lorimer_core::stats::{LabelReport, Verdict};
 use lorimer_core::task::Split;
 use lorimer_core::text::{count, one_line};
+use lorimer_lab::calibration::Calibration;
 use lorimer_lab::contest::{Candidate, Status};
 pub use lorimer_lab::figures::{dollars, percent, points};
 use lorimer_lab::report::{
@@ -12,6 +13,8 @@ use lorimer_lab::report::{
 };
 
 const LABELS_SHOWN: usize = 5;
+const DISAGREEMENTS_SHOWN: usize = 20;
+const LABELS_WANTED: usize = 10;
 const DIFF_LINES_SHOWN: usize = 200;
 
 /// Rows under a header, in columns as wide as their widest cell.
@@ -76,6 +79,43 @@ pub fn eval(report: &Report<EvalFindings>) -> String {
     text + &details(scores) + "\n" + &bill(&report.spend)
 }
 
+pub fn calibration(report: &Report<Calibration>) -> String {
+    let Calibration { agreement, disagreements, unusable_labels } = &report.findings;
+    let mut text = match agreement {
+        Some(agreement) => format!("The grader {}\n", agreement.sentence()),
+        None => "No labelled rollout has a grade.\n".to_owned(),
+    };
+    if agreement.as_ref().is_some_and(|it| it.user_fails.min(it.user_passes) < LABELS_WANTED) {
+        let _ = writeln!(
+            text,
+            "Label at least {LABELS_WANTED} passes and {LABELS_WANTED} failures: a grader that always says the same agrees with labels that do."
+        );
+    }
+    if *unusable_labels > 0 {
+        let _ = writeln!(
+            text,
+            "Left out: {}, whose task is gone or which could not be graded.",
+            count(*unusable_labels, "label")
+        );
+    }
+    for it in disagreements.iter().take(DISAGREEMENTS_SHOWN) {
+        let _ = writeln!(
+            text,
+            "\nRollout {}: you {} it, and the grader gave {}.\n  Task {}: {}\n  {}",
+            it.rollout,
+            if it.user_passes { "pass" } else { "fail" },
+            percent(it.score),
+            it.task.short(),
+            one_line(&it.input, 100),
+            one_line(&it.feedback, 400),
+        );
+    }
+    if disagreements.len() > DISAGREEMENTS_SHOWN {
+        let _ = writeln!(text, "\n--json lists all {} disagreements.", disagreements.len());
+    }
+    text + "\n" + &bill(&report.spend)
+}
+
 /// The diff, the verdict, and the two harnesses' scores.
 pub fn outcome(it: &SearchFindings, run: &str) -> String {
     let mut text = String::new();
@@ -89,7 +129,14 @@ pub fn outcome(it: &SearchFindings, run: &str) -> String {
     text += &verdict(&it.comparison, &beaten_by_no_model(&it.best, it.no_model_score));
     text += "\n";
     text += &sides(&it.baseline, (it.best_candidate, &it.best), it.no_model_score);
-    text + &details(&it.best.scores)
+    let mut best = it.best.scores.clone();
+    let parts = std::mem::take(&mut best.by_part);
+    if !parts.is_empty() {
+        let before = |name: &str| percent(it.baseline.scores.by_part.get(name).copied());
+        let rows = parts.iter().map(|(name, score)| [one_line(name, 40), before(name), percent(*score)]);
+        text += &format!("\n{}", table(["grader", "baseline", "best"], rows));
+    }
+    text + &wrong_form(&best) + &details(&best)
 }
 
 pub fn search(report: &Report<SearchFindings>) -> String {
@@ -177,7 +224,7 @@ pub fn verdict(comparison: &Comparison, caveat: &str) -> String {
     if verdict == Verdict::Inconclusive && comparison.seen_tasks < comparison.test_tasks {
         text += "The interval includes zero, so this may be luck. More test tasks would narrow it.\n";
     }
-    comparison.left_out().iter().for_each(|sentence| text += &format!("{sentence}\n"));
+    comparison.caveats().iter().for_each(|sentence| text += &format!("{sentence}\n"));
     if !comparison.lost_labels.is_empty() {
         let _ = writeln!(
             text,
@@ -231,7 +278,9 @@ pub fn sides(baseline: &Measured, (number, best): (usize, &Measured), no_model_s
 
 fn details(scores: &Scores) -> String {
     let mut text = String::new();
-    for (kind, means) in [("data set", &scores.by_set), ("group", &scores.by_group)] {
+    for (kind, means) in
+        [("grader", &scores.by_part), ("data set", &scores.by_set), ("group", &scores.by_group)]
+    {
         if (2..=30).contains(&means.len()) {
             text += "\n";
             text += &table(

@@ -101,7 +101,7 @@ impl Delivery<'_> {
         };
         let task = replica.task(rollout.task).await?;
         if task.visible.site.is_some() {
-            let is_tested = runtime.confine().config().grader.kind == GraderKind::Harbor;
+            let is_tested = runtime.confine().config().grader.has(GraderKind::Harbor);
             let verifier = task.hidden.verifier.as_deref().filter(|_| is_tested);
             self.warnings =
                 runtime.ready(&[(&task.visible, verifier)], &|text| offer.progress.note(text)).await?;

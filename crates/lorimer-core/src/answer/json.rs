@@ -20,6 +20,15 @@ pub fn json(reply: &str) -> Option<&str> {
     found
 }
 
+/// What the last Markdown code fence holds, less the word `json`.
+pub fn fenced_code(reply: &str) -> Option<&str> {
+    let (before, _) = reply.rsplit_once("```")?;
+    // A fence that starts a line is preferred, since backticks may also stand inside a JSON string.
+    let (_, code) = before.rsplit_once("\n```").or_else(|| before.split_once("```"))?;
+    let code = code.trim_matches('`');
+    Some(if code.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("json")) { &code[4..] } else { code })
+}
+
 pub(super) fn json_at(text: &str) -> Option<&str> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     (text.starts_with(['{', '[']) && values.next()?.is_ok()).then(|| &text[..values.byte_offset()])

@@ -6,6 +6,7 @@ use super::marked::marks;
 use super::markup::without_markup;
 use super::words::{fold_case, places, words};
 use crate::chat::without_thinking;
+use crate::task::Choice;
 
 /// How alike, by edit distance, a phrase and a label must be to count as a slip of spelling.
 const LIKENESS: f64 = 0.8;
@@ -27,6 +28,37 @@ pub fn label<'a>(reply: &str, labels: &'a [String]) -> Option<&'a str> {
         .or_else(marked)
         .or_else(|| on_line(reply.lines().next_back()))
         .or_else(|| named(reply, labels))
+}
+
+/// The option that a reply picks, by its name or by its text.
+pub fn choice<'a>(reply: &str, choices: &'a [Choice]) -> Option<&'a Choice> {
+    let reply = without_thinking(reply).trim();
+    let names: Vec<String> = choices.iter().map(|it| it.name.clone()).collect();
+    let texts: Vec<String> = choices.iter().map(|it| it.text.clone()).collect();
+    let with_name = |name: &str| choices.iter().find(|it| it.name == name);
+    let with_text = |text: &str| choices.iter().find(|it| it.text == text);
+    // An option's text may hold another's name, as "Vitamin A" does.
+    let whole = |answer: &str| {
+        let answer = without_markup(answer);
+        alone(&answer, &names).and_then(with_name).or_else(|| alone(&answer, &texts).and_then(with_text))
+    };
+    let answer = marks(reply).first().map_or(reply, |mark| mark.text);
+    let is_name = |word: &&String| names.iter().any(|name| fold_case(name) == **word);
+    let said = words(answer);
+    let is_a_list = said.iter().filter(is_name).count() > 1
+        && said.iter().all(|word| is_name(&word) || word == "or" || word == "and");
+    // "1. 2" is an option with its text, and "A, B" picks none.
+    let with_both = |it: &&Choice| said == words(&format!("{} {}", it.name, it.text));
+    if let Some(option) = choices.iter().find(with_both) {
+        return Some(option);
+    }
+    if is_a_list && whole(answer).is_none() {
+        return None;
+    }
+    whole(reply)
+        .or_else(|| whole(answer))
+        .or_else(|| label(reply, &names).and_then(with_name))
+        .or_else(|| label(reply, &texts).and_then(with_text))
 }
 
 /// `target` and its rivals, if it is an option's letter, a yes or a no. Such words occur in any explanation.
@@ -111,18 +143,21 @@ fn named<'a>(text: &str, labels: &'a [String]) -> Option<&'a str> {
     // In a sentence, a word that is like a one-word label is usually another word.
     let least_words =
         mention.map_or(if said.len() > 2 { 2 } else { 1 }, |(_, Reverse(length), _)| length + 1);
-    let slips = known.iter().filter(|(_, parts)| parts.len() >= least_words).map(|(label, parts)| {
+    misspelt(&said, &known, least_words).or(mention.map(|(_, _, label)| label))
+}
+
+/// The label, of at least `least_words` words, that some run of the words `said` is nearly a spelling of.
+fn misspelt<'a>(said: &[String], known: &[(&'a str, Vec<String>)], least_words: usize) -> Option<&'a str> {
+    let likenesses = known.iter().filter(|(_, parts)| parts.len() >= least_words).map(|(label, parts)| {
         let wanted = parts.concat();
-        let phrases = said.windows(parts.len()).map(<[String]>::concat).chain([whole.clone()]);
+        let phrases = said.windows(parts.len()).map(<[String]>::concat).chain([said.concat()]);
         let alike =
             phrases.filter(|phrase| phrase.len() < 2 * wanted.len() && is_slip_possible(phrase, &wanted));
-        (
-            alike.map(|phrase| strsim::normalized_damerau_levenshtein(&phrase, &wanted)).fold(0.0, f64::max),
-            *label,
-        )
+        let likeness = alike.map(|phrase| strsim::normalized_damerau_levenshtein(&phrase, &wanted));
+        (likeness.fold(0.0, f64::max), *label)
     });
-    let slip = slips.filter(|(likeness, _)| *likeness >= LIKENESS).max_by(|a, b| a.0.total_cmp(&b.0));
-    slip.map(|(_, label)| label).or(mention.map(|(_, _, label)| label))
+    let best = likenesses.filter(|(likeness, _)| *likeness >= LIKENESS).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.map(|(_, label)| label)
 }
 
 /// Whether the words before a label end in "not" or "not a".

@@ -2,13 +2,15 @@
 
 mod json;
 mod label;
+mod lists;
 mod marked;
 mod markup;
 mod number;
 mod words;
 
-pub use self::json::json;
-pub use self::label::label;
+pub use self::json::{fenced_code, json};
+pub use self::label::{choice, label};
+pub use self::lists::{accepted, label_set, labels_given, list_items, split_labels};
 pub use self::marked::answer_line;
 use self::marked::marks;
 use self::markup::without_markup;
@@ -67,7 +69,7 @@ pub fn differs_only_in_form(reply: &str, target: &str) -> bool {
 }
 
 /// Letters and digits, with the signs that tell `C++` from `C`, `A-` from `A` and `x<1.5` from `x>15`.
-fn essence(text: &str) -> String {
+pub(crate) fn essence(text: &str) -> String {
     let chars: Vec<char> = fold_case(&without_markup(text)).trim().trim_end_matches('.').chars().collect();
     let counts = |&(place, c): &(usize, &char)| match (c, chars.get(place + 1)) {
         ('-', None) => true,

@@ -128,6 +128,7 @@ impl Config {
             .iter()
             .try_for_each(ClusterSettings::validate)
             .map_err(|error| config.locate(error))?;
+        config.grader = config.grader.completed(&config);
         models::validate(&config)?;
         sections::validate(&config)?;
         grader::validate(&config)?;
@@ -140,10 +141,9 @@ impl Config {
             Patterns::new(patterns).map_err(|error| config.error(key, error.problem, error.remedy))?;
         }
         config.shared = config.harness_modules();
-        config
-            .shared
-            .retain(|module| !config.grader.read.iter().any(|listed| config.root.join(listed) == *module));
-        config.grader.read.extend(config.imports(&config.grader.command));
+        let listed: Vec<PathBuf> =
+            config.grader.each().iter().flat_map(|it| &it.read).map(|path| config.root.join(path)).collect();
+        config.shared.retain(|module| !listed.contains(module));
         let imports = config.environment.as_ref().map(|environment| config.imports(&environment.command));
         config
             .environment
@@ -154,6 +154,7 @@ impl Config {
         let private = config.private_paths();
         if let Some(tasks) = &mut config.tasks {
             tasks.private = private;
+            tasks.targets = config.grader.targets();
         }
         Ok(config)
     }
@@ -220,14 +221,14 @@ impl Config {
         paths.extend(self.cluster.iter().flat_map(ClusterSettings::private_paths));
         paths.extend(self.also_private.iter().cloned());
         paths.extend(self.tasks.iter().flat_map(|tasks| tasks.files(&self.root)));
-        paths.extend(self.files_named(&self.grader.command));
+        paths.extend(self.grader.each().iter().flat_map(|grader| self.files_named(&grader.command)));
         let hidden = |read: &[PathBuf]| {
             read.iter()
                 .map(|path| self.root.join(path))
                 .filter(|path| !self.shared.contains(path))
                 .collect::<Vec<_>>()
         };
-        paths.extend(hidden(&self.grader.read));
+        paths.extend(hidden(&self.grader.readable()));
         if let Some(environment) = &self.environment {
             paths.extend(self.files_named(&environment.command));
             paths.extend(hidden(&environment.read));

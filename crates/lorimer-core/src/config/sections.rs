@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Config, GraderKind};
+use super::Config;
 use crate::InputError;
 
 /// A week, which keeps every deadline within what a clock can hold.
-const MAX_SECONDS: u64 = 7 * 24 * 3600;
+pub(super) const MAX_SECONDS: u64 = 7 * 24 * 3600;
 
 /// A program that each task is played against: reset, step and reward.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -120,14 +120,11 @@ pub enum SandboxKind {
 }
 
 pub(super) fn validate(config: &Config) -> Result<(), InputError> {
-    let Config { grader, editor, budget, sandbox, environment, .. } = config;
+    let Config { editor, budget, sandbox, environment, .. } = config;
     let fail =
         |key: &str, problem: &str, remedy: &str| Err(config.error(key, format!("`{key}` {problem}"), remedy));
 
-    let commands = [
-        ("grader", grader.kind == GraderKind::Command, &grader.command),
-        ("editor", editor.kind == EditorKind::Command, &editor.command),
-    ];
+    let commands = [("editor", editor.kind == EditorKind::Command, &editor.command)];
     let commands =
         commands.into_iter().chain(environment.iter().map(|it| ("environment", true, &it.command)));
     for (table, wanted, command) in commands {
@@ -147,13 +144,10 @@ pub(super) fn validate(config: &Config) -> Result<(), InputError> {
             );
         }
     }
-    for (key, amount) in [("grader.tolerance", grader.tolerance), ("budget.usd", budget.usd)] {
-        if !amount.is_none_or(|amount| amount.is_finite() && amount >= 0.0) {
-            return fail(key, "is negative or not a number", "Give 0 or more.");
-        }
+    if !budget.usd.is_none_or(|amount| amount.is_finite() && amount >= 0.0) {
+        return fail("budget.usd", "is negative or not a number", "Give 0 or more.");
     }
     let ranges = [
-        ("grader.seconds", grader.seconds, MAX_SECONDS),
         ("editor.seconds", Some(editor.seconds), MAX_SECONDS),
         ("editor.steps", Some(editor.steps.into()), 100_000),
         ("sandbox.memory_mb", sandbox.memory_mb, 1 << 24),
@@ -164,13 +158,14 @@ pub(super) fn validate(config: &Config) -> Result<(), InputError> {
             return fail(key, "is out of range", &format!("Give a number from 1 to {most}."));
         }
     }
-    let paths = [
-        ("sandbox.read", &sandbox.read[..]),
-        ("grader.read", &grader.read),
-        ("editor.skill", editor.skill.as_slice()),
-    ];
-    for (key, paths) in
-        paths.into_iter().chain(environment.iter().map(|it| ("environment.read", &it.read[..])))
+    let paths = [("sandbox.read", &sandbox.read[..]), ("editor.skill", editor.skill.as_slice())];
+    let of_graders: Vec<_> =
+        config.grader.each().iter().map(|it| (format!("{}.read", it.table()), &it.read[..])).collect();
+    let of_graders = of_graders.iter().map(|(key, paths)| (key.as_str(), *paths));
+    for (key, paths) in paths
+        .into_iter()
+        .chain(of_graders)
+        .chain(environment.iter().map(|it| ("environment.read", &it.read[..])))
     {
         if let Some(path) = paths.iter().find(|path| !config.root.join(path).exists()) {
             let problem = format!("names {}, which does not exist", path.display());

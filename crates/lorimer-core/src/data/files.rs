@@ -1,27 +1,28 @@
 //! The files that rows name to start from.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::media;
 use super::text::quote;
 use crate::InputError;
 use crate::tree::Tree;
 
-pub struct Starts<'a> {
+pub struct Starts {
     /// Where a relative name is looked for, in order.
-    bases: [&'a Path; 2],
+    folders: Vec<PathBuf>,
     private: Vec<PathBuf>,
     /// Rows often share a folder, which is read once.
     read: HashMap<String, Arc<Tree>>,
 }
 
-impl<'a> Starts<'a> {
-    pub fn new(bases: [&'a Path; 2], private: &[PathBuf]) -> Self {
+impl Starts {
+    pub fn new(folders: Vec<PathBuf>, private: &[PathBuf]) -> Self {
         // The history of a repository that holds answers holds them too.
         let histories = private.iter().flat_map(|path| path.ancestors().skip(1)).map(|it| it.join(".git"));
         let private = histories.filter(|it| it.exists()).chain(private.iter().cloned()).collect();
-        Self { bases, private, read: HashMap::new() }
+        Self { folders, private, read: HashMap::new() }
     }
 
     /// `cell` is one path, a JSON list of them, or several on their own lines or between semicolons.
@@ -47,10 +48,7 @@ impl<'a> Starts<'a> {
     }
 
     fn find(&self, name: &str) -> Result<PathBuf, InputError> {
-        // A sheet that was saved on Windows has backslashes.
-        let spellings = [name.to_owned(), name.replace('\\', "/")];
-        let mut paths = self.bases.iter().flat_map(|base| spellings.iter().map(|name| base.join(name)));
-        paths.find(|path| path.exists()).ok_or_else(|| {
+        media::find(&self.folders, name).ok_or_else(|| {
             let problem = format!("this row starts from {}, which does not exist", quote(name));
             InputError::new(problem, "Correct the path. It is relative to this file, or to lorimer.toml.")
         })

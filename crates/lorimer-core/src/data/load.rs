@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use super::entry::{self, Entry, Purpose, places};
+use super::entry::{self, Entry, places};
+use super::layout::Purpose;
 use super::settings::setting;
 use super::text::{count, list, names, quote};
-use super::{Copies, TaskSettings, labels, normal_form, split};
-use crate::InputError;
+use super::{Copies, Targets, TaskSettings, labels, normal_form, split};
 use crate::task::{Example, Task};
+use crate::{InputError, answer};
 
 const MOST_WARNINGS: usize = 30;
 
@@ -47,15 +48,23 @@ pub fn load(settings: &TaskSettings, root: &Path, needs_target: bool) -> Result<
         let test = split::distinct(test, seed, !needs_target, warnings);
         let examples = examples.map(|examples| split::distinct(examples, seed, false, &mut Vec::new()));
         let pool = examples.as_ref().unwrap_or(&search);
-        let labels = labels::of(labelled(search.iter().chain(pool)).map(Entry::target));
+        let labels = labels::of(labelled(search.iter().chain(pool)).map(Entry::target))
+            .filter(|_| settings.targets != Targets::LabelSets);
         warnings.extend(labels::check_spelling(search.iter().chain(pool).chain(&test), labels.is_some()));
         if let Some(labels) = labels {
             warnings.extend(one_sided_labels(&settings, &labels, &test));
             data.labels.insert(name.to_owned(), labels);
         }
-        let example =
-            |e: &Entry| Example { input: e.task.visible.input.clone(), target: e.target().to_owned() };
-        data.pools.insert(name.to_owned(), labelled(pool).map(example).collect());
+        let example = |entry: &Entry| Example {
+            input: entry.task.visible.input.clone(),
+            target: match settings.targets {
+                Targets::Answers => answer::accepted(entry.target()).swap_remove(0),
+                _ => entry.target().to_owned(),
+            },
+        };
+        // An example is text, and would mislead without its image.
+        let textual = labelled(pool).filter(|entry| entry.task.visible.attachments().next().is_none());
+        data.pools.insert(name.to_owned(), textual.map(example).collect());
         searches.push(split::sample(search, settings.search_limit, seed, true));
         samples.push(split::sample(test, settings.test_limit, seed, false));
     }

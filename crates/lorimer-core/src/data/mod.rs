@@ -1,24 +1,35 @@
 //! Task files: reading them as people save them, and making sealed splits of their rows.
 
+mod choices;
+mod column;
+mod conversation;
 mod copies;
 mod entry;
 mod files;
 mod folder;
 mod guess;
+mod kind;
 mod labels;
+mod layout;
 mod load;
+mod media;
 mod quoting;
 pub mod read;
 mod settings;
 mod split;
 mod text;
 
+pub use choices::FirstChoice;
+pub use column::cell_at;
+pub use conversation::read_turns;
 pub use copies::{Copies, normal_form};
 pub use entry::read_inputs;
 pub use folder::{MANIFEST, read_folder};
-pub use guess::{Guess, Kind, guess, guess_with};
+pub use guess::{Guess, guess, guess_with};
+pub use kind::Kind;
 pub use load::{Data, load};
+pub use media::Media;
 pub use quoting::{Quote, Quotes, input_cells};
 pub use read::{Numbering, ReadOptions, Row, Table, read_table};
-pub use settings::{Columns, TaskSettings};
-pub(crate) use text::cell_text;
+pub use settings::{Columns, Targets, TaskSettings};
+pub use text::cell_text;

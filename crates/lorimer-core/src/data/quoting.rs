@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 
+use serde_json::Value;
+
+use super::choices;
 use super::read::all_text;
 use super::text::cell_text;
 use crate::task::Task;
@@ -82,13 +85,18 @@ impl Wanted {
     }
 }
 
-/// The cells that a task's input was put together from, if it has several.
+/// The texts of its file that a task's question was put together from, unless its input is simply one of them.
 pub fn input_cells(task: &Task) -> Option<Vec<String>> {
-    let input = &task.visible.input;
-    let cells = task.hidden.row.values().map(cell_text).filter(|cell| !cell.is_empty());
+    let message = task.visible.last_message();
+    let input = message.rsplit_once(choices::HEADING).map_or(message, |(question, _)| question);
+    let inner = task.hidden.row.values().filter_map(Value::as_object).flat_map(|fields| fields.values());
+    let cells = task.hidden.row.values().chain(inner).map(cell_text).filter(|cell| !cell.is_empty());
     let cells: Vec<_> = cells.filter(|cell| input.contains(&format!(": {cell}"))).collect();
     let bare = input.lines().map(|line| line.split_once(": ").map_or(line, |(_, text)| text).len());
-    (cells.len() > 1 && 2 * cells.iter().map(String::len).sum::<usize>() >= bare.sum()).then_some(cells)
+    if cells.len() > 1 && 2 * cells.iter().map(String::len).sum::<usize>() >= bare.sum() {
+        return Some(cells);
+    }
+    (input != task.visible.input && !input.is_empty()).then(|| vec![input.to_owned()])
 }
 
 /// Runs of letters and digits in lower case, with a space before and after each.

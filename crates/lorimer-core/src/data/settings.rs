@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::ReadOptions;
 use super::text::{fold_name, quote};
+use super::{FirstChoice, ReadOptions};
 use crate::InputError;
 
 const DEFAULT_TEST_FRACTION: f64 = 0.3;
@@ -28,6 +28,10 @@ pub struct TaskSettings {
     pub examples: Option<PathBuf>,
     pub input: Option<Columns>,
     pub target: Option<String>,
+    /// For multiple choice: the column that lists the options, or a column for each.
+    pub choices: Option<Columns>,
+    /// What the targets call the first option.
+    pub first_choice: Option<FirstChoice>,
     pub group: Option<String>,
     /// A column whose rows stay in one split, such as a customer or a thread.
     pub keep_together: Option<String>,
@@ -49,6 +53,21 @@ pub struct TaskSettings {
     /// What no task's files may include.
     #[serde(skip)]
     pub private: Vec<PathBuf>,
+    #[serde(skip)]
+    pub targets: Targets,
+}
+
+/// What the grader takes a target for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Targets {
+    /// One value, even if it is a list.
+    #[default]
+    Values,
+    /// An answer, or a list of acceptable ones.
+    Answers,
+    LabelSets,
+    /// The row's assertions stand in for it.
+    Assertions,
 }
 
 /// Column names, written as one name or a list.
@@ -71,8 +90,11 @@ impl TaskSettings {
     pub fn files(&self, root: &Path) -> Vec<PathBuf> {
         let tables = [self].into_iter().chain(&self.sets);
         let named = tables.flat_map(|table| [&table.path, &table.search, &table.test, &table.examples]);
+        let named = named.flatten().map(|file| root.join(file));
+        let with_included =
+            named.flat_map(|file| [vec![file.clone()], super::read::included_files(&file)].concat());
         let mut seen = HashSet::new();
-        named.flatten().map(|file| root.join(file)).filter(|file| seen.insert(file.clone())).collect()
+        with_included.filter(|file| seen.insert(file.clone())).collect()
     }
 
     /// Each data set, checked, with what it inherits filled in.
@@ -123,6 +145,9 @@ impl TaskSettings {
             examples: own.examples.or(outer.examples),
             input: own.input.or(outer.input),
             target: own.target.or(outer.target),
+            choices: own.choices.or(outer.choices),
+            first_choice: own.first_choice.or(outer.first_choice),
+            targets: outer.targets,
             group: own.group.or(outer.group),
             keep_together: own.keep_together.or(outer.keep_together),
             files: own.files.or(outer.files),
@@ -164,8 +189,10 @@ impl TaskSettings {
         }
         let target = fold_name(self.target_name());
         let shown = format!("names {}, the target, which the agent must not see", quote(self.target_name()));
-        if inputs.contains(&target) {
-            return Err(setting("input", shown, "Choose another column for one of them."));
+        let holds_target = |name: &String| *name == target || target.starts_with(&format!("{name}."));
+        if inputs.iter().any(holds_target) {
+            let remedy = "Choose another column for one of them. If a conversation ends with its answer, leave `target` out.";
+            return Err(setting("input", shown, remedy));
         }
         if self.group.as_deref().map(fold_name) == Some(target) {
             return Err(setting("group", shown, "Remove `group`: scores by label are reported anyway."));

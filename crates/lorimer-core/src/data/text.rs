@@ -100,3 +100,22 @@ pub fn commonest(sizes: impl IntoIterator<Item = usize>) -> usize {
     }
     counts.into_iter().max_by_key(|&(size, count)| (count, size)).map_or(0, |(size, _)| size)
 }
+
+/// `customerID`, `customer_id` and `Customer ID 2` are all "customer" and "id".
+pub fn name_words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut after_lower = false;
+    for c in name.chars() {
+        if c.is_uppercase() && after_lower {
+            spaced.push(' ');
+        }
+        spaced.push(if c.is_alphabetic() { c } else { ' ' });
+        after_lower = c.is_lowercase();
+    }
+    spaced.to_lowercase().split_whitespace().map(str::to_owned).collect()
+}
+
+/// Whether at least 19 in 20 pass, which leaves room for a slip of the keyboard.
+pub fn mostly<T>(values: &[T], test: impl Fn(&T) -> bool) -> bool {
+    !values.is_empty() && values.iter().filter(|value| !test(value)).nth(values.len() / 20).is_none()
+}

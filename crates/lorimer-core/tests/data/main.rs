@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::print_stderr, reason = "helpers fail and report as tests do")]
 
 mod copies;
+mod formats;
 mod forms;
 mod guessing;
 mod loading;

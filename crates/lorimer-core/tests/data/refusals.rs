@@ -80,7 +80,7 @@ fn damaged_text() {
 #[test]
 fn other_kinds_of_file() {
     refused("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", None, "old .xls");
-    refused("a.csv", b"PAR1\x15\x04", None, "Parquet");
+    refused("a.csv", b"PAR1\x15\x04\x15\0", None, "Parquet");
     refused("a.csv", "<!DOCTYPE html>\n<p>Sign in</p>", None, "web page");
     refused("a.csv", "version https://git-lfs.github.com/spec/v1\nsize 9\n", None, "git lfs pull");
     refused("a.csv", (0..=255).cycle().take(2000).collect::<Vec<u8>>(), Some(1), "not text");

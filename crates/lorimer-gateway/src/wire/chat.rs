@@ -134,7 +134,7 @@ fn write_turns(messages: &[Message], target: &Target) -> Vec<Value> {
                     is_marked |= target.caching.marks(*place);
                 }
             }
-            attached.extend(target.attached(*place, Protocol::Chat));
+            attached.extend(super::attachment::parts(message, Protocol::Chat));
         }
         if !texts.is_empty() || !attached.is_empty() {
             let content = write_content(&texts.join("\n\n"), attached, is_marked, target);
@@ -162,7 +162,12 @@ fn write_message(place: usize, message: &Message, target: &Target) -> Value {
         turn.as_ref().filter(|turn| turn.is_unchanged).and_then(|turn| turn.data["content"].as_str());
     let content = match message.role {
         Speaker::Assistant => with_thinking.unwrap_or(&message.content).into(),
-        _ => write_content(&message.content, Vec::new(), target.caching.marks(place), target),
+        // A tool's result cannot hold an image, so `write_turns` moves any to the next user message.
+        Speaker::Tool => write_content(&message.content, Vec::new(), target.caching.marks(place), target),
+        Speaker::System | Speaker::User => {
+            let attached = super::attachment::parts(message, Protocol::Chat);
+            write_content(&message.content, attached, target.caching.marks(place), target)
+        }
     };
     let mut written = json!({"role": message.role.name(), "content": content});
     set(&mut written, "tool_call_id", message.tool_call_id.as_deref());

@@ -29,9 +29,10 @@ impl Wire for Gemini {
             let (role, mut parts) = match message.role {
                 Speaker::Assistant => ("model", model_parts(message, target)),
                 Speaker::Tool => ("user", vec![result_part(message, &request.messages[..place])]),
+                _ if message.content.is_empty() && !message.attachments.is_empty() => ("user", Vec::new()),
                 _ => ("user", vec![text_part(&message.content)]),
             };
-            parts.extend(target.attached(place, Protocol::Gemini));
+            parts.extend(super::attachment::parts(message, Protocol::Gemini));
             extend_turns(&mut turns, role, parts);
         }
         // Results must come straight after their calls.

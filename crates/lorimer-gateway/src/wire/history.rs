@@ -19,8 +19,6 @@ const CALL_A_TOOL: &str = "Your next reply must be a call to one of the tools.";
 /// A request as it can be sent to one model.
 pub(crate) struct History<'a> {
     pub request: Cow<'a, Request>,
-    /// The places of messages that the caller's request does not have.
-    pub inserted: Vec<usize>,
     pub binding: Binding,
 }
 
@@ -43,7 +41,7 @@ pub(super) struct Turn<'a> {
 impl<'a> History<'a> {
     pub fn prepare(mut request: Cow<'a, Request>, target: &Target) -> Self {
         let mut prefix = Digest::of([json!(request.tools).to_string()]);
-        let (mut inserted, mut prefixes) = (Vec::new(), Vec::new());
+        let mut prefixes = Vec::new();
         let mut place = 0;
         while let Some(message) = request.messages.get(place) {
             let seal = target.seal(message);
@@ -53,7 +51,6 @@ impl<'a> History<'a> {
                 request.to_mut().messages.insert(place, Message::user(CALL_A_TOOL));
                 prefix = extend(prefix, &request.messages[place], target);
                 prefixes.push(prefix);
-                inserted.push(place);
                 place += 1;
             }
             let is_stale = |bound_to: Value| target.dialect.binds_thinking && bound_to != json!(prefix);
@@ -70,9 +67,8 @@ impl<'a> History<'a> {
             request.require_tool = false;
             request.messages.push(Message::user(CALL_A_TOOL));
             prefixes.push(extend(prefix, &request.messages[place], target));
-            inserted.push(place);
         }
-        Self { request, inserted, binding: Binding { prefixes, asks_for_tool } }
+        Self { request, binding: Binding { prefixes, asks_for_tool } }
     }
 }
 
@@ -114,5 +110,6 @@ fn extend(prefix: Digest, message: &Message, target: &Target) -> Digest {
     let calls = json!(message.tool_calls).to_string();
     let result_of = message.tool_call_id.as_deref().unwrap_or_default();
     let reasoning = if target.seal(message).is_some() { "with reasoning" } else { "" };
-    Digest::of([prefix, Digest::of([message.role.name(), &message.content, &calls, result_of, reasoning])])
+    let text = Digest::of([message.role.name(), &message.content, &calls, result_of, reasoning]);
+    Digest::of([prefix, text].into_iter().chain(message.attachments.iter().map(|it| it.id)))
 }

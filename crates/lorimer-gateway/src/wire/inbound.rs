@@ -1,13 +1,13 @@
 //! A request as a proxied program wrote it.
 
 use lorimer_core::Digest;
+use lorimer_core::attachment::Attachment;
 use lorimer_core::chat::{Message, Reply, Request, Speaker};
 use lorimer_core::config::Effort;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::attachment::Attachment;
-use super::{Protocol, Target, list, remove, set, text};
+use super::{Protocol, Target, attachment, list, remove, set, text};
 use crate::dialect::Feature;
 
 /// Headers that change how a provider reads a body in its own protocol.
@@ -70,7 +70,6 @@ pub(crate) struct Extras {
     pub effort: Option<Effort>,
     pub one_tool_at_a_time: bool,
     pub choices: u64,
-    pub attached: Vec<Attachment>,
     /// It holds a file such as a PDF.
     pub has_document: bool,
     /// The first thing in it that only a provider of its own protocol can take.
@@ -205,7 +204,7 @@ impl Found {
             self.image_bytes += data.len() as u64;
         }
         self.extras.has_document |= kind != "image" && kind != "audio";
-        match Attachment::from_url(data).or_else(|| Attachment::new(media_type, data)) {
+        match attachment::read(media_type, data) {
             Some(attachment) => self.loose.push(attachment),
             None => self.untranslatable(format!("this kind of {kind} input")),
         }
@@ -217,9 +216,7 @@ impl Found {
         if !self.loose.is_empty() && matches!(message.role, Speaker::System | Speaker::Assistant) {
             self.untranslatable(format!("an image or a file in a message of the {}", message.role.name()));
         }
-        self.loose.iter_mut().for_each(|attachment| attachment.message = messages.len());
-        self.extras.attached.append(&mut self.loose);
-        messages.push(message);
+        messages.push(Message { attachments: std::mem::take(&mut self.loose), ..message });
     }
 
     /// Notes a part of a kind that we do not know, and gives its stand-in.

@@ -29,7 +29,8 @@ impl Wire for Messages {
         let mut turns = Vec::new();
         for (place, message) in rest {
             let role = if message.role == Speaker::Assistant { "assistant" } else { "user" };
-            let mut blocks = write_blocks(message, target.attached(place, Protocol::Messages), target);
+            let mut blocks =
+                write_blocks(message, super::attachment::parts(message, Protocol::Messages), target);
             if target.caching.marks(place) {
                 mark_last(&mut blocks);
             }

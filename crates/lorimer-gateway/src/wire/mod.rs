@@ -151,8 +151,6 @@ pub(crate) struct Target<'a> {
     /// The model takes a forced tool choice.
     pub forces_tools: bool,
     pub extras: Option<&'a Extras>,
-    /// The places of messages that the client's request does not have.
-    pub inserted: Vec<usize>,
     pub caching: Caching,
 }
 
@@ -167,16 +165,6 @@ impl Target<'_> {
 
     fn one_tool_at_a_time(&self) -> bool {
         self.extras.is_some_and(|extras| extras.one_tool_at_a_time)
-    }
-
-    /// The images and PDFs of the request's message at `place`.
-    fn attached(&self, place: usize, protocol: Protocol) -> Vec<Value> {
-        if self.inserted.contains(&place) {
-            return Vec::new();
-        }
-        let own_place = place - self.inserted.iter().filter(|inserted| **inserted < place).count();
-        let all = self.extras.iter().flat_map(|extras| &extras.attached);
-        all.filter(|it| it.message == own_place).map(|it| it.part(protocol)).collect()
     }
 }
 

@@ -25,7 +25,7 @@ impl Wire for Responses {
                     let output = with_parts(
                         &message.content,
                         "input_text",
-                        target.attached(place, Protocol::Responses),
+                        super::attachment::parts(message, Protocol::Responses),
                     );
                     input.push(json!({"type": "function_call_output", "call_id": message.tool_call_id, "output": output}));
                 }
@@ -137,7 +137,7 @@ fn is_reusable_reasoning(item: &Value) -> bool {
 }
 
 fn write_content(place: usize, message: &Message, target: &Target) -> Value {
-    let attached = target.attached(place, Protocol::Responses);
+    let attached = super::attachment::parts(message, Protocol::Responses);
     // The provider's own breakpoint covers the end of a conversation that goes on.
     if !target.caching.marks(place) || !attached.is_empty() || message.content.is_empty() {
         return with_parts(&message.content, "input_text", attached);

@@ -6,6 +6,7 @@ mod errands;
 pub mod evolutions;
 mod exposures;
 pub mod imports;
+mod labels;
 mod ledger;
 mod locks;
 pub mod refinements;
@@ -29,6 +30,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::errands::{Books, OpenErrand, Statement};
 pub(crate) use self::exposures::{ExposedTask, Exposure};
+pub(crate) use self::labels::Label;
 pub(crate) use self::ledger::RunLedger;
 pub(crate) use self::rollouts::{Entry, Stored};
 pub use self::rollouts::{Memory, Outcome, Pairing, Record};

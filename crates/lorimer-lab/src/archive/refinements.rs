@@ -116,7 +116,7 @@ impl Archive {
     }
 
     pub(crate) fn put_step_grade(&self, key: Digest, grader: Digest, grade: &Grade) -> Result<(), LabError> {
-        let sql = "INSERT OR IGNORE INTO grades SELECT id, ?, ?, ? FROM executions WHERE key = ?";
+        let sql = "INSERT OR IGNORE INTO grades (execution, grader, score, feedback) SELECT id, ?, ?, ? FROM executions WHERE key = ?";
         self.write(|db| execute(db, sql, params![grader.0, grade.score, grade.feedback, key.0]))?;
         Ok(())
     }

@@ -22,6 +22,11 @@ ALTER TABLE spend ADD COLUMN filtered INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE spend ADD COLUMN empty INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE spend ADD COLUMN malformed INTEGER NOT NULL DEFAULT 0;
 
+-- The score of each part of a grader that has several.
+ALTER TABLE grades ADD COLUMN parts TEXT NOT NULL DEFAULT '{}';
+-- The user's own verdicts on executions, against which the grader is measured.
+CREATE TABLE labels (execution INTEGER PRIMARY KEY, result INTEGER NOT NULL, task BLOB NOT NULL, passes INTEGER NOT NULL);
+
 -- The modes, owners and links that `apply --undo` restores.
 ALTER TABLE applications ADD COLUMN originals TEXT NOT NULL DEFAULT '[]';
 

@@ -1,6 +1,6 @@
 //! Executions, their grades, and each run's results.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lorimer_core::Digest;
 use lorimer_core::harness::{Files, Harness};
@@ -22,6 +22,12 @@ pub struct Outcome {
     /// `None` after an outage or a grader's failure, and then `feedback` is the cause.
     pub score: Option<f64>,
     pub feedback: String,
+    /// The score of each part of the grader, if it has several.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parts: BTreeMap<String, f64>,
+    /// The length of its whole output and of its changes to files.
+    #[serde(default)]
+    pub answer_chars: u64,
     /// It has no score because the grader failed, which unlike an outage may depend on the answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ungraded: bool,
@@ -140,6 +146,16 @@ fn record(row: &Row) -> rusqlite::Result<Record> {
     })
 }
 
+pub(super) fn put_grade(
+    db: &Connection,
+    execution: i64,
+    grader: Digest,
+    grade: &Grade,
+) -> rusqlite::Result<usize> {
+    let values = params![execution, grader.0, grade.score, grade.feedback, Json(&grade.parts)];
+    execute(db, "INSERT OR IGNORE INTO grades VALUES (?, ?, ?, ?, ?)", values)
+}
+
 fn put_execution(
     db: &Connection,
     key: Digest,
@@ -164,6 +180,11 @@ impl Archive {
     ) -> Result<Option<Record>, LabError> {
         let sql = format!("{RECORD} WHERE run = ? AND harness = ? AND task = ? AND trial = ?");
         Ok(self.one(&sql, params![run, harness.0, task.0, trial], record)?)
+    }
+
+    /// The record with this id, of any run.
+    pub(crate) fn record_by_id(&self, id: i64) -> Result<Option<Record>, LabError> {
+        Ok(self.one(&format!("{RECORD} WHERE id = ?"), [id], record)?)
     }
 
     pub fn records(&self, run: RunId, harness: Digest) -> Result<Vec<Record>, LabError> {
@@ -223,13 +244,13 @@ impl Archive {
     }
 
     pub(crate) fn stored(&self, key: Digest, grader: Digest) -> Result<Option<Stored>, LabError> {
-        let sql = "SELECT id, json, files, score, feedback FROM executions
+        let sql = "SELECT id, json, files, score, feedback, parts FROM executions
                    LEFT JOIN grades ON execution = id AND grader = ? WHERE key = ?";
         Ok(self.one(sql, [grader.0, key.0], |row| {
-            let grade = row
-                .get::<_, Option<f64>>(3)?
-                .zip(row.get(4)?)
-                .map(|(score, feedback)| Grade::new(score, feedback));
+            let grade = match row.get(3)? {
+                Some(score) => Some(Grade { parts: json(row, 5)?, ..Grade::new(score, row.get(4)?) }),
+                None => None,
+            };
             let files = row.get::<_, Option<_>>(2)?.map(Digest);
             Ok(Stored { id: row.get(0)?, execution: json(row, 1)?, files, grade })
         })?)
@@ -252,7 +273,7 @@ impl Archive {
                 id = Some(put_execution(db, key, execution, files.map(|files| files.id()))?);
             }
             if let (Some(id), Some(score), true) = (id, outcome.score, outcome.fallbacks.is_empty()) {
-                execute(db, "INSERT OR IGNORE INTO grades VALUES (?, ?, ?, ?)", params![id, grader.0, score, outcome.feedback])?;
+                put_grade(db, id, grader, &Grade { parts: outcome.parts.clone(), ..Grade::new(score, outcome.feedback.clone()) })?;
             }
             let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET target = ?3 WHERE target != ?3";
             execute(db, sql, params![task.visible.id.0, task.visible.input, task.hidden.target])?;

@@ -80,6 +80,8 @@ impl Desk<'_> {
     /// The task and its sources, and then whatever else a role may see.
     pub(super) fn context(&self, evidence: Option<&Evidence>) -> Result<Files, LabError> {
         let mut files = Files::from([("task.md".to_owned(), File::new(&self.task().input))]);
+        let attached = self.task().attachments();
+        files.extend(attached.map(|it| (format!("attachments/{}", it.file_name()), File::new(it.bytes()))));
         if let Some(tree) = &self.task().files {
             put_under(&mut files, "source", self.sources.get_or_init(|| sources(tree)));
         }

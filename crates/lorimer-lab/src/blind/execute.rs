@@ -3,7 +3,6 @@
 use lorimer_core::harness::Harness;
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::spend::Role;
-use lorimer_core::task::Visible;
 use lorimer_core::{Digest, text};
 use lorimer_gateway::Scope;
 use lorimer_runtime::Pool;
@@ -84,8 +83,7 @@ impl Desk<'_> {
         grading: Grading,
     ) -> Result<Performed, LabError> {
         let (lab, no_pool) = (&self.stream.lab, Pool::default());
-        let visible =
-            &Visible { input: format!("{preface}{}", self.task.visible.input), ..self.task().clone() };
+        let visible = &self.task().with_preface(preface);
         let prepared = match lab.prepare(&self.harness(harness)?)? {
             Ok(prepared) => prepared.route(visible).clone(),
             Err(error) => return Ok(Performed::crashed(format!("the harness does not load: {error}"))),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use lorimer_core::config::{Config, EditorKind, GraderKind, GraderSettings, STATE_FOLDER};
+use lorimer_core::config::{Config, EditorKind, GraderSettings, STATE_FOLDER};
 use lorimer_core::harness::{Harness, SPEC_FILE, SYSTEM_FILE};
 use lorimer_core::spend::Role;
 use lorimer_core::task::{Split, Task, Visible, canonical_input};
@@ -139,8 +139,7 @@ fn load_as_it_is(mut config: Config) -> Result<(Project, bool), LabError> {
         Err(error) => error,
     };
     // A grader that needs no target lets the rows load. It is never run.
-    config.grader =
-        GraderSettings { kind: GraderKind::Regex, pattern: Some(".".into()), ..Default::default() };
+    config.grader = GraderSettings::anything();
     let project = Project::load(config)?;
     match project.search.iter().chain(&project.test).all(|task| task.hidden.target.is_empty()) {
         true => Ok((project, false)),

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{Attempt, Choice, Cost, Part, REFINE, Refinement, Status, Stream, Tasks, handover};
 use crate::compare::judge;
+use crate::judged::{JudgeCheck, Judged};
 use crate::report::{Comparison, Report};
 use crate::{Halt, LabError};
 
@@ -63,6 +64,9 @@ pub struct Measure {
     pub ungraded_tasks: usize,
     /// Tasks that ended with nothing to hand over. They score 0.
     pub undelivered_tasks: usize,
+    /// Present if a model had a say in the scores.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judge: Option<JudgeCheck>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,6 +138,8 @@ struct Row<'a> {
     record: &'a Refinement,
     /// The arm's score and the references' mean.
     scores: [Option<f64>; 2],
+    /// The keys of the base executions.
+    references: Vec<Digest>,
     /// The tokens, dollars and milliseconds of the mean reference.
     plain: [f64; 3],
 }
@@ -251,7 +257,8 @@ impl Stream {
         }
         let each =
             |place: usize| mean(main.references().map(|attempt| amounts(attempt.cost)[place])).unwrap_or(0.0);
-        Ok(Row { task, record, scores, plain: std::array::from_fn(each) })
+        let references = main.references().map(|attempt| attempt.key).collect();
+        Ok(Row { task, record, scores, references, plain: std::array::from_fn(each) })
     }
 
     /// There is no verdict until the run has finished, or the user could stop when it looks good.
@@ -269,7 +276,9 @@ impl Stream {
         let judged =
             if finished { judge(&tasks, &self.seen_by_search(rows)?).0 } else { Comparison::default() };
         let graded_tasks = tasks.iter().filter(|task| task.gain().is_some()).count();
+        let by_task = if finished { self.judged(rows)? } else { Vec::new() };
         Ok(Measure {
+            judge: self.lab.judge_check(&by_task, false)?,
             score: stats::Observation::mean(&paired(|own, _| own)),
             base_score: stats::Observation::mean(&paired(|_, base| base)),
             verdict: judged.verdict,
@@ -279,6 +288,23 @@ impl Stream {
             ungraded_tasks: if self.graded { ended().count() - graded_tasks } else { 0 },
             undelivered_tasks: ended().filter(|row| row.record.chosen().is_none()).count(),
         })
+    }
+
+    fn judged<'a>(&self, rows: &[Row<'a>]) -> Result<Vec<Judged<'a>>, LabError> {
+        let mut judged = Vec::new();
+        for row in rows.iter().filter(|row| self.lab.runtime.calls_judge(row.task)) {
+            let [Some(own), Some(base)] = row.scores else { continue };
+            let chars = |key: Digest| Ok(self.lab.archive.step(key)?.answer_chars() as f64);
+            let references =
+                row.references.iter().map(|key| chars(*key)).collect::<Result<Vec<_>, LabError>>()?;
+            let chosen = row.record.chosen().map_or(Ok(0.0), |attempt| chars(attempt.key))?;
+            judged.push(Judged {
+                task: row.task,
+                gain: own - base,
+                answer_chars: [mean(references).unwrap_or(0.0), chosen],
+            });
+        }
+        Ok(judged)
     }
 
     /// For an arm that runs what a search found: the tasks whose targets that search's editors could read.

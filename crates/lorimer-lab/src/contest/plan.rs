@@ -1,6 +1,5 @@
 //! Shares the budget between the search and the final test, and says in advance what it will buy.
 
-use lorimer_core::config::GraderKind;
 use lorimer_core::race::{FRESH_TRIALS, Patience};
 use lorimer_core::spend::Role;
 use lorimer_core::stats::{self, Detectable};
@@ -32,13 +31,16 @@ impl Contest<'_> {
         known.map_or(0.0, |cost| cost.usd / cost.rollouts as f64) + self.judge_usd_each()
     }
 
-    /// What the judge, if there is one, has cost for each judgement.
+    /// What the judge, if there is one, has cost for each rollout.
     pub(super) fn judge_usd_each(&self) -> f64 {
-        let judged = self.lab.project.config.grader.kind == GraderKind::Judge;
-        let bill = judged.then(|| self.lab.archive.bill(self.lab.run.id).ok()).flatten();
-        let spend =
-            bill.and_then(|bill| Some(bill.by_role.get(Role::Judge.name())?.spend)).unwrap_or_default();
-        spend.usd / spend.calls.max(1) as f64
+        let grader = &self.lab.project.config.grader;
+        let bill = grader.may_call_judge().then(|| self.lab.archive.bill(self.lab.run.id).ok()).flatten();
+        let Some(bill) = bill else { return 0.0 };
+        let spend = bill.by_role.get(Role::Judge.name()).map(|it| it.spend).unwrap_or_default();
+        // A rollout may take several calls, or none if the same work was judged before.
+        let judgements = spend.calls.min(bill.total.rollouts + bill.saved.rollouts).max(1);
+        // In the test, a pairwise judge reads each answer twice more.
+        spend.usd / judgements as f64 * if grader.pairwise { 3.0 } else { 1.0 }
     }
 
     /// Whether the dollars left could test this candidate, were it to win.

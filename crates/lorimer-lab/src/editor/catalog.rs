@@ -129,7 +129,7 @@ impl Situation<'_> {
                 ideas.push(Idea { edits: vec![edit], promise, why: why.clone() });
             }
         }
-        if self.project.config.grader.kind == GraderKind::Number
+        if self.project.config.grader.has(GraderKind::Number)
             && !self.spec.tools.iter().any(|tool| tool == "calculator")
         {
             let (promise, sign) = self.sign(self.facts.fell_short, 0.5, "fall short");
@@ -184,7 +184,7 @@ impl Situation<'_> {
         match (entry.name, self.second_model().filter(|_| entry.needs.second_model)) {
             ("nearest_examples", _) => self.ways_to_show_examples(&plain),
             ("extract_answer", _) => {
-                let kinds: &[&str] = match self.project.config.grader.kind {
+                let kinds: &[&str] = match self.project.config.grader.each()[0].kind {
                     GraderKind::Json => &["json"],
                     GraderKind::Number => &["number"],
                     _ if self.labels().next().is_some() => &["label"],

@@ -91,7 +91,7 @@ impl Contest<'_> {
             lab.gateway.session(Scope { role: Role::Main, record: key, owner: key }, Tracer::default());
         let (agent, folder) = (Agent::new(harness)?, lab.archive.harness_folder(harness)?);
         let pool = lab.project.pool(&task.set);
-        let setting = Setting::new(&task.visible.input, pool, &session, lab.runtime.confine(), &workspace);
+        let setting = Setting::of_task(&task.visible, pool, &session, lab.runtime.confine(), &workspace);
         let playing = agent.replay(&attempt.execution.trace, Setting { folder: Some(&folder), ..setting });
         let ended = lab.unless_interrupted(playing).await??;
         lab.check_interrupt()?;

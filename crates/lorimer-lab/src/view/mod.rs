@@ -78,10 +78,21 @@ impl View {
         if self.level == ViewLevel::Traces {
             let line = |task: &&Task| {
                 let Task { visible, hidden, set, .. } = task;
-                let row = json!({"task": visible.id.short(), "set": set, "group": visible.group, "input": visible.input, "target": hidden.target});
+                let mut row = json!({"task": visible.id.short(), "set": set, "group": visible.group, "input": visible.input, "target": hidden.target});
+                let paths: Vec<_> =
+                    visible.attachments().map(|it| format!("attachments/{}", it.file_name())).collect();
+                if !paths.is_empty() {
+                    row["attachments"] = paths.into();
+                }
                 format!("{row}\n")
             };
             fs::write(self.folder.join("tasks.jsonl"), contest.tasks.iter().map(line).collect::<String>())?;
+            for attachment in contest.tasks.iter().flat_map(|task| task.visible.attachments()) {
+                let path = self.folder.join("attachments").join(attachment.file_name());
+                if !path.exists() {
+                    File::new(attachment.bytes()).write_to(&path)?;
+                }
+            }
             let project = &contest.lab.project;
             let examples = project
                 .sets()

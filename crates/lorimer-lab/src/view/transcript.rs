@@ -118,6 +118,9 @@ fn message(page: &mut String, label: &str, message: &Message) {
     if !message.content.is_empty() || message.tool_calls.is_empty() {
         section(page, &format!("{label}:"), &message.content);
     }
+    for attachment in &message.attachments {
+        let _ = writeln!(page, "{}", attachment.placeholder(&attachment.file_name()));
+    }
     for ToolCall { name, arguments, .. } in &message.tool_calls {
         section(page, &format!("{label}, calling {}:", one_line(name, 80)), &arguments.to_string());
     }

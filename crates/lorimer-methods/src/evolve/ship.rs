@@ -186,7 +186,7 @@ impl Evolution<'_, '_> {
 
     /// Finds one output that wins tasks whose targets differ, as a list of every label does under `contains`.
     fn exploit(&self, number: usize, weighing: &Weighing) -> Result<Option<String>, LabError> {
-        if self.config().grader.kind != lorimer_core::config::GraderKind::Contains {
+        if !self.config().grader.has(lorimer_core::config::GraderKind::Contains) {
             return Ok(None);
         }
         let mut targets: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();

@@ -170,7 +170,11 @@ impl Fire for BeforeModel {
             messages.iter_mut().rfind(|it| it.role == Speaker::User).ok_or("there is no user message")?;
         change.apply_to(&mut last.content);
         self.prompt.clone_from(&last.content);
-        if self.prompt.trim().is_empty() { Err("a user message cannot be empty".to_owned()) } else { Ok(()) }
+        if self.prompt.trim().is_empty() && last.attachments.is_empty() {
+            Err("a user message cannot be empty".to_owned())
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -65,12 +65,11 @@ impl<'a> Context<'a> {
         shared: Arc<Shared<'a>>,
         plan: &'a Plan,
         session: Session,
-        input: String,
-        history: &[Message],
+        turns: Vec<Message>,
     ) -> Self {
-        let messages = history.iter().cloned().chain([Message::user(&input)]).collect();
-        let request = Request { max_tokens: plan.limits.max_tokens, ..Request::new(messages) };
-        let task = history.len();
+        let input = turns.last().map(|turn| turn.content.clone()).unwrap_or_default();
+        let task = turns.len().saturating_sub(1);
+        let request = Request { max_tokens: plan.limits.max_tokens, ..Request::new(turns) };
         let (tools, first, model, step, raw, depth, slots) = Default::default();
         let overflow = None;
         Self {
@@ -91,7 +90,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The task, as it was given.
+    /// The task, as it was given. Of a conversation, it is the last turn.
     pub fn input(&self) -> &str {
         &self.input
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lorimer_core::chat::Message;
 use lorimer_core::spend::Spend;
 use lorimer_core::text;
 use lorimer_core::trace::{Event, Tracer};
@@ -188,7 +189,10 @@ impl Drop for Traced<'_> {
 
 fn serve(context: &Context<'_>, need: Need) -> Value {
     match need {
-        Need::Messages => json!(context.messages()),
+        Need::Messages => {
+            let as_text = |message: &Message| Message { attachments: Vec::new(), ..message.clone() };
+            json!(context.messages().iter().map(as_text).collect::<Vec<_>>())
+        }
         Need::Labels => json!(context.labels()),
         Need::Spend => json!(context.spend()),
         Need::Nearest { count, query } => {

@@ -16,9 +16,11 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use lorimer_core::InputError;
+use lorimer_core::attachment::Attachment;
 use lorimer_core::chat::Message;
 use lorimer_core::harness::Harness;
 use lorimer_core::rollout::Exit;
+use lorimer_core::task::Visible;
 use lorimer_gateway::Session;
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +46,11 @@ pub(crate) type Factory = Arc<dyn Fn() -> Box<dyn Processor> + Send + Sync>;
 
 /// Everything about one rollout that is not the harness.
 pub struct Setting<'a> {
+    /// The whole task as text, by which its own example is kept from it.
+    pub task: &'a str,
+    /// The message to answer.
     pub input: &'a str,
+    pub attachments: &'a [Attachment],
     /// Earlier turns of the conversation.
     pub history: &'a [Message],
     pub pool: &'a Pool,
@@ -76,7 +82,9 @@ impl<'a> Setting<'a> {
     ) -> Self {
         let (history, memory, episode, folder, protect, checkpoint, approver) = Default::default();
         Self {
+            task: input,
             input,
+            attachments: &[],
             history,
             pool,
             memory,
@@ -89,6 +97,28 @@ impl<'a> Setting<'a> {
             checkpoint,
             approver,
         }
+    }
+
+    /// As [`Self::new`], with a task's whole conversation.
+    pub fn of_task(
+        task: &'a Visible,
+        pool: &'a Pool,
+        session: &'a Session,
+        confine: &'a Confine,
+        workspace: &'a Workspace,
+    ) -> Self {
+        Self {
+            task: &task.input,
+            attachments: task.turns.last().map_or(&[], |turn| &turn.attachments),
+            history: task.history(),
+            ..Self::new(task.last_message(), pool, session, confine, workspace)
+        }
+    }
+
+    /// Every turn, down to the one that is to be answered.
+    pub(crate) fn turns(&self) -> Vec<Message> {
+        let last = Message { attachments: self.attachments.to_vec(), ..Message::user(self.input) };
+        self.history.iter().cloned().chain([last]).collect()
     }
 }
 
@@ -227,13 +257,13 @@ impl Agent {
 
     /// Runs one task. The trace goes to the session's tracer.
     pub async fn run<'a>(&'a self, setting: Setting<'a>) -> Result<Ended, RunError> {
-        let Setting { input, history, session, checkpoint, .. } = setting;
-        let input = match setting.episode.as_ref().map(|episode| episode.observation()) {
-            Some(observation) => format!("{input}\n\n{observation}").trim().to_owned(),
-            None => input.to_owned(),
-        };
+        let Setting { session, checkpoint, .. } = setting;
+        let mut turns = setting.turns();
+        if let Some((last, episode)) = turns.last_mut().zip(setting.episode.as_ref()) {
+            last.content = format!("{}\n\n{}", last.content, episode.observation()).trim().to_owned();
+        }
         let shared = Arc::new(Shared::new(self, setting));
-        let context = Context::new(shared.clone(), &self.plan, session.clone(), input, history);
+        let context = Context::new(shared.clone(), &self.plan, session.clone(), turns);
         let ended = Rollout::new(context, checkpoint).run().await;
         shared.close().await;
         ended

@@ -45,7 +45,7 @@ impl<'a> Shared<'a> {
     pub fn new(agent: &'a Agent, setting: Setting<'a>) -> Self {
         Self {
             agent,
-            task: setting.input,
+            task: setting.task,
             session: setting.session.clone(),
             pool: setting.pool,
             memory: setting.memory,

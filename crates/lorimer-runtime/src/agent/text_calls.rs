@@ -29,6 +29,7 @@ pub(super) fn render(request: &Request) -> Request {
             (Speaker::Tool, _) => messages.push(Message::user(text)),
             (role, _) => messages.push(Message::new(role, text)),
         }
+        messages.last_mut().into_iter().for_each(|last| last.attachments.extend(message.attachments.clone()));
     }
     if !request.tools.is_empty() {
         match messages.first_mut().filter(|first| first.role == Speaker::System) {

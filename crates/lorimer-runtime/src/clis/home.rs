@@ -120,7 +120,7 @@ pub(super) fn check_new_skills(places: &Places, harness: &Harness, own: &Harness
         name: String,
         description: String,
     }
-    for folder in places.skills {
+    for folder in places.skills.iter().chain(&["skills"]) {
         for skill in within(harness, folder).filter_map(|path| path.strip_suffix("/SKILL.md")) {
             let path = format!("{folder}/{skill}/SKILL.md");
             if !own.files().contains_key(&path) {

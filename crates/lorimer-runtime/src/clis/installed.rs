@@ -18,6 +18,7 @@ use super::drive::{self, Driven, End, Watch};
 use super::home::{self, Home};
 use super::sign_in::{self, SignIn};
 use super::{Cli, Launch, Program, Route, Target, diagnose, mentions, trace, words};
+use crate::attachments::AttachedFiles;
 use crate::process::{LOG_CHARS, with_stderr};
 use crate::spec::Limits;
 use crate::{Confine, Ended, Job, RunError, Setting, Spec, Workspace};
@@ -121,13 +122,12 @@ impl Installed {
         workspace: &Workspace,
         session: &Session,
     ) -> Result<Ended, RunError> {
-        let setting = Setting::new(&job.task.input, job.pool, session, confine, workspace);
-        self.work(Setting { history: job.history, ..setting }).await
+        self.work(Setting::of_task(job.task, job.pool, session, confine, workspace)).await
     }
 
-    /// Of the setting it uses the input, the history, the workspace and what is protected there.
+    /// Of the setting it uses the conversation, the workspace and what is protected there.
     pub async fn work(&self, setting: Setting<'_>) -> Result<Ended, RunError> {
-        let Setting { input, history, session, confine, workspace, protect, .. } = setting;
+        let Setting { session, confine, workspace, protect, .. } = setting;
         let mut policy = confine.policy(workspace.path()?);
         policy.protect.extend_from_slice(protect);
         policy.limits.time = confine.time_limit(self.limits.seconds);
@@ -146,7 +146,9 @@ impl Installed {
         };
         let stage = Workspace::new();
         let (argv, home) = self.install(confine, &mut policy, &route, stage.path()?)?;
-        let (dialect, prompt) = (self.program.cli.dialect(), prompt(history, input));
+        let turns = setting.turns();
+        let attached = AttachedFiles::share(&turns, confine, &mut policy)?;
+        let (dialect, prompt) = (self.program.cli.dialect(), prompt(&turns, &attached));
         let watch =
             Watch { dialect, session: &calls, steps: self.limits.steps, is_metered: self.sign_in.is_none() };
         let driven = drive::run(confine, &policy, &argv, &prompt, watch).await?;
@@ -255,13 +257,21 @@ impl Installed {
 }
 
 /// A CLI starts each task afresh, so earlier turns are quoted to it.
-fn prompt(history: &[Message], input: &str) -> String {
+fn prompt(turns: &[Message], attached: &AttachedFiles) -> String {
+    let (history, last) = turns.split_at(turns.len().saturating_sub(1));
+    let input = attached.text_of(last);
     if history.is_empty() {
-        return input.to_owned();
+        return input;
     }
     let turns: String = history
         .iter()
-        .map(|turn| format!("{}:\n{}\n\n", turn.role.name(), text::fence(&turn.content)))
+        .map(|turn| {
+            format!(
+                "{}:\n{}\n\n",
+                turn.role.name(),
+                text::fence(&attached.text_of(std::slice::from_ref(turn)))
+            )
+        })
         .collect();
     format!("Our conversation so far:\n\n{turns}Now:\n\n{input}")
 }

@@ -9,17 +9,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use lorimer_core::chat::Message;
 use lorimer_core::harness::{Harness, SPEC_FILE};
 use lorimer_core::rollout::Exit;
+use lorimer_core::task::Visible;
 use lorimer_core::text::clip;
 use lorimer_core::toml_file::TomlFile;
 use lorimer_core::{Digest, InputError};
 use lorimer_gateway::Session;
 use lorimer_sandbox::{Mount, Policy};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub(crate) use self::own::OwnTools;
 use crate::agent::Ended;
+use crate::attachments::AttachedFiles;
 use crate::confine::{no_room, prepend};
 use crate::process::{self, Allowance, LOG_CHARS, with_stderr};
 use crate::spec::Limits;
@@ -36,6 +39,9 @@ pub(crate) struct Program {
     pub calls: u64,
     /// Its files mention the pool. Others are not given it, so their rollouts outlive a change to it.
     pub reads_examples: bool,
+    /// Its files mention a conversation's earlier turns. Others get the whole conversation as their input.
+    reads_history: bool,
+    pub reads_attachments: bool,
     /// It is an edit of a program that the user runs without Lorimer, so it gets neither the helper nor the examples.
     must_stand_alone: bool,
     own: Arc<OwnTools>,
@@ -83,7 +89,21 @@ impl Program {
             });
         let inside = inside.to_string_lossy().into_owned();
         let (time, calls) = (Duration::from_secs(limits.seconds), limits.steps.into());
-        Ok(Self { argv, time, calls, reads_examples, must_stand_alone, own, mount, inside, _stage: stage })
+        let [reads_history, reads_attachments] =
+            ["history", "attachments"].map(|key| standalone::reads_key(harness, key));
+        Ok(Self {
+            argv,
+            time,
+            calls,
+            reads_examples,
+            reads_history,
+            reads_attachments,
+            must_stand_alone,
+            own,
+            mount,
+            inside,
+            _stage: stage,
+        })
     }
 
     /// A hash of the interpreter and the packages of the user's own command.
@@ -107,6 +127,28 @@ impl Program {
         prepend(&mut policy, "PYTHONPATH", &self.inside);
         policy.limits.time = confine.time_limit(self.time.as_secs());
         policy
+    }
+
+    fn standard_input(&self, task: &Visible, attached: &AttachedFiles) -> Value {
+        let Some((last, history)) = task.turns.split_last() else { return json!({"input": task.input}) };
+        let with_attachments = |mut object: Value, turns: &[Message]| {
+            let all = turns.iter().flat_map(|turn| &turn.attachments);
+            let files: Vec<Value> =
+                all.map(|it| json!({"path": attached.path_of(it), "media_type": it.media_type})).collect();
+            if !files.is_empty() {
+                object["attachments"] = files.into();
+            }
+            object
+        };
+        if history.is_empty() || !self.reads_history {
+            let input = if history.is_empty() { last.content.clone() } else { attached.text_of(&task.turns) };
+            return with_attachments(json!({"input": input}), &task.turns);
+        }
+        let turn = |turn: &Message| {
+            with_attachments(json!({"role": turn.role, "content": turn.content}), std::slice::from_ref(turn))
+        };
+        let history: Vec<Value> = history.iter().map(turn).collect();
+        with_attachments(json!({"input": last.content, "history": history}), std::slice::from_ref(last))
     }
 
     pub async fn run(
@@ -134,10 +176,8 @@ impl Program {
                 .push(("LORIMER_EXAMPLES".to_owned(), sandbox.inside(&mount).to_string_lossy().into_owned()));
             policy.read.push(mount);
         }
-        let mut input = json!({ "input": job.task.input });
-        if !job.history.is_empty() {
-            input["history"] = json!(job.history);
-        }
+        let attached = AttachedFiles::share(&job.task.turns, confine, &mut policy)?;
+        let input = self.standard_input(job.task, &attached);
         let allowance = Allowance::new(session, self.calls);
         let finished =
             process::run(&**sandbox, &policy, &self.argv, format!("{input}\n").as_bytes(), allowance).await?;

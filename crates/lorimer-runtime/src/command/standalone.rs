@@ -163,14 +163,14 @@ impl ModelNames {
     }
 }
 
-/// Whether a program looks at the earlier turns that it is given.
-pub(crate) fn reads_history(harness: &Harness) -> bool {
+/// Whether a program seems to look at a key of its standard input.
+pub(crate) fn reads_key(harness: &Harness, key: &str) -> bool {
+    let own = harness.files().iter().filter(|(path, _)| *path != ADAPTER_FILE);
+    let is_mentioned =
+        own.filter_map(|(_, file)| File::text(file)).any(|text| has_word(&text, key, ends_a_name));
     match harness.text(ADAPTER_FILE) {
-        Some(adapter) => adapter.contains("history"),
-        None => harness
-            .files()
-            .values()
-            .filter_map(File::text)
-            .any(|text| has_word(&text, "history", ends_a_name)),
+        // The adapter writes earlier turns into the task, if the function has no parameter for them.
+        Some(adapter) => adapter.contains(key) && (is_mentioned || key == "history"),
+        None => is_mentioned,
     }
 }

@@ -2,29 +2,37 @@
 
 use std::time::Duration;
 
-use lorimer_core::rollout::{Execution, Grade};
+use lorimer_core::rollout::Grade;
 use lorimer_core::task::Task;
 use lorimer_core::text::clip;
+use lorimer_gateway::Session;
 use lorimer_sandbox::{Exit, Finished};
 use serde_json::{Value, json};
 
-use super::quote;
+use super::case::JUDGE_UNREACHABLE;
+use super::crash::has_crashed;
+use super::{Work, quote};
 use crate::process::with_stderr;
 use crate::trusted::Trusted;
-use crate::{Confine, RunError, Workspace};
+use crate::{Confine, Reach, RunError};
 
 const FEEDBACK_CHARS: usize = 8000;
 
+/// With a `judge`, the program may call that session's model.
 pub(super) async fn grade(
     program: &Trusted,
     time: Duration,
     confine: &Confine,
     task: &Task,
-    execution: &Execution,
-    workspace: &Workspace,
+    Work { execution, workspace }: Work<'_>,
+    judge: Option<&Session>,
 ) -> Result<Grade, RunError> {
     let mut policy = program.policy(confine, workspace.path()?);
     policy.limits.time = time;
+    let _pass = match judge {
+        Some(session) => Some(confine.reaching(Reach::default()).admit(&mut policy, session).await?),
+        None => None,
+    };
     let input = json!({
         "input": task.visible.input,
         "target": task.hidden.target,
@@ -35,19 +43,24 @@ pub(super) async fn grade(
     let input = format!("{input}\n");
     let finished =
         lorimer_sandbox::run(&**confine.sandbox()?, &policy, program.argv(), input.as_bytes()).await?;
-    verdict(&finished)
+    // A program that meets an outage may still print a score.
+    judge.map_or(Ok(()), RunError::check).map_err(|error| match error {
+        RunError::Outage(cause) => RunError::Outage(format!("{JUDGE_UNREACHABLE}: {cause}")),
+        stop => stop,
+    })?;
+    verdict(program.argv(), &finished)
         .map_err(|what| RunError::Outage(with_stderr(format!("the grader {what}"), &finished.stderr)))
 }
 
 /// An error says how the grader itself failed.
-fn verdict(finished: &Finished) -> Result<Grade, String> {
+fn verdict(argv: &[String], finished: &Finished) -> Result<Grade, String> {
     let (stdout, stderr) =
         (String::from_utf8_lossy(&finished.stdout), String::from_utf8_lossy(&finished.stderr));
     let (stdout, stderr) = (stdout.trim(), stderr.trim());
     // 126 and 127 mean that a program could not be started, and a shell reports signal N as 128 + N.
     let Exit::Code(code @ (0..=125 | 160..)) = finished.exit else { return Err(finished.exit.to_string()) };
     if stdout.is_empty() {
-        if code != 0 && is_python_crash(stderr) {
+        if code != 0 && has_crashed(argv, stderr) {
             return Err("crashed before it gave a verdict".to_owned());
         }
         let feedback =
@@ -74,17 +87,4 @@ fn verdict(finished: &Finished) -> Result<Grade, String> {
         other => other.to_string(),
     };
     Ok(Grade::new(score, clip(&feedback, FEEDBACK_CHARS).into_owned()))
-}
-
-/// Whether standard error *ends* in an uncaught exception. A test runner also prints tracebacks, but then
-/// goes on to its summary.
-fn is_python_crash(stderr: &str) -> bool {
-    let last_line = stderr.lines().next_back().unwrap_or_default();
-    // A script that does not compile gets no heading.
-    let unparsed =
-        ["SyntaxError:", "IndentationError:", "TabError:"].iter().any(|name| last_line.starts_with(name));
-    // A failed `assert` is the grader's way to say no.
-    let said_no =
-        last_line.starts_with("FAILED (") || stderr.lines().any(|line| line.starts_with("AssertionError"));
-    unparsed || (stderr.contains("Traceback (most recent call last):") && !said_no)
 }

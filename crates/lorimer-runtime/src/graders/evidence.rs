@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use lorimer_core::atif::{Source, Trajectory};
+use lorimer_core::attachment::Attachment;
 use lorimer_core::config::{Evidence, GraderSettings};
 use lorimer_core::rollout::Execution;
 use lorimer_core::task::Task;
@@ -13,8 +14,9 @@ use lorimer_core::text::{clip, fence, one_line};
 use lorimer_core::tree::Tree;
 use serde_json::json;
 
+use super::Work;
+use crate::RunError;
 use crate::documents::{self, as_text};
-use crate::{RunError, Workspace};
 
 const DEFAULT_CHARS: usize = 200_000;
 /// Further files are only named.
@@ -24,65 +26,95 @@ const MOST_GIVEN: usize = 20;
 /// Of one message or one tool's result.
 const STEP_CHARS: usize = 4000;
 
-pub(super) struct Part {
-    pub kind: &'static str,
+/// One tagged part of a case file.
+#[derive(Clone, PartialEq)]
+pub(super) struct Section {
+    pub kind: String,
     pub text: String,
+    /// Those that the text has placeholders for.
+    pub images: Vec<Attachment>,
 }
 
-impl Part {
-    pub fn new(kind: &'static str, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into() }
+impl Section {
+    pub fn new(kind: &str, text: impl Into<String>) -> Self {
+        Self { kind: kind.to_owned(), text: text.into(), images: Vec::new() }
     }
 }
 
-/// A file to show: its kind of part, its name, and the folder that the name is relative to.
+/// A file to show: its kind of section, its name, and the folder that the name is relative to.
 type Wanted = (&'static str, String, PathBuf);
 
-pub(super) async fn gather(
+fn room(settings: &GraderSettings) -> usize {
+    settings.max_chars.unwrap_or(DEFAULT_CHARS)
+}
+
+/// What the agent was given, and the reference.
+pub(super) async fn of_task(settings: &GraderSettings, task: &Task) -> Result<Vec<Section>, RunError> {
+    let (pdfs, images): (Vec<_>, Vec<_>) = task.visible.attachments().cloned().partition(Attachment::is_pdf);
+    let mut sections = vec![Section { images, ..Section::new("task", &task.visible.input) }];
+    let target = &task.hidden.target;
+    sections.extend((!target.trim().is_empty()).then(|| Section::new("reference", target)));
+    let given = task.visible.files.as_deref().filter(|_| settings.shows_judge(Evidence::Files));
+    sections.extend(
+        read_files(given.map(given_files).transpose()?.unwrap_or_default(), pdfs, room(settings)).await?,
+    );
+    Ok(sections)
+}
+
+/// What the agent did.
+pub(super) async fn of_work(
     settings: &GraderSettings,
     task: &Task,
-    execution: &Execution,
-    workspace: &Workspace,
-) -> Result<Vec<Part>, RunError> {
-    let room = settings.max_chars.unwrap_or(DEFAULT_CHARS);
-    let mut parts = vec![Part::new("task", &task.visible.input)];
-    parts
-        .extend((!task.hidden.target.trim().is_empty()).then(|| Part::new("reference", &task.hidden.target)));
+    work: Work<'_>,
+) -> Result<Vec<Section>, RunError> {
+    let Work { execution, workspace } = work;
+    let mut sections = Vec::new();
     if settings.shows_judge(Evidence::Trace) {
         let trajectory = Trajectory::of_trace("", "", "", &execution.trace, execution.spend);
         let steps = steps(&trajectory, &execution.output);
-        parts.push(Part::new("trace", if steps.is_empty() { "[No tool was called.]" } else { steps.trim() }));
+        sections.push(Section::new(
+            "trace",
+            if steps.is_empty() { "[No tool was called.]" } else { steps.trim() },
+        ));
     }
     if settings.shows_judge(Evidence::Files) {
-        let given = task.visible.files.as_deref();
-        let mut wanted = given.map(given_files).transpose()?.unwrap_or_default();
+        let mut wanted = Vec::new();
         for name in execution.produced.written.iter().take(MOST_FILES) {
             wanted.push(("file", name.clone(), workspace.path()?.to_owned()));
         }
-        if !wanted.is_empty() {
-            let reading =
-                tokio::task::spawn_blocking(move || wanted.iter().map(|it| file(it, room)).collect());
-            let files: Vec<Part> = reading.await.map_err(io::Error::other)?;
-            parts.extend(files);
-        }
-        parts.push(Part::new("changes", changes(execution, given.is_some())));
+        sections.extend(read_files(wanted, Vec::new(), room(settings)).await?);
+        sections.push(Section::new("changes", changes(execution, task.visible.files.is_some())));
     }
     if settings.shows_judge(Evidence::Answer) {
-        parts.push(Part::new("answer", &execution.output));
+        sections.push(Section::new("answer", &execution.output));
     }
-    share(&mut parts, room);
-    Ok(parts)
+    Ok(sections)
 }
 
-/// Short parts stay whole, and the long ones share what is left equally.
-fn share(parts: &mut [Part], mut room: usize) {
-    let mut sized: Vec<_> = parts.iter_mut().map(|part| (part.text.chars().count(), part)).collect();
+/// Short sections stay whole, and the long ones share what is left equally.
+pub(super) fn cut_to_fit(settings: &GraderSettings, sections: &mut [Section]) {
+    let mut room = room(settings);
+    let mut sized: Vec<_> =
+        sections.iter_mut().map(|section| (section.text.chars().count(), section)).collect();
     sized.sort_by_key(|(length, _)| *length);
-    for (left, (length, part)) in (1..=sized.len()).rev().zip(sized) {
+    for (left, (length, section)) in (1..=sized.len()).rev().zip(sized) {
         let allowed = length.min(room / left);
-        part.text = clip(&part.text, allowed).into_owned();
+        section.text = clip(&section.text, allowed).into_owned();
         room -= allowed;
     }
+}
+
+async fn read_files(wanted: Vec<Wanted>, pdfs: Vec<Attachment>, limit: usize) -> io::Result<Vec<Section>> {
+    if wanted.is_empty() && pdfs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let reading = tokio::task::spawn_blocking(move || {
+        let attached = pdfs.iter().map(|pdf| file("given", &pdf.file_name(), Ok(pdf.bytes()), limit));
+        attached
+            .chain(wanted.iter().map(|(kind, name, root)| file(kind, name, read_inside(root, name), limit)))
+            .collect()
+    });
+    reading.await.map_err(io::Error::other)
 }
 
 fn given_files(tree: &Tree) -> io::Result<Vec<Wanted>> {
@@ -94,12 +126,15 @@ fn given_files(tree: &Tree) -> io::Result<Vec<Wanted>> {
     Ok(Some(files.collect::<Vec<_>>()).filter(|files| files.len() <= MOST_GIVEN).unwrap_or_default())
 }
 
-fn file((kind, name, root): &Wanted, limit: usize) -> Part {
-    let text = match read_inside(root, name) {
-        Ok(bytes) => as_text(name, &bytes, limit),
-        Err(_) => "[This file cannot be read.]".to_owned(),
+fn file(kind: &str, name: &str, bytes: io::Result<Vec<u8>>, limit: usize) -> Section {
+    let image =
+        bytes.as_ref().ok().and_then(|bytes| Attachment::from_bytes(bytes).ok()).filter(|it| !it.is_pdf());
+    let text = match (&image, bytes) {
+        (Some(image), _) => image.placeholder(&image.file_name()),
+        (None, Ok(bytes)) => as_text(name, &bytes, limit),
+        (None, Err(_)) => "[This file cannot be read.]".to_owned(),
     };
-    Part::new(kind, format!("{}:\n{text}", json!(name)))
+    Section { images: Vec::from_iter(image), ..Section::new(kind, format!("{}:\n{text}", json!(name))) }
 }
 
 /// Follows no link. The agent's processes have ended, so nothing moves between the look and the read.

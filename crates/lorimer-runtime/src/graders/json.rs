@@ -1,5 +1,6 @@
 //! `json`: the same value, however it is laid out.
 
+use lorimer_core::answer;
 use lorimer_core::rollout::Grade;
 use lorimer_core::text::one_line;
 use serde_json::Value;
@@ -13,7 +14,7 @@ pub(super) fn target(text: &str) -> Result<Value, String> {
 }
 
 pub(super) fn grade(target: &Value, output: &str) -> Grade {
-    let parsed = serde_json::from_str(output).or_else(|error| match last_fenced(output) {
+    let parsed = serde_json::from_str(output).or_else(|error| match answer::fenced_code(output) {
         Some(code) => serde_json::from_str(code),
         None => Err(error),
     });
@@ -30,15 +31,6 @@ pub(super) fn grade(target: &Value, output: &str) -> Grade {
         differences[SHOWN_DIFFERENCES] = "There are more differences.".to_owned();
     }
     fail(differences.join("\n"))
-}
-
-/// What the last Markdown code fence holds.
-fn last_fenced(text: &str) -> Option<&str> {
-    let (before, _) = text.rsplit_once("```")?;
-    // A fence that starts a line is preferred, since backticks may also stand inside a JSON string.
-    let (_, code) = before.rsplit_once("\n```").or_else(|| before.split_once("```"))?;
-    let code = code.trim_matches('`');
-    Some(if code.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("json")) { &code[4..] } else { code })
 }
 
 /// The parser's own limit on nesting bounds this recursion.

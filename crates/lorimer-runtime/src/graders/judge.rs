@@ -1,22 +1,23 @@
-//! `judge`: a model says which criteria the work meets, and code makes the score.
+//! `judge`: a model says which criteria the work meets, and code makes the score. It can also compare two answers.
 
-use lorimer_core::chat::{Ending, Message, Request};
 use lorimer_core::config::{Config, GraderSettings};
-use lorimer_core::rollout::{Execution, Grade};
+use lorimer_core::rollout::Grade;
 use lorimer_core::spend::Role;
 use lorimer_core::task::Task;
 use lorimer_core::{Digest, InputError};
-use lorimer_gateway::{CallError, Gateway, Session};
+use lorimer_gateway::{Gateway, Session};
 use serde_json::{Value, json};
 
-use super::evidence::{self, Part};
-use super::quote;
+use super::Work;
+use super::case::Case;
+use super::evidence::{self, Section};
 use super::rubric::{self, Rubric, Verdict};
-use crate::{RunError, Workspace};
+use crate::RunError;
 
 const PROMPT: &str = include_str!("judge.md");
+const PAIRWISE_PROMPT: &str = include_str!("pairwise.md");
 /// Raise this when the case file or the scoring changes, so that archived outputs are judged again.
-const VERSION: &str = "2";
+const VERSION: &str = "3";
 
 pub(super) struct Judge {
     settings: GraderSettings,
@@ -25,103 +26,96 @@ pub(super) struct Judge {
 }
 
 impl Judge {
-    pub fn new(config: &Config, gateway: &Gateway) -> Result<Self, InputError> {
-        let settings = config.grader.clone();
-        let GraderSettings { rubric, rubric_column, guidance, evidence, max_chars, .. } = &settings;
+    pub fn new(config: &Config, settings: &GraderSettings, gateway: &Gateway) -> Result<Self, InputError> {
+        let GraderSettings { rubric, rubric_column, guidance, evidence, max_chars, pairwise, .. } = settings;
+        let pairwise = pairwise.then_some(PAIRWISE_PROMPT);
         let options =
-            json!([VERSION, PROMPT, rubric, rubric_column, guidance, evidence, max_chars]).to_string();
-        let id = Digest::of([options.as_bytes(), gateway.identity(Role::Judge).as_ref()]);
-        Ok(Self { rubric: Rubric::new(config)?, settings, id })
+            json!([VERSION, PROMPT, rubric, rubric_column, guidance, evidence, max_chars, pairwise]);
+        let id = Digest::of([options.to_string().as_bytes(), gateway.identity(Role::Judge).as_ref()]);
+        Ok(Self { rubric: Rubric::new(config, settings)?, settings: settings.clone(), id })
     }
 
-    pub async fn grade(
+    pub async fn grade(&self, session: &Session, task: &Task, work: Work<'_>) -> Result<Grade, RunError> {
+        let criteria = self.rubric.of(&task.hidden)?;
+        let texts: Vec<&str> = criteria.iter().map(|criterion| criterion.text.as_str()).collect();
+        Ok(rubric::grade(&criteria, &self.verdicts(session, &texts, task, work).await?))
+    }
+
+    /// Whether each criterion is true of the work.
+    pub async fn verdicts(
+        &self,
+        session: &Session,
+        criteria: &[&str],
+        task: &Task,
+        work: Work<'_>,
+    ) -> Result<Vec<Verdict>, RunError> {
+        let mut sections = evidence::of_task(&self.settings, task).await?;
+        sections.extend(evidence::of_work(&self.settings, task, work).await?);
+        evidence::cut_to_fit(&self.settings, &mut sections);
+        sections.push(Section::new("rubric", numbered(criteria)));
+        let case = Case {
+            system: self.with_guidance(PROMPT),
+            sections,
+            question: "Give your verdict on each criterion of case",
+            wanted: format!("a verdict for each criterion from 1 to {}", criteria.len()),
+        };
+        case.put(session, |reply| read_verdicts(reply, criteria.len())).await
+    }
+
+    /// 1 if the second is preferred in both orders, 0 if the first is, and otherwise a half.
+    pub async fn prefer(
         &self,
         session: &Session,
         task: &Task,
-        execution: &Execution,
-        workspace: &Workspace,
-    ) -> Result<Grade, RunError> {
-        let criteria = self.rubric.of(&task.hidden)?;
-        let mut parts = evidence::gather(&self.settings, task, execution, workspace).await?;
-        let numbered =
-            criteria.iter().zip(1..).map(|(criterion, number)| format!("{number}. {}", criterion.text));
-        parts.push(Part::new("rubric", numbered.collect::<Vec<_>>().join("\n")));
-        // No text can hold its own hash, so the agent cannot write a tag or a verdict that carries the code.
-        let code = Digest::of(parts.iter().flat_map(|part| [part.kind, &part.text])).short();
-        // The guidance is the same for every case, so it goes where a prompt cache can hold it.
-        let guidance = self
-            .settings
-            .guidance
-            .iter()
-            .map(|text| format!("\n## Guidance from the rubric's author\n\n{}\n", text.trim()));
-        let system = PROMPT.to_owned() + &guidance.collect::<String>();
-        let mut request =
-            Request::new(vec![Message::system(system), Message::user(case_file(&parts, &code))]);
-        let first = ask(session, &request).await?;
-        let verdicts = match read(&first.content, &code, criteria.len()) {
-            Ok(verdicts) => verdicts,
-            Err(fault) => {
-                let again = format!(
-                    "That reply cannot be used: {fault}. Reply with the JSON object alone, with \"case\": \"{code}\" \
-                     and a verdict for each criterion from 1 to {}.",
-                    criteria.len()
+        [first, second]: [Work<'_>; 2],
+    ) -> Result<f64, RunError> {
+        let criteria: Vec<String> = self.rubric.of(&task.hidden)?.iter().map(|it| it.with_weight()).collect();
+        let shared = evidence::of_task(&self.settings, task).await?;
+        let first = evidence::of_work(&self.settings, task, first).await?;
+        let second = evidence::of_work(&self.settings, task, second).await?;
+        if first == second {
+            return Ok(0.5);
+        }
+        let ask = async |order: [&[Section]; 2]| {
+            let mut sections = shared.clone();
+            for (letter, work) in ["A", "B"].into_iter().zip(order) {
+                sections.extend(
+                    work.iter().map(|it| Section { kind: format!("{letter}-{}", it.kind), ..it.clone() }),
                 );
-                request.messages.extend([first, Message::user(again)]);
-                let second = ask(session, &request).await?.content;
-                read(&second, &code, criteria.len()).map_err(|fault| {
-                    RunError::Outage(format!(
-                        "the judge twice gave no usable verdict: {fault}. It said {}. Try another model under \
-                         [models.judge].",
-                        quote(&second)
-                    ))
-                })?
             }
+            evidence::cut_to_fit(&self.settings, &mut sections);
+            sections.push(Section::new("rubric", numbered(&criteria)));
+            let case = Case {
+                system: self.with_guidance(PAIRWISE_PROMPT),
+                sections,
+                question: "Say which work is better in case",
+                wanted: "\"better\": \"A\", \"B\" or \"tie\"".to_owned(),
+            };
+            case.put(session, read_preference).await
         };
-        Ok(rubric::grade(&criteria, &verdicts))
+        Ok(match (ask([&first, &second]).await?, ask([&second, &first]).await?) {
+            (Some('B'), Some('A')) => 1.0,
+            (Some('A'), Some('B')) => 0.0,
+            _ => 0.5,
+        })
+    }
+
+    /// The guidance is the same for every case, so it goes where a prompt cache can hold it.
+    fn with_guidance(&self, prompt: &str) -> String {
+        let guidance = self.settings.guidance.as_ref();
+        let guidance =
+            guidance.map(|text| format!("\n## Guidance from the rubric's author\n\n{}\n", text.trim()));
+        prompt.to_owned() + &guidance.unwrap_or_default()
     }
 }
 
-fn case_file(parts: &[Part], code: &str) -> String {
-    let parts =
-        parts.iter().map(|Part { kind, text }| format!("<{kind}-{code}>\n{text}\n</{kind}-{code}>\n\n"));
-    format!(
-        "The code of this case is {code}.\n\n{}Give your verdict on each criterion of case {code}.",
-        parts.collect::<String>()
-    )
+fn numbered(criteria: &[impl AsRef<str>]) -> String {
+    let lines = criteria.iter().zip(1..).map(|(text, number)| format!("{number}. {}", text.as_ref()));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
-/// Begins the cause of a failure that no output could have brought about.
-pub const JUDGE_UNREACHABLE: &str = "the judge gave no verdict";
-
-async fn ask(session: &Session, request: &Request) -> Result<Message, RunError> {
-    let failure = match session.call(request).await {
-        Ok(reply) => match reply.ending {
-            Ending::CutOff => {
-                "was cut off at its length limit. Raise `max_tokens` under [models.judge].".to_owned()
-            }
-            Ending::Refused | Ending::Filtered => format!(
-                "gave a reply that {}. Try another model under [models.judge].",
-                reply.shortfall().unwrap_or_default()
-            ),
-            Ending::Complete | Ending::Empty | Ending::Malformed => return Ok(reply.message),
-        },
-        Err(CallError::Stop(stop)) => return Err(RunError::Stop(stop)),
-        Err(CallError::Rejected { context_overflow: true, message }) => {
-            format!("cannot read so much ({message}). Lower `max_chars` under [grader].")
-        }
-        Err(error) => return Err(RunError::Outage(format!("{JUDGE_UNREACHABLE}: {error}"))),
-    };
-    Err(RunError::Outage(format!("the judge {failure}")))
-}
-
-/// The verdicts of the last object in `reply` that carries the case's code. The error is for the judge to read.
-fn read(reply: &str, code: &str, criteria: usize) -> Result<Vec<Verdict>, String> {
-    let object_at =
-        |start: usize| serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Value>().next();
-    let mut objects = reply.rmatch_indices('{').filter_map(|(start, _)| object_at(start)?.ok());
-    let object = objects.find(|object| object["case"] == code);
-    let object = object.ok_or("it holds no valid JSON object with this case's code")?;
-    let given = object["verdicts"].as_array().ok_or("`verdicts` is not a list")?;
+fn read_verdicts(reply: &Value, criteria: usize) -> Result<Vec<Verdict>, String> {
+    let given = reply["verdicts"].as_array().ok_or("`verdicts` is not a list")?;
     if given.len() != criteria {
         return Err(format!("the number of verdicts is {}, and of criteria {criteria}", given.len()));
     }
@@ -134,4 +128,14 @@ fn read(reply: &str, code: &str, criteria: usize) -> Result<Vec<Verdict>, String
         Ok(Verdict { met, reason: found["reason"].as_str().unwrap_or_default().to_owned() })
     };
     (1..=criteria).map(verdict).collect()
+}
+
+/// The letter of the better work, or `None` for a tie.
+fn read_preference(reply: &Value) -> Result<Option<char>, String> {
+    match reply["better"].as_str().map(str::to_uppercase).as_deref() {
+        Some("A") => Ok(Some('A')),
+        Some("B") => Ok(Some('B')),
+        Some("TIE") => Ok(None),
+        _ => Err("`better` is not \"A\", \"B\" or \"tie\"".to_owned()),
+    }
 }

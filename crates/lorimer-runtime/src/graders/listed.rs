@@ -1,9 +1,10 @@
 //! Lists that a grader takes from `lorimer.toml`, from a task's own cell, or from both.
 
 use lorimer_core::config::{Config, GraderSettings};
+use lorimer_core::data::cell_at;
 use lorimer_core::task::Hidden;
 use lorimer_core::{InputError, nearest};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::quote;
 
@@ -25,7 +26,7 @@ pub(super) struct Listed<T> {
 }
 
 impl<T: Item> Listed<T> {
-    /// `key` is the setting under `[grader]` that holds `shared`.
+    /// `key` is the dotted setting that holds `shared`.
     pub fn new(
         config: &Config,
         key: &str,
@@ -33,14 +34,14 @@ impl<T: Item> Listed<T> {
         column: &Option<String>,
     ) -> Result<Self, InputError> {
         let shared = parse_all(shared).map_err(|(place, fault)| {
-            config.error(&format!("grader.{key}.{place}"), format!("in `grader.{key}`, {fault}"), T::REMEDY)
+            config.error(&format!("{key}.{place}"), format!("in `{key}`, {fault}"), T::REMEDY)
         })?;
         Ok(Self { shared, column: column.clone() })
     }
 
     /// Those of every task, and then this task's own.
     pub fn of(&self, hidden: &Hidden) -> Result<Vec<T>, InputError> {
-        let own = self.column.as_ref().and_then(|name| Some((name, cell(&hidden.row, name)?)));
+        let own = self.column.as_ref().and_then(|name| Some((name, cell_at(&hidden.row, name)?)));
         let own = own.map(|(name, cell)| parse_cell(name, cell)).transpose()?.unwrap_or_default();
         Ok(self.shared.iter().cloned().chain(own).collect())
     }
@@ -80,19 +81,15 @@ fn is_meant_as_json(text: &str) -> bool {
     text.starts_with('{') || inside.is_some_and(|it| it == "]" || it.starts_with(['{', '"', '\'', '“']))
 }
 
-fn cell<'a>(row: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
-    let alike = || row.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(name.trim()));
-    row.get(name).or_else(|| alike().map(|(_, value)| value))
-}
-
-/// A misspelt column must not pass for an empty one.
-pub(super) fn check_columns(settings: &GraderSettings, hidden: &Hidden) -> Result<(), InputError> {
-    let Some(name) = settings.columns().into_iter().find(|name| cell(&hidden.row, name).is_none()) else {
+/// A misspelt column must not pass for an empty one. In JSON, some rows may leave it out.
+pub(crate) fn check_columns(settings: &GraderSettings, rows: &[&Hidden]) -> Result<(), InputError> {
+    let is_missing = |name: &&String| rows.iter().all(|hidden| cell_at(&hidden.row, name).is_none());
+    let Some((name, first)) = settings.columns().into_iter().find(is_missing).zip(rows.first()) else {
         return Ok(());
     };
-    let like = nearest(name, hidden.row.keys().map(String::as_str)).unwrap_or_default();
+    let like = nearest(name, first.row.keys().map(String::as_str)).unwrap_or_default();
     Err(InputError::new(
-        format!("this task has no column `{name}`, which [grader] names"),
-        format!("Did you mean `{like}`? A task with nothing to add still needs the column: blank, or []."),
+        format!("no task has the column `{name}`, which [grader] names"),
+        format!("Did you mean `{like}`?"),
     ))
 }

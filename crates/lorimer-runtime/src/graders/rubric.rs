@@ -1,7 +1,7 @@
 //! A judge's criteria, and the score that its verdicts add up to.
 
 use lorimer_core::InputError;
-use lorimer_core::config::Config;
+use lorimer_core::config::{Config, GraderSettings};
 use lorimer_core::rollout::Grade;
 use lorimer_core::task::Hidden;
 use lorimer_core::text::one_line;
@@ -10,10 +10,11 @@ use serde_json::Value;
 use super::listed::{Item, Listed};
 
 /// The names that rubrics in the wild give to the two fields.
-const TEXT_KEYS: [&str; 3] = ["criterion", "text", "description"];
+const TEXT_KEYS: [&str; 7] =
+    ["criterion", "text", "description", "check", "assertion", "expectation", "criteria"];
 const WEIGHT_KEYS: [&str; 3] = ["weight", "points", "score"];
 /// The criterion of a task that has a target and no other.
-const AGREES: &str = "The answer agrees in substance with the reference answer, whatever its wording.";
+const AGREES: &str = "The answer agrees in substance with the reference, whatever its wording.";
 
 #[derive(Clone)]
 pub(super) struct Criterion {
@@ -34,11 +35,16 @@ impl Item for Criterion {
                           lorimer.toml, { criterion = \"...\", weight = 2 }.";
 
     fn parse(value: &Value) -> Result<Self, String> {
-        let field = |keys: [&str; 3]| keys.into_iter().find_map(|key| value.get(key));
-        let text = field(TEXT_KEYS).unwrap_or(value).as_str().map(str::trim).filter(|text| !text.is_empty());
+        let field = |keys: &[&str]| keys.iter().find_map(|key| value.get(key));
+        // Skill authors also write checks in forms of their own, which a judge can follow as they stand.
+        let is_check = value["type"].is_string() && value.as_object().is_some_and(|it| it.len() > 1);
+        if is_check && (field(&TEXT_KEYS).is_none() || field(&["value", "values", "pattern"]).is_some()) {
+            return Ok(Self { text: format!("The work passes this check: {value}"), weight: 1.0 });
+        }
+        let text = field(&TEXT_KEYS).unwrap_or(value).as_str().map(str::trim).filter(|text| !text.is_empty());
         let text = text.ok_or("has no `criterion`")?.to_owned();
         let mut keys = value.as_object().into_iter().flatten();
-        let weight = match field(WEIGHT_KEYS) {
+        let weight = match field(&WEIGHT_KEYS) {
             Some(weight) => weight.as_f64().or_else(|| weight.as_str()?.trim().parse().ok()),
             None => match keys.find(|(key, value)| value.is_number() && *key != "id") {
                 Some((key, _)) => return Err(format!("has the number `{key}`, but no `weight`")),
@@ -57,9 +63,16 @@ impl Item for Criterion {
     }
 }
 
+impl Criterion {
+    pub fn with_weight(&self) -> String {
+        format!("{} (weight {})", self.text, self.weight)
+    }
+}
+
 impl Rubric {
-    pub fn new(config: &Config) -> Result<Self, InputError> {
-        Listed::new(config, "rubric", &config.grader.rubric, &config.grader.rubric_column).map(Self)
+    pub fn new(config: &Config, settings: &GraderSettings) -> Result<Self, InputError> {
+        let key = format!("{}.rubric", settings.table());
+        Listed::new(config, &key, &settings.rubric, &settings.rubric_column).map(Self)
     }
 
     pub fn of(&self, hidden: &Hidden) -> Result<Vec<Criterion>, InputError> {

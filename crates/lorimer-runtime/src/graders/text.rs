@@ -1,7 +1,8 @@
-//! `exact`, `contains` and `regex`.
+//! `exact`, `match`, `contains`, `regex`, `choice` and `labels`.
 
 use lorimer_core::answer::{self, fold_case};
 use lorimer_core::rollout::Grade;
+use lorimer_core::task::Choice;
 use lorimer_core::text::{as_typed, unix_lines};
 use regex::{Regex, RegexBuilder};
 
@@ -11,7 +12,7 @@ use super::{fail, pass, quote};
 pub const WRONG_FORM: &str = "Right but for its form.";
 
 /// The output is brought to the form that a target was given when it was read.
-fn normalise(text: &str, case_sensitive: bool) -> String {
+pub(super) fn normalise(text: &str, case_sensitive: bool) -> String {
     let text = as_typed(&unix_lines(text.trim()));
     if case_sensitive { text } else { fold_case(&text) }
 }
@@ -30,6 +31,41 @@ pub(super) fn exact(target: &str, output: &str, case_sensitive: bool) -> Grade {
     } else {
         difference
     })
+}
+
+pub(super) fn matching(target: &str, output: &str, case_sensitive: bool) -> Grade {
+    let has_case = || !case_sensitive || answer::contains(output, target, true);
+    if normalise(target, case_sensitive) == normalise(output, case_sensitive)
+        || (answer::differs_only_in_form(output, target) && has_case())
+    {
+        return pass();
+    }
+    let hint = match answer::contains(output, target, false) {
+        true => " The output holds it, but the answer must stand alone, or be marked as in `Answer: ...`.",
+        false => "",
+    };
+    fail(format!("Expected {}, got {}.{hint}", quote(target), quote(output)))
+}
+
+pub(super) fn choice(target: &str, choices: &[Choice], output: &str) -> Grade {
+    let show = |choice: &Choice| format!("{} ({})", choice.name, quote(&choice.text));
+    let expected = choices.iter().find(|it| it.name == target).map(show).unwrap_or_default();
+    match answer::choice(output, choices) {
+        Some(picked) if picked.name == target => pass(),
+        Some(picked) => fail(format!("Expected option {expected}, but the output picks {}.", show(picked))),
+        None => fail(format!("Expected option {expected}, but the output picks none: {}.", quote(output))),
+    }
+}
+
+pub(super) fn labels(target: &str, output: &str) -> Grade {
+    let (expected, given) = (answer::label_set(target), answer::labels_given(output));
+    if expected == given {
+        return pass();
+    }
+    let sides = [("Missing", &expected - &given), ("Not expected", &given - &expected)];
+    let sides = sides.into_iter().filter(|(_, labels)| !labels.is_empty());
+    let lines = sides.map(|(side, labels)| format!("{side}: {}.", quote(&Vec::from_iter(labels).join("; "))));
+    fail(lines.collect::<Vec<_>>().join(" "))
 }
 
 pub(super) fn contains(target: &str, output: &str, case_sensitive: bool) -> Grade {

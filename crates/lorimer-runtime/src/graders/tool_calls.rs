@@ -105,16 +105,16 @@ fn holds(got: &Value, wanted: &Value) -> bool {
 }
 
 impl ToolCalls {
-    pub fn new(config: &Config) -> Result<Self, InputError> {
-        let GraderSettings { required, forbidden, required_column, forbidden_column, ordered, .. } =
-            &config.grader;
+    pub fn new(config: &Config, settings: &GraderSettings) -> Result<Self, InputError> {
+        let GraderSettings { required, forbidden, required_column, forbidden_column, ordered, .. } = settings;
+        let key = |name: &str| format!("{}.{name}", settings.table());
         Ok(Self {
             id: Digest::of([
                 json!([required, forbidden, required_column, forbidden_column, ordered]).to_string()
             ]),
-            required: Listed::new(config, "required", required, required_column)?,
-            forbidden: Listed::new(config, "forbidden", forbidden, forbidden_column)?,
-            in_target: config.grader.needs_target(),
+            required: Listed::new(config, &key("required"), required, required_column)?,
+            forbidden: Listed::new(config, &key("forbidden"), forbidden, forbidden_column)?,
+            in_target: settings.needs_target(),
             ordered: *ordered,
         })
     }

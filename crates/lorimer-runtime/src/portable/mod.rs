@@ -6,7 +6,8 @@ use lorimer_core::InputError;
 use lorimer_core::harness::{Harness, SPEC_FILE, SYSTEM_FILE};
 use serde::Deserialize;
 
-use crate::tools::frontmatter;
+pub use crate::tools::skills::{SKILL_FILE, is_one_skill};
+use crate::tools::{Skill, frontmatter};
 
 /// The always-on text, in the order in which it is sent. The first two both name the system prompt.
 pub const ALWAYS_ON: [&str; 5] = [
@@ -30,7 +31,7 @@ pub(crate) struct Helper {
 
 /// The always-on text. With `has_shell`, it ends with a list of the scripts that nothing else points to.
 pub fn instructions(harness: &Harness, has_shell: bool) -> Result<String, InputError> {
-    let mut parts = Vec::new();
+    let mut parts = Vec::from_iter(Skill::whole(harness)?.map(|skill| skill.as_instructions()));
     for path in ALWAYS_ON {
         parts.extend(text_of(harness, path)?);
     }

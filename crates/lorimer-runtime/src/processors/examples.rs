@@ -79,8 +79,13 @@ impl Processor for NearestExamples {
             }
         };
         let template = context.slots().template.clone().unwrap_or_else(|| "{task}".to_owned());
+        // What an example's conversation shares with this one, such as a system message, is sent once.
+        let opening = task.strip_suffix(context.input()).unwrap_or_default();
         let pair = |it: &Example| {
-            [Turn::User(template.replace("{task}", &it.input)), Turn::Assistant(it.target.clone())]
+            [
+                Turn::User(template.replace("{task}", it.input.strip_prefix(opening).unwrap_or(&it.input))),
+                Turn::Assistant(it.target.clone()),
+            ]
         };
         let turns: Vec<Turn> = examples.into_iter().rev().flat_map(pair).collect();
         if turns.is_empty() {

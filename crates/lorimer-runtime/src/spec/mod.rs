@@ -141,6 +141,11 @@ impl Spec {
     /// Reads and checks a harness's `harness.toml`. A harness without one has the defaults.
     pub fn of(harness: &Harness) -> Result<Self, InputError> {
         let Some(source) = harness.files().get(SPEC_FILE) else {
+            if portable::is_one_skill(harness) {
+                // A skill expects to read its own files, and to run its scripts.
+                let file = TomlFile { path: SPEC_FILE.into(), text: String::new() };
+                return Ok(Self { file, tools: vec!["shell".to_owned()], ..Self::default() });
+            }
             if (portable::ALWAYS_ON.iter().chain(&[crate::variants::FILE_NAME]))
                 .any(|name| harness.files().contains_key(*name))
             {

@@ -130,8 +130,12 @@ pub(super) fn run<'a>(
             name,
             task,
         };
-        let mut context =
-            Context::new(parent.shared.clone(), &agent.plan, nest.child.clone(), task.to_owned(), &[]);
+        let mut context = Context::new(
+            parent.shared.clone(),
+            &agent.plan,
+            nest.child.clone(),
+            vec![lorimer_core::chat::Message::user(task)],
+        );
         context.depth = parent.depth + 1;
         let ended = Rollout::new(context, None).run().await?;
         let cause = ended.cause.unwrap_or_default();

@@ -9,7 +9,7 @@ pub(crate) mod frontmatter;
 mod mcp;
 mod script;
 mod search;
-mod skills;
+pub(crate) mod skills;
 mod specs;
 
 use std::sync::Arc;

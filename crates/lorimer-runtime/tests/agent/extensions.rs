@@ -42,18 +42,14 @@ async fn preload_skills_puts_the_nearest_in_the_system_prompt() {
 }
 
 #[test]
-fn a_malformed_skill_or_sub_agent_is_refused_with_its_line() {
+fn a_misnamed_skill_or_a_malformed_sub_agent_is_refused_with_its_line() {
     let cases = [
-        ("skills/a/SKILL.md", "Just text.", "SKILL.md, line 1: it has no front matter"),
-        ("skills/a/SKILL.md", "---\nname: b\ndescription: x\n---", "line 2: `name` is `b`"),
-        (
-            "skills/a/SKILL.md",
-            "---\nname: a\ndescription: Use for: x\n---",
-            "line 3: its front matter is wrong",
-        ),
-        ("skills/a/SKILL.md", "---\nname: a\ndescription: ''\n---", "line 3: `description` is empty"),
-        ("skills/a--b/SKILL.md", "---\nname: a--b\ndescription: x\n---", "not a valid name"),
-        ("skills/a/skill.md", "", "skills/a/SKILL.md: it does not exist"),
+        ("agents/a.md", "Just text.", "a.md, line 1: it has no front matter"),
+        ("agents/a.md", "---\nname: b\ndescription: x\n---", "line 2: `name` is `b`"),
+        ("agents/a.md", "---\nname: a\ndescription: Use for: x\n---", "line 3: its front matter is wrong"),
+        ("agents/a.md", "---\nname: a\ndescription: ''\n---", "line 3: `description` is empty"),
+        ("agents/a--b.md", "---\nname: a--b\ndescription: x\n---", "not a valid name"),
+        ("skills/a/skill.md", "", "Call it SKILL.md"),
         ("agents/a.md", "---\ndescription: x\ntools: read, Grep\n---", "line 3: there is no tool `Grep`"),
         ("agents/a.md", "---\nsteps: 3\n---", "description"),
     ];

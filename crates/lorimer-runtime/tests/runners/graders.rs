@@ -129,7 +129,8 @@ async fn unusable_targets_and_commands_are_found_before_anything_is_spent() {
         ("contains", "1,0", " ", "is blank"),
     ] {
         let project = Project::new(&format!("[grader]\nkind = \"{kind}\""), &[]);
-        let (index, error) = project.runtime.validate_tasks(&[task("a", good), task("b", bad)]).unwrap_err();
+        let (index, error) =
+            project.runtime.validate_tasks(&[&task("a", good), &task("b", bad)]).unwrap_err();
         assert_eq!((index, error.line), (1, Some(7)));
         assert_has(&error.problem, problem);
         assert_eq!(grade(&project, good, good).await.unwrap().score, 1.0, "{kind}");

@@ -8,8 +8,7 @@ use lorimer_lab::LabError;
 use super::Exported;
 use crate::pages::Subject;
 
-const HEADER: &str =
-    "run,candidate,harness,task,split,trial,score,exit,usd,context_chars,input,target,output,feedback\r\n";
+const HEADER: &str = "run,candidate,harness,task,split,trial,score,exit,usd,context_chars,input,target,output,feedback,rollout,label\r\n";
 
 /// One row. Only its texts can come from a task or a model.
 struct Line<'a> {
@@ -25,6 +24,8 @@ struct Line<'a> {
     context_chars: u64,
     /// The input, the target, the output and the feedback.
     texts: [&'a str; 4],
+    /// What `eval --labels` knows it by. The column after it is left for the user's label.
+    rollout: Option<i64>,
 }
 
 impl Line<'_> {
@@ -42,7 +43,7 @@ impl Line<'_> {
             self.context_chars.to_string(),
         ];
         *table += &plain.into_iter().chain(self.texts.map(cell)).collect::<Vec<_>>().join(",");
-        *table += "\r\n";
+        *table += &format!(",{},\r\n", self.rollout.map(|id| id.to_string()).unwrap_or_default());
     }
 }
 
@@ -93,6 +94,7 @@ fn rollouts(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), LabErr
                 usd: outcome.usd,
                 context_chars: outcome.context_chars,
                 texts: [&task.input, &task.target, output.as_deref().unwrap_or_default(), &outcome.feedback],
+                rollout: Some(record.id),
             });
         }
     }
@@ -117,6 +119,7 @@ fn refinements(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), Lab
                 usd: attempt.cost.spend.usd,
                 context_chars: execution.context_chars,
                 texts: [&it.input, "", &execution.output, grade.as_ref().map_or("", |grade| &grade.feedback)],
+                rollout: None,
             });
         }
     }

@@ -225,7 +225,7 @@ impl Finding {
         if it.seen_tasks == 0 || it.test_uses > 1 {
             self.test_uses(it.test_uses);
         }
-        it.left_out().into_iter().for_each(|sentence| self.note(Tone::Warn, sentence));
+        it.caveats().into_iter().for_each(|sentence| self.note(Tone::Warn, sentence));
         if self.is_sealed && !it.lost_labels.is_empty() {
             let labels = count(it.lost_labels.len(), "label");
             self.note(Tone::Warn, format!("It never gets {labels} right that the baseline did."));
@@ -287,6 +287,9 @@ impl Finding {
                 );
                 self.detail +=
                     &format!(" The score went from {} to {}.", percent(it.base_score), percent(it.score));
+                for sentence in it.judge.iter().flat_map(|judge| judge.sentences(it.verdict)) {
+                    self.note(Tone::Warn, sentence);
+                }
                 self.note(Tone::Good, "No editor saw a target or a score. Grading came after selection.");
             }
             None => {
@@ -352,6 +355,12 @@ impl Subject<'_> {
                 Tone::Plain,
                 format!("Scores were taken from the archive, and date from {time} UTC or since."),
             );
+        }
+        for part in finding.sides.last().map(|side| side.scores.by_part.clone()).unwrap_or_default().keys() {
+            let score =
+                |side: &Side| format!("{} {}", side.label, percent(side.scores.by_part.get(part).copied()));
+            let scores: Vec<String> = finding.sides.iter().map(score).collect();
+            finding.note(Tone::Plain, format!("By the grader's part `{part}`: {}.", scores.join(", ")));
         }
         if finding.is_sealed && finding.split == Some(Split::Test) {
             finding.sides.iter_mut().for_each(|side| side.scores.by_group.clear());

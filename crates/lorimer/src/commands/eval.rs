@@ -22,6 +22,9 @@ pub struct Args {
     /// Exit with status 4 if the verdict is `worse`
     #[arg(long, requires = "against")]
     fail_on_regression: bool,
+    /// Run nothing, and measure the grader against your own verdicts: a CSV from `export`, with `label` filled in
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["against", "split", "trials", "limit", "group"])]
+    labels: Option<PathBuf>,
     #[command(flatten)]
     sample: Sample,
     #[command(flatten)]
@@ -59,6 +62,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     let evaluation = Evaluation { split, selection: args.sample.selection(), trials: args.sample.trials };
     project.select(split, &evaluation.selection)?;
     let options = context.options(&args.spending);
+    if let Some(file) = &args.labels {
+        let done = Lab::open(project, "calibrate", &json!("labels"), options)?.calibrate(file).await?;
+        return Ok(context.conclude(&done, || render::calibration(&done)));
+    }
     let done = match &args.against {
         None => Lab::open(project, "eval", &evaluation, options)?.evaluate(&evaluation).await?,
         Some(folder) => {
@@ -110,6 +117,6 @@ pub fn report(report: &Report<EvalFindings>) -> String {
             render::beaten_by_no_model(measured, *no_model_score)
         ),
     };
-    let left_out: String = comparison.left_out().iter().map(|sentence| format!("{sentence}\n")).collect();
-    format!("{verdict}\n{left_out}{}", render::eval(report))
+    let caveats: String = comparison.caveats().iter().map(|sentence| format!("{sentence}\n")).collect();
+    format!("{verdict}\n{caveats}{}", render::eval(report))
 }

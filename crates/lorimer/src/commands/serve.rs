@@ -10,8 +10,10 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use lorimer_core::chat::{Message, Speaker};
+use lorimer_core::chat::Speaker;
+use lorimer_core::data::{Media, read_turns};
 use lorimer_core::rollout::{Execution, Exit};
+use lorimer_core::task::Visible;
 use lorimer_core::{Digest, InputError};
 use lorimer_lab::{Halt, LabError, Question, Solver};
 use lorimer_viewer::is_loopback;
@@ -24,11 +26,7 @@ use crate::context::{Context, Status};
 use crate::render;
 
 const MODEL_NAME: &str = "lorimer";
-/// How the adapter of `init --function` ends when it is given earlier turns and has nowhere to pass them.
-const ADAPTER_TAKES_NO_HISTORY: &str = "has no parameter named `history`";
-const NO_HISTORY: &str = "this agent would not see the earlier messages, so send the user's message alone. For a \
-                          conversation, its function needs a `history` parameter, or its program must read `history`";
-const MOST_BODY_BYTES: usize = 8 << 20;
+const MOST_BODY_BYTES: usize = 32 << 20;
 /// Requests that may wait for a free job. More are refused at once.
 const MOST_WAITING: usize = 256;
 
@@ -122,17 +120,9 @@ async fn complete(
     body: Result<Json<Value>, JsonRejection>,
 ) -> Result<Response, Refusal> {
     let Json(body) = body.map_err(|rejection| Refusal(rejection.status(), rejection.body_text()))?;
-    let question =
-        question_of(&body).map_err(|problem| Refusal(StatusCode::BAD_REQUEST, problem.to_owned()))?;
-    let no_history = || Refusal(StatusCode::BAD_REQUEST, NO_HISTORY.to_owned());
-    if !question.history.is_empty() && !service.solver.takes_history() {
-        return Err(no_history());
-    }
+    let task = task_of(&body).map_err(|problem| Refusal(StatusCode::BAD_REQUEST, problem))?;
     let _job = service.jobs.acquire().await;
-    let execution = service.solver.answer(question).await.map_err(Refusal::from)?.execution;
-    if execution.cause.as_ref().is_some_and(|cause| cause.contains(ADAPTER_TAKES_NO_HISTORY)) {
-        return Err(no_history());
-    }
+    let execution = service.solver.answer(Question { task, ..Question::default() }).await?.execution;
     if execution.exit == Exit::Error {
         return Err(Refusal(
             StatusCode::BAD_GATEWAY,
@@ -142,32 +132,21 @@ async fn complete(
     Ok(reply(&execution, &body))
 }
 
-fn question_of(body: &Value) -> Result<Question, &'static str> {
+fn task_of(body: &Value) -> Result<Visible, String> {
     if body["tools"].as_array().is_some_and(|tools| !tools.is_empty()) {
-        return Err("`tools` is not supported: the harness has its own");
+        return Err("`tools` is not supported: the harness has its own".into());
     }
     if body["n"].as_u64().is_some_and(|n| n != 1) {
-        return Err("`n` must be 1");
+        return Err("`n` must be 1".into());
     }
-    let mut history = Vec::new();
-    for message in body["messages"].as_array().ok_or("`messages` must be a list")? {
-        let role = match message["role"].as_str() {
-            Some("user") => Speaker::User,
-            Some("assistant") => Speaker::Assistant,
-            Some("system" | "developer") => Speaker::System,
-            _ => return Err("each message's role must be system, user or assistant"),
-        };
-        let parts = message["content"]
-            .as_array()
-            .map(|parts| parts.iter().map(|part| part["text"].as_str()).collect());
-        let parts: Option<Vec<&str>> = parts.unwrap_or_else(|| Some(vec![message["content"].as_str()?]));
-        history.push(Message::new(role, parts.ok_or("each message's content must be text")?.join("\n")));
+    let messages = body["messages"].as_array().ok_or("`messages` must be a list")?;
+    // A client may name no file on this machine.
+    let turns =
+        read_turns(messages, &mut Media::default()).map_err(|it| format!("{}. {}", it.problem, it.remedy))?;
+    if turns.last().is_none_or(|last| last.role != Speaker::User) {
+        return Err("the last message must be the user's".into());
     }
-    let last = history
-        .pop()
-        .filter(|last| last.role == Speaker::User)
-        .ok_or("the last message must be the user's")?;
-    Ok(Question { input: last.content, history, ..Question::default() })
+    Ok(Visible::of_turns("", turns, None))
 }
 
 /// Processors may change a reply after the model has finished it, so a stream has the answer in one piece.
@@ -197,6 +176,7 @@ impl From<LabError> for Refusal {
         let status = match &error {
             LabError::Halt(Halt::Rollouts | Halt::Dollars) => StatusCode::PAYMENT_REQUIRED,
             LabError::Halt(_) => StatusCode::SERVICE_UNAVAILABLE,
+            LabError::Input(_) => StatusCode::BAD_REQUEST,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, error.to_string())

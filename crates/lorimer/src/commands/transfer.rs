@@ -81,7 +81,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         let first = rows.first().map(|row: &Row| row.run.clone());
         options.part_of = Some(PartOf { command: "transfer", root: own.root.clone(), first });
         let done = eval::compare(project, &evaluation, &baseline, options.clone()).await?;
-        let left_out = done.findings.comparison.iter().flat_map(Comparison::left_out);
+        let left_out = done.findings.comparison.iter().flat_map(Comparison::caveats);
         for warning in left_out.map(|sentence| format!("{tasks}, {}: {sentence}", done.model)) {
             context.terminal.tell(&format!("warning: {warning}"));
             warnings.push(warning);

@@ -27,6 +27,7 @@ mod retrieving;
 mod rig;
 mod searching;
 mod setting_up;
+mod tasks;
 mod turbo;
 mod upgrading;
 mod using;

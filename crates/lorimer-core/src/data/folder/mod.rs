@@ -122,7 +122,7 @@ fn read_task(set: &str, folder: &Path) -> Result<Task, InputError> {
     let metadata = serde_json::to_value(&manifest.metadata).unwrap_or_default();
     let mut row = if let Value::Object(row) = metadata { row } else { Map::new() };
     row.insert("name".to_owned(), name.into());
-    Ok(Task { set: set.to_owned(), ..Task::new(visible, Hidden { target: String::new(), row, verifier }) })
+    Ok(Task { set: set.to_owned(), ..Task::new(visible, Hidden { row, verifier, ..Hidden::default() }) })
 }
 
 /// Without the canary lines at its top, which mark a benchmark's text and are no part of the task.

@@ -9,11 +9,10 @@ use flate2::read::MultiGzDecoder;
 use super::limits;
 use crate::InputError;
 
-pub const SAVE_AS: &str = "Save it as CSV, TSV, JSON, JSONL or xlsx, plain or gzipped.";
+pub const SAVE_AS: &str = "Save it as CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx, plain or gzipped.";
 
-const OTHER_FORMATS: [(&[u8], &str); 8] = [
+const OTHER_FORMATS: [(&[u8], &str); 7] = [
     (b"\xd0\xcf\x11\xe0", "an old .xls workbook, or a workbook with a password"),
-    (b"PAR1\x15", "a Parquet file"),
     (b"%PDF-", "a PDF"),
     (b"SQLite format 3\0", "an SQLite database"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd"),

@@ -86,7 +86,7 @@ pub fn table(mut records: Vec<Record>, origin: Origin, options: &ReadOptions) ->
     });
     let rows = rows.collect();
     let columns = columns.into_iter().map(|(_, name)| name).collect();
-    Ok(Table { columns, rows, notes, numbering: Numbering::Lines, totals })
+    Ok(Table { columns, rows, notes, numbering: Numbering::Lines, totals, prompt: None })
 }
 
 /// Removes the header and all above it.

@@ -107,7 +107,9 @@ impl<'a> Reader<'a> {
         }
         let hits = |members: &[(String, &RawValue)]| {
             let keys: Vec<_> = members.iter().map(|(key, _)| fold_name(key)).collect();
-            options.columns.iter().filter(|name| keys.contains(&fold_name(name))).count()
+            let outermost = |name: &str| fold_name(name.split('.').next().unwrap_or(name));
+            let is_here = |name: &&String| keys.contains(&fold_name(name)) || keys.contains(&outermost(name));
+            options.columns.iter().filter(is_here).count()
         };
         let mut arrays = Vec::new();
         for (key, value) in members.iter().filter(|(_, value)| is_array(value)) {
@@ -213,8 +215,7 @@ impl<'a> Reader<'a> {
             return self.parse(raw);
         }
         if depth > limits::DEPTH {
-            let problem = format!("a value is nested deeper than the limit of {} levels", limits::DEPTH);
-            return Err(InputError::new(problem, "Flatten it, or store it as a string."));
+            return Err(limits::too_deep());
         }
         let (mut items, mut members) = (Vec::new(), Map::new());
         for (key, part) in self.parts(raw)? {

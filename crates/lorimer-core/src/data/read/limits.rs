@@ -18,6 +18,11 @@ pub fn too_large(verb: &str) -> InputError {
     InputError::new(format!("it {verb} more than the limit of {} MiB", BYTES / MIB), SMALLER)
 }
 
+pub fn too_deep() -> InputError {
+    let problem = format!("a value is nested deeper than the limit of {DEPTH} levels");
+    InputError::new(problem, "Flatten it, or store it as a string.")
+}
+
 pub fn check_cell(bytes: usize, line: usize) -> Result<(), InputError> {
     if bytes <= CELL_BYTES {
         return Ok(());

@@ -7,9 +7,11 @@ mod grid;
 mod header;
 mod json;
 mod limits;
+mod parquet;
+mod promptfoo;
 mod xlsx;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -46,6 +48,8 @@ pub struct Table {
     pub numbering: Numbering,
     /// The line of a last row of totals.
     pub totals: Option<usize>,
+    /// The template that a promptfoo configuration puts its variables in.
+    pub prompt: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,7 +65,7 @@ pub struct Row {
 pub enum Numbering {
     #[default]
     Lines,
-    /// The items of a JSON array that is written on one line.
+    /// The rows of YAML or Parquet, or the items of a JSON array that is written on one line.
     Items,
 }
 
@@ -81,18 +85,43 @@ impl Numbering {
     }
 }
 
-/// Reads JSONL, JSON, CSV, TSV or xlsx, plain or gzipped.
+/// Reads JSONL, JSON, YAML, CSV, TSV, Parquet or xlsx, plain or gzipped.
 pub fn read_table(path: &Path, options: &ReadOptions) -> Result<Table, InputError> {
     options.check()?;
-    read(path, options).map_err(|error| error.in_file(path))
+    read(path, options).map_err(|error| if error.file.is_some() { error } else { error.in_file(path) })
+}
+
+/// The other files that a data file takes rows from.
+pub(super) fn included_files(path: &Path) -> Vec<PathBuf> {
+    let may_include = is_yaml(&extension(path)) || path.to_string_lossy().ends_with("promptfooconfig.json");
+    let config =
+        may_include.then(|| promptfoo::document_at(path).ok()).flatten().filter(promptfoo::is_config);
+    config.map(|config| promptfoo::included_files(&config, folder_of(path))).unwrap_or_default()
+}
+
+fn extension(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.trim_end_matches(".gz").rsplit('.').next().unwrap_or_default().to_owned()
+}
+
+fn is_yaml(extension: &str) -> bool {
+    matches!(extension, "yaml" | "yml")
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
 }
 
 /// All the text that a file of any of those formats holds, with JSON's escapes undone. Empty if it holds none.
 pub(super) fn all_text(file: &[u8]) -> String {
     static ESCAPES: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"(?:\\u[0-9a-fA-F]{4})+|\\[\\bfnrt]").ok());
-    // A database or a Parquet file is no table to Lorimer, but its text may lie there for anyone to read.
+    // A database is no table to Lorimer, but its text may lie there for anyone to read.
     let bytes = bytes::unpack(file.to_vec()).unwrap_or_else(|_| file.to_vec());
+    if let Some(Ok(table)) = is_parquet(&bytes).then(|| parquet::read(bytes.clone())) {
+        let rows: Value = table.rows.into_iter().map(|row| Value::from(row.cells)).collect();
+        return all_text(rows.to_string().as_bytes());
+    }
     if bytes.starts_with(b"PK\x03\x04") {
         let members = || bytes::members(&bytes).iter().map(|member| all_text(member) + "\n").collect();
         return xlsx::all_text(&bytes).unwrap_or_else(|_| members());
@@ -113,14 +142,14 @@ pub(super) fn all_text(file: &[u8]) -> String {
 
 fn read(path: &Path, options: &ReadOptions) -> Result<Table, InputError> {
     let bytes = bytes::read(path)?;
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let extension = name.trim_end_matches(".gz").rsplit('.').next().unwrap_or_default();
     let table = if bytes.starts_with(b"PK\x03\x04") {
         xlsx::read(&bytes, options)?
+    } else if is_parquet(&bytes) {
+        parquet::read(bytes)?
     } else {
         let (text, notes) = encoding::decode(&bytes, options.encoding.as_deref())?;
         drop(bytes);
-        let mut table = read_text(&text, extension, options)?;
+        let mut table = read_text(&text, path, options)?;
         table.notes.splice(0..0, notes);
         table
     };
@@ -130,7 +159,25 @@ fn read(path: &Path, options: &ReadOptions) -> Result<Table, InputError> {
     Ok(table)
 }
 
-fn read_text(text: &str, extension: &str, options: &ReadOptions) -> Result<Table, InputError> {
+/// A table of text could open with the same four letters, but holds no NUL.
+fn is_parquet(bytes: &[u8]) -> bool {
+    bytes.starts_with(parquet::MAGIC) && bytes.contains(&0)
+}
+
+/// Rows are found in YAML as they are in JSON. Several documents are a row each.
+fn read_yaml(text: &str, path: &Path, options: &ReadOptions) -> Result<Table, InputError> {
+    let mut documents: Vec<Value> = crate::yaml::documents(text)?;
+    let document = if documents.len() == 1 { documents.remove(0) } else { documents.into() };
+    if promptfoo::is_config(&document) {
+        return promptfoo::read(&document, folder_of(path));
+    }
+    let table = json::read(&document.to_string(), false, options);
+    let table = table.map_err(|error| InputError { line: None, ..error })?;
+    Ok(Table { numbering: Numbering::Items, ..table })
+}
+
+fn read_text(text: &str, path: &Path, options: &ReadOptions) -> Result<Table, InputError> {
+    let extension = &*extension(path);
     let text = without_fence(text);
     let start = text.trim_start();
     if start.is_empty() {
@@ -142,6 +189,9 @@ fn read_text(text: &str, extension: &str, options: &ReadOptions) -> Result<Table
     let opening = start.chars().take(9).collect::<String>().to_lowercase();
     if ["<!doctype", "<html", "<?xml", "<table"].iter().any(|tag| opening.starts_with(tag)) {
         return Err(InputError::new("it is a web page or XML, not a table", bytes::SAVE_AS));
+    }
+    if is_yaml(extension) || path.to_string_lossy().ends_with("promptfooconfig.json") {
+        return read_yaml(text, path, options);
     }
     let named_json = matches!(extension, "json" | "jsonl" | "ndjson");
     let opens_row = |text: &str| text.trim_start().starts_with(['{', '[', ']']);

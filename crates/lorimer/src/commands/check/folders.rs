@@ -19,7 +19,7 @@ pub(super) async fn check(
     limit: Option<usize>,
     context: &Context,
 ) -> Result<(), LabError> {
-    let is_tested = project.config.grader.kind == GraderKind::Harbor;
+    let is_tested = project.config.grader.has(GraderKind::Harbor);
     let folders = project.tasks().filter(|task| task.visible.site.is_some());
     let tasks: Vec<&Task> = folders.take(limit.unwrap_or(usize::MAX)).collect();
     let pairs =

@@ -12,7 +12,7 @@ use lorimer_core::text::count;
 use lorimer_gateway::{Gateway, Observation};
 use lorimer_lab::report::{Account, Bill};
 use lorimer_lab::{LabError, Project, editor};
-use lorimer_runtime::{Prepared, Runtime, Workspace};
+use lorimer_runtime::{Prepared, Proof, Runtime, Workspace};
 use serde::Serialize;
 use serde_json::json;
 
@@ -83,12 +83,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     }
     if !project.search.is_empty() {
         folders::check(&mut checks, &project, &runtime, args.limit, context).await?;
-        match config.grader.kind {
-            GraderKind::Harbor => {}
-            // A judgement would be paid for, and its model is tried below.
-            GraderKind::Judge => checks.add("grader", Level::Ok, "judge"),
-            _ => checks.try_grader(&project, &runtime).await,
-        }
+        checks.try_grader(&project, &runtime).await;
         checks.judge(
             "editor",
             editor::check(&project, runtime.confine())
@@ -146,26 +141,32 @@ impl Checks {
         }
     }
 
-    /// Grades one task's own target, as if the agent had given it.
     async fn try_grader(&mut self, project: &Project, runtime: &Runtime) {
-        let (task, kind) = (&project.search[0], project.config.grader.kind.name());
-        let output = task.hidden.target.clone();
-        let execution = lorimer_core::rollout::Execution { output, reward: Some(1.0), ..Default::default() };
-        match runtime.grade(task, &execution, &Workspace::new(), Default::default()).await {
-            Ok(_) => self.add("grader", Level::Ok, kind),
-            Err(error) if error.to_string().contains("ModuleNotFoundError") => {
-                let remedy = "Install it for the Python that `command` names, or list its folder as `read` under [grader].";
-                self.add("grader", Level::Failed, format!("{error}\n{remedy}"));
-            }
-            // It may need files that only a real agent leaves, so this is not certain to be a fault.
-            Err(error) => self.add(
-                "grader",
-                Level::Warning,
-                format!("it failed on a task's own target, in an empty workspace: {error}\nIt runs in a sandbox. List any file that it opens as `read` under [grader]."),
-            ),
+        let grader = &project.config.grader;
+        let Proof { passed, constants, flaws } =
+            runtime.prove_grader(&project.tasks().collect::<Vec<_>>()).await;
+        for flaw in &flaws {
+            self.add("grader", if flaw.is_certain { Level::Failed } else { Level::Warning }, &flaw.message);
+        }
+        // Task folders have been tried already.
+        if flaws.is_empty() && grader.kind != GraderKind::Harbor {
+            let names: Vec<String> = grader.each().iter().map(|part| part.label()).collect();
+            let shown = [
+                (passed, format!("; {} pass as their own answers", count(passed, "distinct target"))),
+                (
+                    constants,
+                    format!("; none of {} passes an unlike task", count(constants, "constant answer")),
+                ),
+            ];
+            let shown: String =
+                shown.into_iter().filter(|(tried, _)| *tried > 0).map(|(_, text)| text).collect();
+            self.add("grader", Level::Ok, names.join(", ") + &shown);
         }
         if project.config.environment.is_some() {
-            self.judge("environment", runtime.episode(task).await.map(|_| "it starts".to_owned()));
+            self.judge(
+                "environment",
+                runtime.episode(&project.search[0]).await.map(|_| "it starts".to_owned()),
+            );
         }
     }
 

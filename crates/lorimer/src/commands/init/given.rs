@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use lorimer_core::InputError;
-use lorimer_core::data::{self, Kind};
+use lorimer_core::data::{self, Guess, Kind};
 use lorimer_core::harness::{SPEC_FILE, SYSTEM_FILE};
 use lorimer_lab::LabError;
 use lorimer_lab::history::Repository;
@@ -13,10 +13,14 @@ use serde_json::json;
 use super::adopt::Adoption;
 use super::runner::{Cli, Runner};
 use super::settings::{DOLLARS, Settings, put, relative};
-use super::{Args, already_exists, table};
+use super::{Args, already_exists, skill, table};
 use crate::context::{Context, Status};
 
 const LOCAL_MODEL: &str = "local/HuggingFaceTB/SmolLM2-135M-Instruct";
+/// A file with fewer rows may have none on one side of the split.
+const TOO_FEW_TO_COUNT_ON: usize = 30;
+const NOT_SPLIT: &str = "there are too few tasks to hold some out. `eval` works, and `optimize` needs more: add rows, \
+                         and change `search` to `path` under [tasks]";
 const WORKER_PROMPT: &str = "Do the task with the tools that you have, in the working directory. Look at what is \
                              there first, and check your work by running it before you finish.\n";
 const WORKER_SPEC: &str = "tools = [\"shell\"]\n";
@@ -44,41 +48,61 @@ pub fn run(
     let model = args.model.clone().or(cli.map(|cli| cli.model(&root))).unwrap_or(LOCAL_MODEL.to_owned());
 
     let adapter = args.own.adapter(&root, args.file.as_deref())?;
-    let mut settings = match &adapter {
-        Some(adapter) => Settings { text: adapter.settings.clone() },
-        None => adoption.as_ref().map_or_else(Settings::with_harness_folder, Settings::adopting),
+    let skill = file.and_then(skill::tested_by).filter(|_| adapter.is_none());
+    let opening = match (&adapter, &skill) {
+        (Some(adapter), _) => adapter.settings.clone(),
+        (None, Some(skill)) => skill::settings(skill, &root).text,
+        (None, None) => adoption.as_ref().map_or_else(Settings::with_harness_folder, Settings::adopting).text,
     };
+    let mut warnings = Vec::new();
+    let mut settings = Settings { text: opening };
     if let Some((file, guess)) = file.zip(guess.as_ref()) {
-        table::describe(&mut settings, file, guess, &args.reading, &root);
+        let is_split = guess.rows >= TOO_FEW_TO_COUNT_ON || can_be_split(file, guess, args, &root);
+        table::describe(
+            &mut settings,
+            if is_split { "path" } else { "search" },
+            file,
+            guess,
+            &args.reading,
+            &root,
+        );
+        warnings.extend((!is_split).then(|| NOT_SPLIT.to_owned()));
     } else if let Some(folders) = folders {
         describe_folders(&mut settings, folders, &root);
     }
     // A small model that is lost goes on and on, and a label needs few tokens.
-    let has_labels = guess.as_ref().is_some_and(|guess| matches!(guess.kind, Kind::Labels(_)));
+    let has_labels =
+        guess.as_ref().is_some_and(|it| matches!(it.kind, Kind::Labels(_)) && !it.is_conversation);
     let short = model.starts_with("local/") && has_labels && cli.is_none() && adapter.is_none();
     settings.model(&model, &args.server, short.then_some(32));
     match cli {
         Some(cli) => settings.search_with_cli(cli, path, &root)?,
-        None if args.file.is_some() => settings.search_with(&model, adapter.is_none(), path, &root)?,
+        None if args.file.is_some() => {
+            settings.search_with(&model, adapter.is_none() && skill.is_none(), path, &root)?
+        }
         None => settings.budget(DOLLARS, None, path, &root)?,
     }
     let config = settings.load(path, &root)?;
     let load = |tasks| data::load(tasks, &root, config.grader.needs_target());
     let data = config.tasks.as_ref().map(load).transpose()?.unwrap_or_default();
 
-    let mut warnings = Vec::new();
     let harness = if let Some(adoption) = &adoption {
-        warnings = adoption.settle(&config)?;
+        warnings.extend(adoption.settle(&config)?);
         adoption.summary()
     } else if let Some(adapter) = &adapter {
-        warnings.clone_from(&adapter.warnings);
+        warnings.extend(adapter.warnings.clone());
         adapter.write()?
+    } else if let Some(skill) = &skill {
+        let spec = cli.map(Cli::spec).filter(|_| !skill.join(SPEC_FILE).exists());
+        spec.iter().try_for_each(|spec| put(&skill.join(SPEC_FILE), spec))?;
+        "took the skill as the harness.".to_owned()
     } else if config.harness_folder().read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         "kept the harness folder that was here.".to_owned()
     } else {
         let prompt = folders.map_or_else(|| table::prompt(guess.as_ref(), &data), |_| WORKER_PROMPT.into());
         put(&config.harness_folder().join(SYSTEM_FILE), &prompt)?;
-        let spec = cli.map(Cli::spec).or(folders.map(|_| WORKER_SPEC.to_owned()));
+        let has_files = folders.is_some() || guess.as_ref().is_some_and(|guess| guess.files.is_some());
+        let spec = cli.map(Cli::spec).or(has_files.then(|| WORKER_SPEC.to_owned()));
         spec.iter().try_for_each(|spec| put(&config.harness_folder().join(SPEC_FILE), spec))?;
         if spec.is_some() { "harness/." } else { "harness/system.md." }.to_owned()
     };
@@ -89,6 +113,14 @@ pub fn run(
         warnings
             .push("the default model is too small for work with tools. Set `model` in lorimer.toml".into());
     }
+    let is_judged =
+        |guess: &Guess| matches!(guess.kind, Kind::Prose | Kind::Assertions { needs_judge: true });
+    let has_attachments = data.search.iter().any(|task| task.visible.attachments().next().is_some());
+    if model == LOCAL_MODEL && (has_attachments || guess.as_ref().is_some_and(is_judged)) {
+        warnings.push(
+            "the default model can neither see images nor judge prose. Set `model` in lorimer.toml".into(),
+        );
+    }
     let notes = guess.iter().flat_map(|guess| &guess.notes);
     let notes = notes.filter(|note| !data.warnings.iter().any(|it| it.ends_with(*note)));
     warnings.extend(notes.chain(&data.warnings).cloned());
@@ -96,21 +128,32 @@ pub fn run(
     let (input, target) =
         (guess.as_ref().map(|it| &it.input), guess.as_ref().and_then(|it| it.target.as_ref()));
     let (search, test) = (data.search.len(), data.test.len());
-    let object = json!({"config": path, "input": input, "target": target, "search_tasks": search, "test_tasks": test, "warnings": warnings});
+    let grader = args.file.as_ref().map(|_| config.grader.label());
+    let object = json!({"config": path, "input": input, "target": target, "grader": grader, "search_tasks": search, "test_tasks": test, "warnings": warnings});
     context.show(&object, || {
         let wrote = format!("Wrote {} and {harness}\n", path.display());
-        let columns =
-            input.zip(target).map(|(input, target)| format!("`{}` in, `{target}` out; ", input.join("`, `")));
+        let out = target.map(|target| format!(", `{target}` out")).unwrap_or_default();
+        let columns = input.map(|input| format!("`{}` in{out}; ", input.join("`, `")));
         match args.file {
             Some(_) => format!(
-                "{wrote}Tasks: {}{search} for search and {test} for test.\n\
+                "{wrote}Tasks: {}{search} for search and {test} for test. Grader: {}.\n\
                  Read what it wrote, then run `lorimer check` and `lorimer optimize`.\n",
-                columns.unwrap_or_default()
+                columns.unwrap_or_default(),
+                config.grader.label(),
             ),
             None => format!("{wrote}Try `lorimer run \"a task\"`. To score and improve it, add [tasks].\n"),
         }
     });
     Ok(Status::Finished)
+}
+
+/// Whether some rows of a small file fall on each side of the split.
+fn can_be_split(file: &Path, guess: &Guess, args: &Args, root: &Path) -> bool {
+    let mut trial = Settings { text: String::new() };
+    table::describe(&mut trial, "path", file, guess, &args.reading, root);
+    let tasks =
+        trial.text.parse::<toml::Table>().ok().and_then(|mut all| all.remove("tasks")?.try_into().ok());
+    tasks.is_some_and(|tasks: data::TaskSettings| data::load(&tasks, root, false).is_ok())
 }
 
 /// Whether task folders lie directly in `folder`.

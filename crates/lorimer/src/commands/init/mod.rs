@@ -5,6 +5,7 @@ mod price;
 mod repository;
 mod runner;
 mod settings;
+mod skill;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -21,10 +22,10 @@ use crate::context::{Context, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Examples with their answers (CSV, TSV, xlsx, JSONL or JSON), or a folder of task folders [default: in a git
-    /// repository, tasks drafted from its history; elsewhere none, for a harness that is only run]
+    /// Examples with their answers (CSV, TSV, xlsx, JSONL, JSON, YAML or Parquet), promptfoo's tests, a skill with
+    /// evals, or a folder of task folders [default: in a skill, its evals; in a git repository, tasks drafted from its history; elsewhere none, for a harness that is only run]
     file: Option<PathBuf>,
-    /// The column that holds the task. May be given more than once [default: guessed]
+    /// The column that holds the task, or a dotted path into one. May be given more than once [default: guessed]
     #[arg(long, value_name = "COLUMN", requires = "file")]
     input: Vec<String>,
     /// The column that holds the answer [default: guessed]
@@ -48,6 +49,12 @@ pub struct Args {
 }
 
 pub async fn run(mut args: Args, context: &Context) -> Result<Status, LabError> {
+    let is_for_history = args.history.is_asked_for() || args.own.function.is_some();
+    if let Some(evals) =
+        skill::evals_in(args.file.as_deref().unwrap_or(Path::new("."))).filter(|_| !is_for_history)
+    {
+        args.file = Some(evals);
+    }
     // A repository is no folder of tasks: naming one means to start there.
     let named = args.file.take_if(|file| file.join(".git").exists() && !given::holds_tasks(file));
     let path = match named.as_ref().or(context.globals.config.as_ref()) {
@@ -75,7 +82,11 @@ fn repository_to_adopt(args: &Args, folder: &Path) -> Result<Option<Repository>,
     let is_asked = args.runner.map_or(args.history.is_asked_for(), |runner| runner.cli().is_some());
     let is_table = args.file.as_ref().is_some_and(|file| !file.is_dir());
     let has_harness = ["system.md", "harness.toml"].iter().any(|it| folder.join("harness").join(it).exists());
-    if args.own.function.is_some() || (!is_asked && (is_table || has_harness || args.runner.is_some())) {
+    let is_skill = args.file.as_deref().and_then(skill::tested_by).is_some();
+    if args.own.function.is_some()
+        || is_skill
+        || (!is_asked && (is_table || has_harness || args.runner.is_some()))
+    {
         return Ok(None);
     }
     let Ok(folder) = folder.canonicalize() else { return Ok(None) };

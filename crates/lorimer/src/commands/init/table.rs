@@ -1,8 +1,13 @@
 //! The settings and the first prompt for a file of examples.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use lorimer_core::InputError;
+use lorimer_core::answer::split_labels;
+use lorimer_core::assertion::variables_in;
+use lorimer_core::chat::Speaker;
+use lorimer_core::config::GraderKind;
 use lorimer_core::data::{self, Data, Guess, Kind, ReadOptions};
 use toml::Value;
 
@@ -44,7 +49,7 @@ impl Reading {
 
 pub fn guess(file: &Path, args: &Args) -> Result<Guess, InputError> {
     let guess = data::guess_with(file, &args.reading.options(), &args.input, args.target.as_deref())?;
-    if guess.target.is_none() || guess.input.is_empty() {
+    if !guess.can_grade || guess.input.is_empty() {
         let remedy =
             format!("Name them with --input and --target. Its columns are: {}.", guess.columns.join(", "));
         return Err(InputError::new("it is not clear which column is the task and which the answer", remedy)
@@ -53,15 +58,29 @@ pub fn guess(file: &Path, args: &Args) -> Result<Guess, InputError> {
     Ok(guess)
 }
 
-pub fn describe(settings: &mut Settings, file: &Path, guess: &Guess, reading: &Reading, root: &Path) {
-    let input: Value =
-        if let [only] = &guess.input[..] { only.as_str().into() } else { guess.input.clone().into() };
+/// `key` is `path` for a file that is to be split, and otherwise `search`.
+pub fn describe(
+    settings: &mut Settings,
+    key: &str,
+    file: &Path,
+    guess: &Guess,
+    reading: &Reading,
+    root: &Path,
+) {
+    let columns = |names: &[String]| match names {
+        [] => None,
+        [only] => Some(Value::from(only.as_str())),
+        several => Some(several.to_vec().into()),
+    };
     let large = guess.rows > SEARCH_ROWS + TEST_ROWS;
     settings.table(
         "tasks",
         vec![
-            ("path", Some(relative(file, root))),
-            ("input", Some(input)),
+            (key, Some(relative(file, root))),
+            ("input", columns(&guess.input)),
+            ("choices", columns(&guess.choices)),
+            ("first_choice", guess.first_choice.map(|first| first.name().into())),
+            ("files", word(&guess.files)),
             ("target", word(&guess.target)),
             ("target_pattern", word(&guess.target_pattern)),
             ("group", word(&guess.group)),
@@ -75,26 +94,70 @@ pub fn describe(settings: &mut Settings, file: &Path, guess: &Guess, reading: &R
             ("test_limit", number(large.then_some(TEST_ROWS))),
         ],
     );
-    let grader = match guess.kind {
-        Kind::Number => "number",
-        Kind::Json => "json",
-        Kind::Labels(_) | Kind::Text => "exact",
-    };
-    settings.table("grader", vec![("kind", Some(grader.into()))]);
+    settings.table(
+        "grader",
+        vec![("kind", Some(grader(guess).name().into())), ("rubric_column", word(&guess.rubric))],
+    );
+}
+
+pub fn grader(guess: &Guess) -> GraderKind {
+    match guess.kind {
+        // Tasks that bring their own instructions may ask for reasoning first, or for a full stop.
+        Kind::Labels(_) if guess.is_conversation => GraderKind::Match,
+        Kind::Labels(_) | Kind::Verbatim => GraderKind::Exact,
+        Kind::Text => GraderKind::Match,
+        Kind::LabelSets => GraderKind::Labels,
+        Kind::Choice => GraderKind::Choice,
+        Kind::Number => GraderKind::Number,
+        Kind::Json => GraderKind::Json,
+        Kind::Prose => GraderKind::Judge,
+        Kind::Assertions { .. } => GraderKind::Assertions,
+    }
 }
 
 /// What a sensible person would try first. Labels come from the search side alone.
 pub fn prompt(guess: Option<&Guess>, data: &Data) -> String {
-    match (guess.map(|guess| &guess.kind), data.labels.values().next()) {
-        (None, _) => "You are a careful assistant. Do the task that you are given.\n".to_owned(),
-        (Some(Kind::Number), _) => "Solve the problem. Reply with the final number only.\n".to_owned(),
-        (Some(Kind::Json), _) => "Do the task. Reply with one JSON value and nothing else.\n".to_owned(),
-        (_, Some(labels)) => {
+    const PLAIN: &str = "You are a careful assistant. Do the task that you are given.\n";
+    let Some(guess) = guess else { return PLAIN.to_owned() };
+    if let Some(template) = &guess.prompt {
+        return from_template(template, guess.input.len());
+    }
+    let has_instructions = data
+        .search
+        .iter()
+        .any(|task| task.visible.turns.first().is_some_and(|it| it.role == Speaker::System));
+    match (&guess.kind, data.labels.values().next()) {
+        _ if has_instructions => "Follow the instructions that come next.\n".to_owned(),
+        (Kind::Prose | Kind::Assertions { .. }, _) => PLAIN.to_owned(),
+        (Kind::Choice, _) => "Pick the right option, and reply as the question asks.\n".to_owned(),
+        (Kind::Number, _) => "Solve the problem. Reply with the final number only.\n".to_owned(),
+        (Kind::Json, _) => "Do the task. Reply with one JSON value and nothing else.\n".to_owned(),
+        (Kind::LabelSets, _) => {
+            let labels: BTreeSet<String> =
+                data.search.iter().flat_map(|task| split_labels(&task.hidden.target)).collect();
             format!(
-                "Classify the user's message. Reply with exactly one of these labels and nothing else:\n\n{}\n",
-                labels.join("\n")
+                "Classify the user's message. Reply with every one of these labels that applies, between semicolons, \
+                 and nothing else:\n\n{}\n",
+                Vec::from_iter(labels).join("\n")
             )
         }
+        (_, Some(labels)) if !guess.is_conversation => format!(
+            "Classify the user's message. Reply with exactly one of these labels and nothing else:\n\n{}\n",
+            labels.join("\n")
+        ),
         _ => "Do the task. Reply with the answer only.\n".to_owned(),
     }
+}
+
+/// A promptfoo prompt as a system prompt, since that is what a search can improve. Its variables come as the task.
+fn from_template(template: &str, inputs: usize) -> String {
+    let explanation = match (variables_in(template).next(), inputs) {
+        (None, _) => String::new(),
+        (Some(name), 1) => format!("\nAbove, {{{{{name}}}}} stands for the user's message.\n"),
+        (Some(_), _) => {
+            "\nAbove, each name in double braces stands for the field of that name in the user's message.\n"
+                .to_owned()
+        }
+    };
+    format!("{template}\n{explanation}")
 }

@@ -200,6 +200,10 @@ fn verdict(it: &Measure) -> String {
         if verdict == Verdict::Inconclusive {
             text += "The interval includes zero, so this may be luck.\n";
         }
+        it.judge
+            .iter()
+            .flat_map(|judge| judge.sentences(it.verdict))
+            .for_each(|line| text += &format!("{line}\n"));
         if it.undelivered_tasks > 0 {
             let _ =
                 writeln!(text, "{} had no deliverable, and scored 0.", count(it.undelivered_tasks, "task"));

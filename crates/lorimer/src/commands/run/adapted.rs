@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use lorimer_core::rollout::Exit;
-use lorimer_core::task::Visible;
 use lorimer_lab::adaptation::{Adaptation, Choice};
 use lorimer_lab::{Answer, Lab, LabError, Question, Solver};
 use lorimer_methods::adapt::{Decision, Patcher, Patching};
@@ -25,8 +24,7 @@ pub async fn answer(
     question: impl Fn() -> Question,
     context: &Context,
 ) -> Result<(Answer, Adaptation), LabError> {
-    let Question { input, group, .. } = question();
-    let (task, patcher) = (Visible::new("", input, group), Patcher::new(lab, patching).await?);
+    let (task, patcher) = (question().task, Patcher::new(lab, patching).await?);
     let solve = async |decision: &Decision| {
         context.terminal.finish();
         context.terminal.tell(&format!("{:>9}  {}", "patcher", explain::choice(&decision.adaptation)));

@@ -69,7 +69,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         let tracer =
             Tracer::watched(Arc::new(move |event| steps(event).iter().for_each(|line| terminal.tell(line))));
         let approver = io::stdin().is_terminal().then(|| ask_at_terminal(context.terminal.clone()));
-        Question { input: input.clone(), group: args.group.clone(), tracer, approver, ..Question::default() }
+        let task = lorimer_core::task::Visible::new("", input.clone(), args.group.clone());
+        Question { task, tracer, approver, ..Question::default() }
     };
     let (lab, answered) = if args.adapt {
         let (lab, patching) = adapted::open(&args, context)?;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::StreamExt;
 use lorimer_core::data::{self, Columns, Table, TaskSettings};
+use lorimer_core::task::Visible;
 use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError};
 use lorimer_lab::{Halt, LabError, Question, Solver};
@@ -34,6 +35,14 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
     let tasks = config.tasks.as_ref();
     let grouped_by = tasks.and_then(|it| it.group.clone().or_else(|| it.sets.first()?.group.clone()));
     let grouped_by = grouped_by.unwrap_or_else(|| "group".to_owned());
+    let first_set = tasks.and_then(|it| it.sets.first());
+    let choices = tasks
+        .into_iter()
+        .chain(first_set)
+        .find_map(|it| it.choices.clone())
+        .filter(|_| args.input.is_empty());
+    let first_choice = tasks.into_iter().chain(first_set).find_map(|it| it.first_choice);
+    let private = config.private_paths();
     let own = config.tasks.and_then(|tasks| tasks.input.or_else(|| tasks.sets.into_iter().next()?.input));
     let mut settings = TaskSettings {
         input: if args.input.is_empty() { own } else { Some(Columns(args.input.clone())) },
@@ -42,6 +51,9 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
         encoding: options.encoding.clone(),
         separator: options.separator.clone(),
         header_line: options.header_line,
+        choices,
+        first_choice,
+        private,
         ..TaskSettings::default()
     };
     if settings.input.is_none() {
@@ -52,8 +64,11 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
             .map(Columns);
     }
     let read = data::read_inputs(file, &settings);
-    let (mut table, inputs) =
+    let (mut table, rows) =
         read.map_err(|error| InputError { remedy: error.remedy.replace("`input`", "--input"), ..error })?;
+    let inputs: Vec<Option<String>> = rows.iter().map(|row| Some(row.as_ref()?.input.clone())).collect();
+    let by_input: HashMap<&str, &Visible> =
+        rows.iter().flatten().map(|task| (task.input.as_str(), task)).collect();
     let format = match &args.output {
         Some(output) => Format::of(output).ok_or_else(|| {
             InputError::new("its format is unknown", "End it in .csv, .tsv, .jsonl or .json.").in_file(output)
@@ -101,7 +116,7 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
     {
         return Err(output.exists().into());
     }
-    let (answers, halt) = answer_all(&solver, &questions, args.using.spending.jobs()).await?;
+    let (answers, halt) = answer_all(&solver, &questions, &by_input, args.using.spending.jobs()).await?;
     let unanswered = questions.len() - answers.len();
 
     // It may have been edited while the rows were being answered.
@@ -169,7 +184,8 @@ impl Sheet {
         format: Format,
     ) -> Result<Self, InputError> {
         let receipt = output.receipt.as_ref().ok_or_else(|| output.exists())?;
-        let settings = TaskSettings { input: settings.input.clone(), ..TaskSettings::default() };
+        let TaskSettings { input, choices, first_choice, .. } = settings.clone();
+        let settings = TaskSettings { input, choices, first_choice, ..TaskSettings::default() };
         let remedy =
             "Your edits are kept. Put the file right, or give another name for the output.".to_owned();
         let (mut table, inputs) = data::read_inputs(&output.path, &settings)
@@ -184,7 +200,7 @@ impl Sheet {
             self.asked.iter().flatten().filter(|asked| !receipt.answered.contains(&id_of(asked)));
         let unanswered: HashMap<String, &Asked> = unanswered.map(|asked| (plain(&asked.0), asked)).collect();
         let asked = table.rows.iter().zip(inputs).map(|(row, input)| {
-            let input = input.filter(|_| is_blank(row.cells.get(&receipt.column)))?;
+            let input = input.filter(|_| is_blank(row.cells.get(&receipt.column)))?.input;
             unanswered.get(&plain(&input)).map(|&asked| asked.clone())
         });
         let mut asked: Vec<_> = asked.collect();
@@ -206,6 +222,7 @@ impl Sheet {
 async fn answer_all<'a>(
     solver: &Solver,
     questions: &BTreeSet<&'a Asked>,
+    by_input: &HashMap<&str, &Visible>,
     jobs: usize,
 ) -> Result<(HashMap<&'a Asked, String>, Option<Halt>), LabError> {
     solver.lab.progress().stage("Filling in the table");
@@ -213,8 +230,7 @@ async fn answer_all<'a>(
     let stopping = AtomicBool::new(false);
     let ask = async |&input: &&'a Asked| {
         let question = Question {
-            input: input.0.clone(),
-            group: input.1.clone(),
+            task: Visible { group: input.1.clone(), ..by_input[input.0.as_str()].clone() },
             key: Some(Digest::default()),
             ..Question::default()
         };

@@ -9,7 +9,7 @@ use crate::rig::{Rig, pick};
 
 const ONE: &str = "kind = 'judge'\nrubric = ['Is polite']";
 
-fn is_judge(seen: &Seen) -> bool {
+pub fn is_judge(seen: &Seen) -> bool {
     seen.system.starts_with("You are grading")
 }
 
@@ -17,12 +17,12 @@ fn case(seen: &Seen) -> &str {
     &seen.messages[0].1
 }
 
-fn code(seen: &Seen) -> &str {
+pub fn code(seen: &Seen) -> &str {
     case(seen).split(['.', ' ']).nth(6).unwrap()
 }
 
 /// The text of the case's first part of this kind.
-fn part<'a>(seen: &'a Seen, kind: &str) -> &'a str {
+pub fn part<'a>(seen: &'a Seen, kind: &str) -> &'a str {
     let (_, rest) = case(seen).split_once(&format!("<{kind}-{}>\n", code(seen))).unwrap();
     rest.split_once(&format!("\n</{kind}-{}>", code(seen))).unwrap().0
 }
@@ -34,14 +34,14 @@ fn verdicts(code: &str, met: &[bool]) -> String {
 }
 
 /// Finds a criterion met if its last word is in the answer.
-fn by_last_word(seen: &Seen) -> Act {
+pub fn by_last_word(seen: &Seen) -> Act {
     let holds = |line: &str| part(seen, "answer").contains(line.rsplit(' ').next().unwrap());
     let met: Vec<bool> = part(seen, "rubric").lines().map(holds).collect();
     Act::text(format!("Here it is.\n```json\n{}\n```", verdicts(code(seen), &met))).usage(100, 10)
 }
 
 /// An agent that repeats its task, and `judge`.
-fn echo(judge: impl Fn(&Seen) -> Act) -> impl Fn(&Seen) -> Act {
+pub fn echo(judge: impl Fn(&Seen) -> Act) -> impl Fn(&Seen) -> Act {
     move |seen| if is_judge(seen) { judge(seen) } else { Act::text(seen.last_user()).usage(10, 1) }
 }
 
@@ -191,13 +191,13 @@ fn the_cap_holds_for_the_judge_and_a_raised_one_pays_for_nothing_twice() {
     let report = rig.replace("lorimer.toml", "usd = 1.0", "usd = 100.0").ok("eval");
     assert_eq!((pick(&report, "errored spend.rollouts"), rig.server.received()), (json!([0, 1]), 2));
     // With no rubric, the target is the one criterion.
-    assert!(part(&judged(&rig)[0], "rubric").contains("agrees in substance with the reference answer"));
+    assert!(part(&judged(&rig)[0], "rubric").contains("agrees in substance with the reference"));
 }
 
 #[test]
 fn a_rubric_that_cannot_be_used_is_named_before_anything_is_spent() {
     for (cell, lines, problem) in [
-        (json!("Is polite"), "rubric_column = 'onw'", "search.jsonl, line 1: this task has no column `onw`"),
+        (json!("Is polite"), "rubric_column = 'onw'", "search.jsonl: no task has the column `onw`"),
         (json!("[\"a\", "), "rubric_column = 'own'", "is not JSON"),
         (
             json!([{"criterion": "a", "weight": -1}]),

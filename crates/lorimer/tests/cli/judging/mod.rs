@@ -2,8 +2,10 @@
 
 mod atif;
 mod crossing;
-mod judge;
+pub mod judge;
+mod parts;
 mod tool_calls;
+mod trusting;
 
 use lorimer_testkit::{Act, Seen};
 use serde_json::Value;
