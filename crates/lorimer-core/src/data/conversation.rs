@@ -32,6 +32,14 @@ pub fn ends_with_reply(turns: &[Value]) -> bool {
     turns.last().and_then(speaker) == Some(Speaker::Assistant)
 }
 
+/// A turn's words, without its attachments.
+pub fn text_of_turn(turn: &Value) -> String {
+    let words = |part: &Value| {
+        if part.is_object() { part["text"].as_str().map(str::to_owned) } else { Some(raw_text(part)) }
+    };
+    parts(turn).iter().filter_map(words).collect::<Vec<_>>().join("\n")
+}
+
 pub fn read_turns(turns: &[Value], media: &mut Media) -> Result<Vec<Message>, InputError> {
     if turns.len() > MAX_TURNS {
         return Err(InputError::new(
@@ -65,6 +73,11 @@ fn content(turn: &Value) -> Option<&Value> {
     ["content", "value", "parts"].iter().find_map(|key| turn.get(*key))
 }
 
+fn parts(turn: &Value) -> &[Value] {
+    let content = content(turn).unwrap_or(&Value::Null);
+    content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice)
+}
+
 fn has_calls(turn: &Value) -> bool {
     turn["tool_calls"].as_array().is_some_and(|calls| !calls.is_empty()) || turn["function_call"].is_object()
 }
@@ -78,15 +91,10 @@ fn read_turn(turn: &Value, media: &mut Media) -> Result<Message, InputError> {
     if has_calls(turn) {
         return Err(InputError::new("the assistant calls a tool", REMEDY));
     }
-    let content = content(turn).unwrap_or(&Value::Null);
-    let mut texts = Vec::new();
     let mut attachments = Vec::new();
-    for part in content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice) {
+    for part in parts(turn).iter().filter(|part| part.is_object()) {
         match part["type"].as_str() {
-            _ if !part.is_object() => texts.push(raw_text(part)),
-            None | Some("text" | "input_text" | "output_text") if part["text"].is_string() => {
-                texts.push(raw_text(&part["text"]));
-            }
+            None | Some("text" | "input_text" | "output_text") if part["text"].is_string() => {}
             Some("reasoning" | "thinking" | "redacted_thinking") => {}
             Some("image" | "image_url" | "input_image" | "document" | "file" | "input_file") => {
                 attachments.push(attachment(part, media)?);
@@ -104,7 +112,7 @@ fn read_turn(turn: &Value, media: &mut Media) -> Result<Message, InputError> {
             "Move it to a turn of the user's: providers take it nowhere else.",
         ));
     }
-    Ok(Message { attachments, ..Message::new(role, texts.join("\n")) })
+    Ok(Message { attachments, ..Message::new(role, text_of_turn(turn)) })
 }
 
 fn attachment(part: &Value, media: &mut Media) -> Result<Attachment, InputError> {

@@ -90,7 +90,8 @@ impl Kind {
         if hang_on_form(samples) {
             return Self::Verbatim;
         }
-        if 4 * samples.iter().filter(|it| is_prose(it)).count() >= samples.len() {
+        let is_letter_work = 2 * samples.iter().filter(|it| respells_input(it)).count() > samples.len();
+        if !is_letter_work && 4 * samples.iter().filter(|it| is_prose(it)).count() >= samples.len() {
             Self::Prose
         } else {
             Self::Text
@@ -153,11 +154,32 @@ fn hang_on_form(samples: &[Sample]) -> bool {
     2 * samples.iter().filter(hangs).count() > samples.len()
 }
 
+/// Whether the target's words are as long, one by one, as a run of the input's, read forwards or backwards. Such a
+/// target is a cipher or a reversal, whose every letter counts.
+fn respells_input(sample: &Sample) -> bool {
+    let lengths = |text: &str| -> Vec<usize> {
+        text.split_whitespace()
+            .map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()).chars().count())
+            .collect()
+    };
+    let target = answer::accepted(&sample.target).swap_remove(0);
+    let (given, forwards) = (lengths(&sample.input), lengths(&target));
+    let backwards: Vec<usize> = forwards.iter().rev().copied().collect();
+    let is_in_input = |run: &[usize]| given.windows(run.len()).any(|window| window == run);
+    forwards.len() > 2
+        && !sample.input.contains(&target)
+        && (is_in_input(&forwards) || is_in_input(&backwards))
+}
+
 fn is_prose(sample: &Sample) -> bool {
     let is_long = |answer: &String| {
         let unspaced =
             answer.split_whitespace().filter(|run| !run.is_ascii()).map(|run| answer::words(run).len());
-        answer.split_whitespace().count() > SHORT_ANSWER_WORDS || unspaced.sum::<usize>() > SHORT_ANSWER_CHARS
+        // A row of numbers or signs has no other wording.
+        let words =
+            answer.split_whitespace().filter(|word| word.chars().filter(|c| c.is_alphabetic()).count() > 1);
+        (answer.split_whitespace().count() > SHORT_ANSWER_WORDS && words.count() > 2)
+            || unspaced.sum::<usize>() > SHORT_ANSWER_CHARS
     };
     // A long quotation could begin or end elsewhere, but a rearrangement has one right form.
     let is_rearranged = is_from_input(sample)

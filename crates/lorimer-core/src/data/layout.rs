@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::choices::{self, Choices, FirstChoice};
 use super::column::Column;
-use super::conversation::{ends_with_reply, read_turns, turns_in};
+use super::conversation::{ends_with_reply, read_turns, text_of_turn, turns_in};
 use super::media::{self, Media};
 use super::read::ERROR_VALUES;
 use super::text::{cell_text, fold_name, name_words, quote, raw_text};
@@ -168,9 +168,7 @@ impl Layout {
         let text = match self.target.as_ref().map(|column| column.cell(row)) {
             // Preference data keeps each answer as a turn.
             Some(cell) => match turns_in(cell).filter(|turns| ends_with_reply(turns)) {
-                Some(turns) => {
-                    read_turns(&turns[turns.len() - 1..], &mut Media::default())?.remove(0).content
-                }
+                Some(turns) => turns.last().map(text_of_turn).unwrap_or_default(),
                 None => raw_text(cell),
             },
             None => input.reply.clone().unwrap_or_default(),

@@ -59,6 +59,12 @@ fn yaml_keeps_what_people_mean_as_text() {
 }
 
 #[test]
+fn one_line_that_holds_a_conversation_is_one_row() {
+    let row = json!({"input": [{"role": "user", "content": "How many?"}], "target": "3"});
+    assert_eq!(read("a.jsonl", row.to_string()), Ok(json!([row])));
+}
+
+#[test]
 fn yaml_is_refused_past_its_limits() {
     let level = |n: usize| format!("l{n}: &l{n} [{}]\n", vec![format!("*l{}", n - 1); 9].join(", "));
     let laughs = format!("l0: &l0 [a]\n{}", (1..12).map(level).collect::<String>());
@@ -108,6 +114,8 @@ fn the_kind_of_a_target_is_told_from_its_values() {
         (json!([["hello there", "Hello there!"], ["its late", "It's late."]]), Kind::Verbatim),
         (json!([["Close ( [", "] )"], ["Close { (", ") }"]]), Kind::Verbatim),
         (json!([["Why?", "Because the air scatters blue light most."], ["How?", "Slowly"]]), Kind::Prose),
+        (json!([["Reverse: the cat sat on a long mat", "tam gnol a no tas tac eht"]]), Kind::Text),
+        (json!([["Run: 1 2 3 4 dup", "(stack 1 2 3 4 4)"]]), Kind::Text),
         (json!([["为什么？", "因为空气对蓝光的散射比对红光的散射更强。"], ["哪里？", "北京"]]), Kind::Prose),
     ];
     for (rows, kind) in cases {

@@ -11,8 +11,9 @@ use lorimer_core::spend::Role;
 use lorimer_core::trace::{Event, Tracer};
 use lorimer_core::{Digest, InputError, text};
 use lorimer_gateway::{Scope, Session};
-pub use lorimer_runtime::clis::Cli;
+use lorimer_runtime::clis::Cli;
 use lorimer_runtime::clis::{self, Installed};
+pub use lorimer_runtime::portable::is_one_skill;
 use lorimer_runtime::{Agent, Confine, Ended, Pool, RunError, Setting, Workspace};
 use lorimer_sandbox::Toolchain;
 
@@ -132,12 +133,16 @@ pub fn guide(project: &Project) -> String {
 
 /// Whether candidates may use Lorimer's own runners, processors and examples, which the longer guides describe.
 pub fn has_guides(project: &Project) -> bool {
-    Cli::of_harness(&project.harness).is_none() && !lorimer_runtime::is_standalone(&project.harness)
+    let harness = &project.harness;
+    Cli::of_harness(harness).is_none() && !lorimer_runtime::is_standalone(harness) && !is_one_skill(harness)
 }
 
 fn runner_guide(project: &Project) -> String {
     if lorimer_runtime::is_standalone(&project.harness) {
         return include_str!("standalone.md").to_owned();
+    }
+    if is_one_skill(&project.harness) {
+        return include_str!("skill.md").to_owned();
     }
     if let Some(cli) = Cli::of_harness(&project.harness) {
         return match project.config.include.as_slice() {

@@ -122,8 +122,9 @@ impl Grader {
                     passed.push(task);
                 }
             }
-            let Some(example) = passed.first() else { continue };
+            // A list that is read as one of its items is no better than that item.
             let is_list = everything.as_ref() == Some(&constant);
+            let Some(example) = passed.get(usize::from(is_list)) else { continue };
             // Without targets, some tasks may ask only that something is not said or done.
             let share_that_fails = if own.is_empty() { 1.0 } else { SHARE_THAT_FAILS };
             let searches_output = self

@@ -8,11 +8,11 @@ use std::path::Path;
 use self::profile::Profile;
 use super::choices::{Choices, FirstChoice};
 use super::column::{Column, inner_names};
-use super::conversation::{ends_with_reply, read_turns, turns_in};
+use super::conversation::{ends_with_reply, text_of_turn, turns_in};
 use super::kind::{Kind, Sample};
 use super::layout::has_replies;
 use super::text::{cell_text, fold_name, names, quote};
-use super::{Media, ReadOptions, Row, Table, read_table};
+use super::{ReadOptions, Row, Table, read_table};
 use crate::InputError;
 use crate::assertion::{self, Assertions};
 
@@ -297,15 +297,17 @@ impl<'a> Guesser<'a> {
         let Some(source) = source else { return (Kind::Text, None) };
         let sample = |row: &Row| {
             let target = match turns_in(source.column.cell(row)) {
-                Some(turns) if ends_with_reply(&turns) => {
-                    let reply = read_turns(&turns[turns.len() - 1..], &mut Media::default()).ok()?.pop()?;
-                    cell_text(&reply.content.into())
+                Some(turns) => {
+                    cell_text(&turns.last().filter(|_| ends_with_reply(&turns)).map(text_of_turn)?.into())
                 }
-                Some(_) => return None,
                 None => source.column.text(row),
             };
-            let inputs = self.inputs.iter().filter(|input| !input.is_media() && input.name != source.name);
-            let input = inputs.map(|input| input.column.text(row)).collect::<Vec<_>>().join("\n");
+            let question = |input: &Profile| match turns_in(input.column.cell(row)) {
+                Some(turns) => turns.iter().rev().nth(usize::from(ends_with_reply(&turns))).map(text_of_turn),
+                None => Some(input.column.text(row)),
+            };
+            let inputs = self.inputs.iter().filter(|input| !input.is_media());
+            let input = inputs.filter_map(question).collect::<Vec<_>>().join("\n");
             (!target.is_empty()).then_some(Sample { input, target })
         };
         let samples: Vec<Sample> = self.table.rows.iter().filter_map(sample).collect();

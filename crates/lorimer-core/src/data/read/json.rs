@@ -10,6 +10,7 @@ use serde_json::{Map, Number, Value};
 use super::limits::{self, Tally};
 use super::{Numbering, ReadOptions, Row, Table};
 use crate::InputError;
+use crate::data::conversation::turns_in;
 use crate::data::text::{clean_name, fold_name, names, quote};
 
 const SHAPE: &str = "Write one object for each task, such as {\"input\": \"...\", \"target\": \"...\"}.";
@@ -114,7 +115,11 @@ impl<'a> Reader<'a> {
         let mut arrays = Vec::new();
         for (key, value) in members.iter().filter(|(_, value)| is_array(value)) {
             let items = self.items(value)?;
-            if let Some(first) = items.first().filter(|first| is_object(first)) {
+            let is_conversation =
+                || serde_json::from_str(value.get()).is_ok_and(|turns| turns_in(&turns).is_some());
+            if let Some(first) =
+                items.first().filter(|first| is_object(first) && !(named_jsonl && is_conversation()))
+            {
                 arrays.push((hits(&self.parts(first)?), key, items));
             }
         }

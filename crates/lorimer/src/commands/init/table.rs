@@ -50,8 +50,10 @@ impl Reading {
 pub fn guess(file: &Path, args: &Args) -> Result<Guess, InputError> {
     let guess = data::guess_with(file, &args.reading.options(), &args.input, args.target.as_deref())?;
     if !guess.can_grade || guess.input.is_empty() {
-        let remedy =
-            format!("Name them with --input and --target. Its columns are: {}.", guess.columns.join(", "));
+        let remedy = format!(
+            "Name them with --input and --target, or add a column `rubric` that says what a good answer does. Its columns are: {}.",
+            guess.columns.join(", ")
+        );
         return Err(InputError::new("it is not clear which column is the task and which the answer", remedy)
             .in_file(file));
     }
