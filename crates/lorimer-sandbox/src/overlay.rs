@@ -57,13 +57,15 @@ impl Drop for Overlay {
 }
 
 #[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
 mod linux {
-    use std::ffi::{CStr, CString};
+    use std::ffi::CString;
     use std::fs::{self, File};
     use std::io;
     use std::os::fd::AsRawFd;
     use std::path::Path;
+
+    use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
+    use rustix::process::{self, WaitOptions};
 
     use crate::sys::{self, check};
 
@@ -73,25 +75,28 @@ mod linux {
         }
         // Some systems allow the namespace and then refuse its mounts. There is no way back, so a child tries first.
         let Some(child) = sys::fork()? else { sys::exit_now(i32::from(unshare().is_err())) };
-        let mut status = 0;
-        // SAFETY: `status` outlives the call.
-        sys::retry(|| check(unsafe { libc::waitpid(child, &mut status, 0) }))?;
-        if status == 0 { unshare() } else { Err(io::ErrorKind::PermissionDenied.into()) }
+        let child = sys::process_id(child)?;
+        let ended = rustix::io::retry_on_intr(|| process::waitpid(Some(child), WaitOptions::empty()))?;
+        if ended.is_some_and(|(_, status)| status.exit_status() == Some(0)) {
+            unshare()
+        } else {
+            Err(io::ErrorKind::PermissionDenied.into())
+        }
     }
 
+    #[allow(unsafe_code)]
     fn unshare() -> io::Result<()> {
-        // SAFETY: none of these takes a pointer.
-        let (user, group) = unsafe { (libc::geteuid(), libc::getegid()) };
+        let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
         // Root needs no user namespace, and in one would lose its rights over other users' files.
         let flags = libc::CLONE_NEWNS | if user == 0 { 0 } else { libc::CLONE_NEWUSER };
-        // SAFETY: as above.
+        // SAFETY: it takes no pointer, and these flags leave the table of descriptors shared.
         check(unsafe { libc::unshare(flags) })?;
         if user != 0 {
             fs::write("/proc/self/setgroups", "deny")?;
             fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
             fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
         }
-        mount(c"none", Path::new("/"), libc::MS_REC | libc::MS_SLAVE, "")
+        Ok(mount::mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)?)
     }
 
     pub fn mount_overlay(folders: [&Path; 3], place: &Path) -> io::Result<()> {
@@ -100,22 +105,11 @@ mod linux {
         let [lower, upper, work] = open.each_ref().map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()));
         // Without `volatile`, each unmount would flush the whole disk.
         let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile");
-        mount(c"overlay", place, libc::MS_NOSUID | libc::MS_NODEV, &options)
-    }
-
-    fn mount(kind: &CStr, place: &Path, flags: libc::c_ulong, options: &str) -> io::Result<()> {
-        let (place, options) = (CString::new(place.as_os_str().as_encoded_bytes())?, CString::new(options)?);
-        // SAFETY: each string ends in a NUL and outlives the call.
-        check(unsafe {
-            libc::mount(kind.as_ptr(), place.as_ptr(), kind.as_ptr(), flags, options.as_ptr().cast())
-        })
-        .map(drop)
+        let flags = MountFlags::NOSUID | MountFlags::NODEV;
+        Ok(mount::mount("overlay", place, "overlay", flags, CString::new(options)?.as_c_str())?)
     }
 
     pub fn unmount(place: &Path) {
-        if let Ok(place) = CString::new(place.as_os_str().as_encoded_bytes()) {
-            // SAFETY: as above.
-            unsafe { libc::umount2(place.as_ptr(), libc::MNT_DETACH) };
-        }
+        let _ = mount::unmount(place, UnmountFlags::DETACH);
     }
 }

@@ -58,7 +58,7 @@ impl Tree {
             exited.send(Event::MainExited)
         })?;
         thread::Builder::new().spawn(move || {
-            let _ = sys::retry(|| control.read(&mut [0]));
+            let _ = control.read_exact(&mut [0]);
             hung_up.send(Event::ParentHungUp)
         })?;
 

@@ -7,19 +7,14 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use rustix::process::{self, DumpableBehavior, PidfdFlags, PidfdGetfdFlags, Signal};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, CpuSet};
+
 use super::referee::{Request, Ruling};
-use crate::sys::{Pid, check};
+use crate::sys::{Pid, check, process_id};
 
 /// The bytes of an access time and a modification time.
 pub(super) type Times = [u8; 2 * size_of::<libc::timespec>()];
-
-/// For options whose argument is a number.
-#[allow(unsafe_code)]
-fn prctl(option: i32, value: libc::c_ulong) -> io::Result<()> {
-    let unused: libc::c_ulong = 0;
-    // SAFETY: every caller passes an option that takes no pointer.
-    check(unsafe { libc::prctl(option, value, unused, unused, unused) }).map(drop)
-}
 
 /// Adopts orphaned descendants, and shuts them out of our memory and descriptors.
 pub(crate) fn become_supervisor() -> io::Result<()> {
@@ -27,44 +22,31 @@ pub(crate) fn become_supervisor() -> io::Result<()> {
     let _ = std::fs::write("/proc/self/comm", "sandbox");
     // If the machine runs out of memory between two counts, the kernel should pick this tree.
     let _ = std::fs::write("/proc/self/oom_score_adj", "500");
-    prctl(libc::PR_SET_CHILD_SUBREAPER, 1)?;
-    prctl(libc::PR_SET_DUMPABLE, 0)
+    process::set_child_subreaper(Some(process::getpid()))?;
+    Ok(process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }
 
 pub(super) fn die_with_parent() -> io::Result<()> {
-    prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as _)
+    Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
 }
 
 /// The memory taken by the files of the file system at `path`.
-#[allow(unsafe_code)]
 pub(crate) fn bytes_used(path: &str) -> u64 {
-    let Ok(path) = CString::new(path) else { return 0 };
-    // SAFETY: a zeroed `statfs` is valid, and is left so if the call fails.
-    let stats = unsafe {
-        let mut stats: libc::statfs = zeroed();
-        libc::statfs(path.as_ptr(), &mut stats);
-        stats
-    };
+    let Ok(stats) = rustix::fs::statfs(path) else { return 0 };
     // A mount of the user's may have taken the place of the private file system.
     let in_memory = i128::from(stats.f_type) == i128::from(libc::TMPFS_MAGIC);
     if in_memory { (stats.f_blocks - stats.f_bfree) * stats.f_bsize as u64 } else { 0 }
 }
 
-#[allow(unsafe_code)]
 pub(super) fn user() -> u32 {
-    // SAFETY: takes no arguments.
-    unsafe { libc::geteuid() }
+    process::geteuid().as_raw()
 }
 
 /// For good: with `no_new_privs` set, even root regains none through `exec`.
-#[allow(unsafe_code)]
 pub(super) fn drop_capabilities() -> io::Result<()> {
-    const VERSION_3: u32 = 0x2008_0522;
-    let mut header = [VERSION_3, 0];
-    let none = [0_u32; 6];
-    // SAFETY: the arrays have the layout of this version's header and of its two sets of three masks.
-    check(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), none.as_ptr()) })?;
-    prctl(libc::PR_SET_NO_NEW_PRIVS, 1)
+    let none = CapabilitySet::empty();
+    thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    Ok(thread::set_no_new_privs(true)?)
 }
 
 #[allow(unsafe_code)]
@@ -77,7 +59,7 @@ pub(super) fn landlock_version() -> io::Result<i64> {
 /// With `listen`, returns the descriptor on which requests arrive.
 #[allow(unsafe_code)]
 pub(super) fn install_filter(program: &[libc::sock_filter], listen: bool) -> io::Result<Option<OwnedFd>> {
-    prctl(libc::PR_SET_NO_NEW_PRIVS, 1)?;
+    thread::set_no_new_privs(true)?;
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
     // SAFETY: the kernel only reads `program`, which outlives the call.
     let install = |flags: libc::c_ulong| {
@@ -153,15 +135,9 @@ pub(super) fn replace_fd(
 }
 
 /// A copy of another process's descriptor.
-#[allow(unsafe_code)]
 pub(super) fn borrow_fd(process: Pid, fd: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: neither call touches memory, and each returns a new descriptor.
-    unsafe {
-        let process = OwnedFd::from_raw_fd(check(libc::syscall(libc::SYS_pidfd_open, process, 0))? as RawFd);
-        Ok(OwnedFd::from_raw_fd(
-            check(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0))? as RawFd
-        ))
-    }
+    let process = process::pidfd_open(process_id(process)?, PidfdFlags::empty())?;
+    Ok(process::pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?)
 }
 
 #[allow(unsafe_code)]
@@ -180,17 +156,11 @@ pub(super) fn set_times(path: &Path, times: Option<Times>) -> io::Result<()> {
 }
 
 /// Keeps this process and its descendants to `count` of its cores. Each program gets others, to spread the load.
-#[allow(unsafe_code)]
 pub(crate) fn keep_to_cores(count: usize, first: usize) -> io::Result<()> {
-    // SAFETY: a zeroed set is valid, each index is within it, and it outlives the calls.
-    unsafe {
-        let mut set: libc::cpu_set_t = zeroed();
-        check(libc::sched_getaffinity(0, size_of_val(&set), &mut set))?;
-        let cores: Vec<_> =
-            (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &set)).collect();
-        libc::CPU_ZERO(&mut set);
-        let chosen = cores.iter().cycle().skip(first % cores.len().max(1)).take(count.min(cores.len()));
-        chosen.for_each(|&core| libc::CPU_SET(core, &mut set));
-        check(libc::sched_setaffinity(0, size_of_val(&set), &set)).map(drop)
-    }
+    let allowed = thread::sched_getaffinity(None)?;
+    let cores: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect();
+    let mut chosen = CpuSet::new();
+    let in_turn = cores.iter().cycle().skip(first % cores.len().max(1));
+    in_turn.take(count.min(cores.len())).for_each(|core| chosen.set(*core));
+    Ok(thread::sched_setaffinity(None, &chosen)?)
 }
