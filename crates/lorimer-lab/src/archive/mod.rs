@@ -41,18 +41,8 @@ pub(crate) use self::trees::remove_path;
 pub use self::viewing::{Mark, Patched};
 use crate::{LabError, lock};
 
-/// Each script takes an archive from the format before it to its own, so the format is their count.
-const MIGRATIONS: [&str; 4] = [
-    concat!(
-        include_str!("schema.sql"),
-        include_str!("evolutions.sql"),
-        include_str!("imports.sql"),
-        include_str!("refinements.sql")
-    ),
-    include_str!("adaptations.sql"),
-    include_str!("errands.sql"),
-    include_str!("reuse.sql"),
-];
+/// Each script with the format that it leads to. The first starts from nothing, and each other from the one before.
+const MIGRATIONS: [(usize, &str); 2] = [(3, include_str!("schema.sql")), (4, include_str!("format-4.sql"))];
 const FILE_NAME: &str = "archive.sqlite";
 
 /// Clones share one connection.
@@ -91,22 +81,28 @@ impl Archive {
         Ok(archive)
     }
 
-    /// The archive's format, unless it is newer than this Lorimer's.
+    /// The archive's format, if this Lorimer reads it. It is 0 for an archive that is being made.
     fn format(&self) -> Result<usize, LabError> {
         let format: usize = self.connection().pragma_query_value(None, "user_version", |row| row.get(0))?;
-        if format > MIGRATIONS.len() {
+        let (oldest, newest) = (MIGRATIONS[0].0, MIGRATIONS[MIGRATIONS.len() - 1].0);
+        if format != 0 && !(oldest..=newest).contains(&format) {
             let problem =
-                format!("it has format {format}, and this Lorimer reads up to {}", MIGRATIONS.len());
-            let error =
-                InputError::new(problem, "Install a newer Lorimer. The archive has not been changed.");
+                format!("it has format {format}, and this Lorimer reads from {oldest} up to {newest}");
+            let remedy = if format > newest {
+                "Install a newer Lorimer."
+            } else {
+                "No release wrote it. Move it aside."
+            };
+            let error = InputError::new(problem, format!("{remedy} The archive has not been changed."));
             return Err(error.in_file(self.folder.join(FILE_NAME)).into());
         }
         Ok(format)
     }
 
     fn migrate(&self) -> Result<(), LabError> {
-        for (done, script) in MIGRATIONS.iter().enumerate().skip(self.format()?) {
-            self.write(|db| db.execute_batch(&format!("{script}\nPRAGMA user_version = {};", done + 1)))?;
+        let present = self.format()?;
+        for (format, script) in MIGRATIONS.iter().filter(|(format, _)| *format > present) {
+            self.write(|db| db.execute_batch(&format!("{script}\nPRAGMA user_version = {format};")))?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
--- Format 1. Hashes are 16-byte blobs. Columns named `json` hold the types of the same name in the source.
+-- Format 3, the first to be released. Hashes are 16-byte blobs. Columns named `json` hold the types of the same name in the source.
 
 -- Files by content. A tree is a harness, or what a rollout left in its workspace.
 CREATE TABLE blobs (id BLOB PRIMARY KEY, bytes BLOB NOT NULL);
@@ -70,3 +70,49 @@ CREATE TABLE spend (
 -- Each harness that has been measured on test tasks, with those tasks' hashes end to end.
 CREATE TABLE test_uses (run INTEGER NOT NULL, harness BLOB NOT NULL, tasks BLOB NOT NULL, PRIMARY KEY (run, harness));
 CREATE TABLE applications (id INTEGER PRIMARY KEY, folder TEXT NOT NULL, before BLOB NOT NULL, after BLOB NOT NULL);
+
+-- The rounds of `evolve`. Round 0 holds the harness that it started from.
+CREATE TABLE rounds (run INTEGER NOT NULL, number INTEGER NOT NULL, json TEXT NOT NULL, PRIMARY KEY (run, number));
+
+-- Trajectories from elsewhere, by content. They belong to the project, and editors may read them.
+CREATE TABLE imports (id BLOB PRIMARY KEY, json TEXT NOT NULL);
+
+-- Refining. Each step's trace is a row of `executions`, under the step's key.
+CREATE TABLE refinements (
+    id INTEGER PRIMARY KEY,
+    run INTEGER NOT NULL,
+    task BLOB NOT NULL,
+    arm TEXT NOT NULL,
+    recipe BLOB NOT NULL, -- all that shapes the work but the library, so that a later run can take it whole
+    json TEXT NOT NULL,
+    UNIQUE (run, task, arm)
+);
+CREATE INDEX refinements_by_recipe ON refinements (recipe);
+
+CREATE TABLE library (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, -- never reused, so that a task can ask for what it began with
+    shelf TEXT NOT NULL, -- empty for what lasts, or else the name of the one run that sees it
+    domain TEXT NOT NULL,
+    id TEXT NOT NULL,
+    json TEXT NOT NULL,
+    UNIQUE (shelf, id)
+);
+
+-- What the patcher did with each task of an `adapt`.
+CREATE TABLE adaptations (run INTEGER NOT NULL, task BLOB NOT NULL, json TEXT NOT NULL, UNIQUE (run, task));
+
+CREATE TABLE training_steps (run INTEGER NOT NULL, number INTEGER NOT NULL, json TEXT NOT NULL, PRIMARY KEY (run, number));
+-- For each call of a rollout, its tokens' log-probabilities under the weights that wrote them. Never updated.
+CREATE TABLE behaviours (run INTEGER NOT NULL, execution INTEGER NOT NULL, json TEXT NOT NULL, PRIMARY KEY (run, execution));
+
+-- Work that has been sent to a cluster, and has not yet come back.
+CREATE TABLE errands (
+    name TEXT PRIMARY KEY,
+    run INTEGER NOT NULL,
+    json TEXT NOT NULL,
+    billed INTEGER NOT NULL DEFAULT 0, -- how many lines of its journal are on the bill
+    lease INTEGER -- the reservation that covers what it may still spend
+);
+-- Keeps this archive's records apart from those of others that share a store.
+CREATE TABLE identity (id BLOB NOT NULL);
+INSERT INTO identity VALUES (randomblob(16));

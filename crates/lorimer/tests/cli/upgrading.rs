@@ -18,8 +18,8 @@ pub fn restored(name: &str) -> Rig {
 }
 
 #[test]
-fn an_archive_of_format_1_opens_whole() {
-    let rig = restored("format-1");
+fn an_archive_of_format_3_with_an_evolution_opens_whole() {
+    let rig = restored("format-3-evolve");
     let runs = rig.ok("runs");
     assert_eq!(pick(&runs["runs"][0], "run verdict spend.rollouts"), json!(["evolve-2", "inconclusive", 6]));
     assert_eq!(rig.ok("show evolve-2")["rounds"].as_array().unwrap().len(), 2);
@@ -31,8 +31,8 @@ fn an_archive_of_format_1_opens_whole() {
 }
 
 #[test]
-fn an_archive_of_format_2_opens_whole() {
-    let rig = restored("format-2");
+fn an_archive_of_format_3_with_a_playbook_and_patches_opens_whole() {
+    let rig = restored("format-3-adapt");
     std::fs::rename(rig.path("playbook.json"), rig.path(".lorimer/playbook.json")).unwrap();
     let runs =
         rig.ok("runs")["runs"].as_array().unwrap().iter().map(|it| it["run"].clone()).collect::<Vec<_>>();

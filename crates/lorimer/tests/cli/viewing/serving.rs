@@ -102,8 +102,8 @@ fn held_out_tasks_stay_sealed_until_there_is_a_verdict() {
 }
 
 #[test]
-fn an_archive_of_the_first_format_is_read_and_left_as_it_is() {
-    let rig = crate::upgrading::restored("format-1");
+fn an_archive_of_an_older_format_is_read_and_left_as_it_is() {
+    let rig = crate::upgrading::restored("format-3-evolve");
     let before = fs::read(rig.path(".lorimer/archive.sqlite")).unwrap();
     rig.say("export html").exits(0).prints("cannot be told apart").prints("\"rounds/1\":");
     assert!(fs::read(rig.path(".lorimer/archive.sqlite")).unwrap() == before);

@@ -33,6 +33,13 @@ INSERT INTO "calls" VALUES(X'2DF5CE6538F1547B2AE8DA7701CE7256',X'1286FE92384594E
 CREATE TABLE candidates (run INTEGER NOT NULL, number INTEGER NOT NULL, json TEXT NOT NULL, PRIMARY KEY (run, number));
 INSERT INTO "candidates" VALUES(1,0,'{"number":0,"iteration":0,"harness":"a8457215ab0c68a78d039686fc792d79","parent":null,"challenged":null,"name":"baseline","hypothesis":"","axis":null,"components":[],"status":"evaluated","reason":null,"detail":null,"led":true,"score":0.5,"delta":null,"context_chars":7.0,"tasks":4,"rollouts":4}');
 INSERT INTO "candidates" VALUES(1,1,'{"number":1,"iteration":1,"harness":"5972993d3b308cf88007aca0d3410f8e","parent":0,"challenged":0,"name":"","hypothesis":"","axis":null,"components":[],"status":"evaluated","reason":null,"detail":null,"led":true,"score":1.0,"delta":0.5,"context_chars":16.0,"tasks":4,"rollouts":4}');
+CREATE TABLE errands (
+    name TEXT PRIMARY KEY,
+    run INTEGER NOT NULL,
+    json TEXT NOT NULL,
+    billed INTEGER NOT NULL DEFAULT 0, -- how many lines of its journal are on the bill
+    lease INTEGER -- the reservation that covers what it may still spend
+);
 CREATE TABLE executions (
     id INTEGER PRIMARY KEY,
     key BLOB NOT NULL UNIQUE,
@@ -79,6 +86,8 @@ INSERT INTO "grades" VALUES(13,X'26CD1AEBF2121BAE3E571363BBC6D4C5',0.0,'Expected
 INSERT INTO "grades" VALUES(14,X'26CD1AEBF2121BAE3E571363BBC6D4C5',1.0,'Correct.');
 INSERT INTO "grades" VALUES(15,X'26CD1AEBF2121BAE3E571363BBC6D4C5',1.0,'Correct.');
 INSERT INTO "grades" VALUES(16,X'26CD1AEBF2121BAE3E571363BBC6D4C5',1.0,'Correct.');
+CREATE TABLE identity (id BLOB NOT NULL);
+INSERT INTO "identity" VALUES(X'3561CCF8A355A6B5CB2F1FDD2AB26FD4');
 CREATE TABLE imports (id BLOB PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE iterations (run INTEGER NOT NULL, number INTEGER NOT NULL, json TEXT NOT NULL, PRIMARY KEY (run, number));
 INSERT INTO "iterations" VALUES(1,1,'{"number":1,"failure":null,"transcript":[],"editor_millis":58}');
@@ -183,4 +192,4 @@ CREATE INDEX refinements_by_recipe ON refinements (recipe);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('results',20);
 COMMIT;
-PRAGMA user_version = 2;
+PRAGMA user_version = 3;
