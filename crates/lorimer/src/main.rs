@@ -2,12 +2,13 @@
 
 mod commands;
 mod context;
+mod help;
 mod render;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use lorimer_lab::LabError;
 use serde_json::json;
 
@@ -45,7 +46,7 @@ enum Command {
     Run(run::Args),
     /// Score a harness
     Eval(eval::Args),
-    /// Improve the harness by every method that the project and the budget suit, and hand back a short diff
+    /// Improve the harness by the methods that suit it, and hand back a short diff
     Optimize(optimize::Args),
     /// Search for a better harness, and test it on held-out tasks
     Search(search::Args),
@@ -73,11 +74,11 @@ enum Command {
     Diff(diff::Args),
     /// List the candidates that no other beats on both score and context cost
     Frontier(frontier::Args),
-    /// Read the project's runs in a browser: what changed, why it helped, and whether to trust it
+    /// Read runs in a browser: what changed, why it helped, and whether to trust it
     View(view::Args),
     /// Write a run's best harness into your harness folder, or undo that
     Apply(apply::Args),
-    /// Write out a run as HTML, Markdown, CSV or ATIF, a harness as a bundle, or the editor's skill
+    /// Write out a run as a report or a table, or a harness as a bundle
     Export(export::Args),
     /// Read ATIF trajectories, as evidence for editors
     Import(import::Args),
@@ -96,7 +97,8 @@ enum Command {
 fn main() -> ExitCode {
     lorimer::init();
     lorimer_runtime::documents::init();
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
+    let matches = help::with_groups(Cli::command()).try_get_matches();
+    let cli = matches.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|error| {
         if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
             let object = json!({"error": error.render().to_string(), "file": null, "line": null});
             terminal::Terminal::new().print_exactly(&format!("{object:#}\n"));

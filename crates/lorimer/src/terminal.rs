@@ -11,7 +11,7 @@ use lorimer_lab::Progress;
 use crate::render::dollars;
 
 /// How often progress is logged when standard error is not a terminal.
-const LOG_EVERY: Duration = Duration::from_secs(10);
+const LOG_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Terminal {
     bar: ProgressBar,
