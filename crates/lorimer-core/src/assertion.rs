@@ -99,7 +99,8 @@ impl Assertions {
         let altering = ["options.transform", "options.postprocess", "options.prefix", "options.suffix"];
         let mut refused = altering.into_iter().chain(["__prefix", "__suffix", "assertScoringFunction"]);
         if let Some(name) = refused.find(|name| is_set(name)) {
-            return Err(unsupported(&format!("`{name}`")));
+            let remedy = "Remove it. Text for every task belongs in the harness, and a transform in a `command` grader.";
+            return Err(InputError::new(format!("`{name}` is not supported"), remedy));
         }
         let mut items = Vec::new();
         for (_, cell) in row.iter().filter(|(name, cell)| is_column(name) && !cell_text(cell).is_empty()) {

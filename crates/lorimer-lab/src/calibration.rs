@@ -188,6 +188,7 @@ fn read_label(text: &str) -> Option<bool> {
         "pass" | "passed" | "yes" | "y" | "true" | "good" => Some(true),
         "fail" | "failed" | "no" | "n" | "false" | "bad" => Some(false),
         other => other
+            .replace(',', ".")
             .parse()
             .ok()
             .filter(|score| (0.0..=1.0).contains(score))

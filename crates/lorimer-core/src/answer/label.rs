@@ -46,7 +46,7 @@ pub fn choice<'a>(reply: &str, choices: &'a [Choice]) -> Option<&'a Choice> {
     let is_name = |word: &&String| names.iter().any(|name| fold_case(name) == **word);
     let said = words(answer);
     let is_a_list = said.iter().filter(is_name).count() > 1
-        && said.iter().all(|word| is_name(&word) || word == "or" || word == "and");
+        && said.iter().all(|word| is_name(&word) || word.len() == 1 || word == "or" || word == "and");
     // "1. 2" is an option with its text, and "A, B" picks none.
     let with_both = |it: &&Choice| said == words(&format!("{} {}", it.name, it.text));
     if let Some(option) = choices.iter().find(with_both) {

@@ -62,17 +62,38 @@ pub fn differs_only_in_form(reply: &str, target: &str) -> bool {
             .filter(is_clear)
             .is_some_and(|it| it.agrees_with(&expected, 0.0));
     }
+    let essence = if is_formula(target) { formula } else { essence };
     let expected = essence(target);
     let marked = marks(reply).into_iter().next();
     !expected.is_empty()
         && (essence(reply) == expected || marked.is_some_and(|mark| essence(mark.text) == expected))
 }
 
+/// Whether brackets, primes and factorials are part of what `target` says, as in `[2, 5)`. `(B)` is no formula.
+fn is_formula(target: &str) -> bool {
+    let has_word = target
+        .split(|c: char| !c.is_alphabetic() && c != '\\')
+        .any(|run| !run.starts_with('\\') && run.len() > 3);
+    let inside = target.trim().trim_start_matches(['(', '[']).trim_end_matches([')', ']']);
+    target.contains(['(', '[', '!', '\'']) && !has_word && !inside.chars().all(char::is_alphanumeric)
+}
+
+fn formula(text: &str) -> String {
+    let plain = without_markup(text).replace("\\left", "").replace("\\right", "");
+    fold_case(&plain).trim().trim_end_matches('.').replace([' ', '$'], "")
+}
+
 /// Letters and digits, with the signs that tell `C++` from `C`, `A-` from `A` and `x<1.5` from `x>15`.
 pub(crate) fn essence(text: &str) -> String {
-    let chars: Vec<char> = fold_case(&without_markup(text)).trim().trim_end_matches('.').chars().collect();
+    let plain = fold_case(&without_markup(text));
+    let plain = plain.trim().trim_end_matches('.');
+    // Before a letter, "a" is an option's name or a variable.
+    let without_article = ["the ", "an ", "a "].iter().find_map(|article| plain.strip_prefix(article));
+    let is_word = |rest: &&str| rest.chars().take_while(|c| c.is_alphabetic()).count() > 2;
+    let chars: Vec<char> = without_article.filter(is_word).unwrap_or(plain).chars().collect();
     let counts = |&(place, c): &(usize, &char)| match (c, chars.get(place + 1)) {
         ('-', None) => true,
+        ('-', Some(next)) if place == 0 => !next.is_whitespace(),
         ('-' | '.' | '/' | ',', Some(next)) => next.is_ascii_digit(),
         _ => c.is_alphanumeric() || "+#<>=^√".contains(*c),
     };

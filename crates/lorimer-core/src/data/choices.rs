@@ -82,6 +82,11 @@ impl Choices {
             (Value::Object(options), _) => {
                 options.iter().map(|(name, text)| named((name.clone(), cell_text(text)))).collect()
             }
+            (Value::Array(options), _)
+                if options.iter().all(|it| it["label"].is_string() && it["text"].is_string()) =>
+            {
+                options.iter().map(|it| named((cell_text(&it["label"]), cell_text(&it["text"])))).collect()
+            }
             (Value::Array(options), _) if options.iter().all(|it| it["text"].is_string()) => {
                 numbered(options.iter().map(|it| cell_text(&it["text"])).collect())
             }
@@ -120,7 +125,9 @@ fn pick<'a>(options: &'a [Choice], answer: &str) -> Option<&'a Choice> {
 fn by_name<'a>(options: &'a [Choice], answer: &str) -> Option<&'a Choice> {
     let listed = list_items(answer).filter(|items| items.len() == 1).and_then(|mut items| items.pop());
     let name = listed.as_deref().unwrap_or(answer).trim_matches(['(', ')', '.', ' ']);
-    options.iter().find(|it| it.name.eq_ignore_ascii_case(name))
+    let name = name.to_lowercase();
+    let name = ["option", "choice"].iter().find_map(|word| name.strip_prefix(word)).unwrap_or(&name);
+    options.iter().find(|it| it.name.eq_ignore_ascii_case(name.trim_start_matches([' ', '_'])))
 }
 
 /// An option's text, less a name that the file has put before it.

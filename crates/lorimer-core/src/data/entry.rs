@@ -136,7 +136,8 @@ pub fn read(
             continue;
         };
         let target = layout.target(&row, &input).map_err(locate)?;
-        if (needs_target && target.is_empty())
+        let accepts_nothing = set.targets == Targets::Answers && target == "[]";
+        if (needs_target && (target.is_empty() || accepts_nothing))
             || (set.targets == Targets::Assertions && !has_assertions(&row))
         {
             no_target.push(row.line);

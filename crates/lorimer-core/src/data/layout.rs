@@ -121,7 +121,11 @@ impl Layout {
             let is_reference = self.has_assertions && text.starts_with("file://");
             if let Some(written) = turns_in(cell) {
                 turns.extend(read_turns(&written, media)?);
-            } else if let Some(attached) = attachments_in(cell, is_reference || is_media_name(name), media)? {
+            } else if let Some(attached) = attachments_in(
+                cell,
+                is_reference || is_media_name(name) || (self.files.is_none() && media.has_file(&text)),
+                media,
+            )? {
                 attachments.extend(attached);
             } else if is_reference {
                 fields.push((name, cell_text(&media.text_of(&text)?.into())));

@@ -64,6 +64,11 @@ impl Media {
         self.count("an attachment", Attachment::from_base64(data))
     }
 
+    /// Whether `text` names an image or a PDF that is there.
+    pub fn has_file(&self, text: &str) -> bool {
+        is_file_name(text) && find(&self.folders, text).is_some()
+    }
+
     /// The text of a file that a row names.
     pub fn text_of(&self, name: &str) -> Result<String, InputError> {
         let text = decode::strict(&self.bytes_of(name)?);

@@ -126,3 +126,69 @@ fn the_kind_of_a_target_is_told_from_its_values() {
         assert_eq!(found, kind, "{rows}");
     }
 }
+
+#[test]
+fn the_layouts_of_public_data_sets_give_no_answer_away_and_lose_no_option() {
+    let cases = [
+        (
+            json!({"instruction": "Name it.", "output": "Oslo", "text": "Q: Name it. A: Oslo"}),
+            "instruction -> output",
+        ),
+        (json!({"question": "Where?", "answer": "Rome", "ground_truth": "Oslo"}), "question -> ground_truth"),
+        (
+            json!({"question": "Where?", "correct_answer": "Oslo", "answer": "Rome"}),
+            "question -> correct_answer",
+        ),
+        (
+            json!({"question": "Where?", "answer": {"value": "Oslo", "aliases": ["Oslo", "Christiania"]}}),
+            "question -> answer.aliases",
+        ),
+        (json!({"question": "Which?", "opa": "tea", "opb": "oil", "cop": 1}), "question opa opb -> cop"),
+        (
+            json!({"question": "Which?", "Option A": "tea", "Option B": "oil", "Correct Answer": "Option B"}),
+            "question Option A Option B -> Correct Answer",
+        ),
+        (
+            json!({"question": {"stem": "Which?", "choices": [{"label": "A", "text": "tea"}, {"label": "B", "text": "oil"}]}, "answerKey": "B"}),
+            "question.stem question.choices -> answerKey",
+        ),
+        (
+            json!({"vars": {"item": {"q": "Where?", "a": "Oslo"}}, "assert": [{"type": "equals", "value": "{{item.a}}"}]}),
+            "vars.item.q -> ",
+        ),
+        (json!({"input": "Which?", "target_scores": {"tea": 1, "oil": 0}}), "refused"),
+        (json!({"prompt": "Tidy up.", "scorers": [{"type": "regex"}]}), "refused"),
+    ];
+    for (row, expected) in cases {
+        let it = with_file("a.json", json!([row, row]).to_string(), |path| {
+            guess(path, &ReadOptions::default()).unwrap()
+        });
+        let found =
+            format!("{} -> {}", [it.input, it.choices].concat().join(" "), it.target.unwrap_or_default());
+        assert_eq!(if it.can_grade { &found } else { "refused" }, expected, "{row}");
+    }
+}
+
+#[test]
+fn form_is_forgiven_and_the_signs_of_a_formula_are_not() {
+    use lorimer_core::answer::differs_only_in_form;
+    for (reply, target) in [
+        ("The Denver Broncos", "Denver Broncos"),
+        ("B", "(B)"),
+        ("$(3,-1)$", "(3, -1)"),
+        ("claim", "[claim]"),
+    ] {
+        assert!(differs_only_in_form(reply, target), "{reply}");
+    }
+    for (reply, target) in [
+        (r"\pi", r"-\pi"),
+        ("x", "-x"),
+        ("-x", "x"),
+        ("(2,5]", "[2,5)"),
+        ("5", "5!"),
+        ("f(x)", "f'(x)"),
+        ("a b", "b"),
+    ] {
+        assert!(!differs_only_in_form(reply, target), "{reply}");
+    }
+}

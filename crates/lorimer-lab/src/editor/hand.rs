@@ -11,9 +11,9 @@ use lorimer_core::spend::Role;
 use lorimer_core::trace::{Event, Tracer};
 use lorimer_core::{Digest, InputError, text};
 use lorimer_gateway::{Scope, Session};
-use lorimer_runtime::clis::Cli;
+pub use lorimer_runtime::clis::Cli;
 use lorimer_runtime::clis::{self, Installed};
-pub use lorimer_runtime::portable::is_one_skill;
+use lorimer_runtime::portable::is_one_skill;
 use lorimer_runtime::{Agent, Confine, Ended, Pool, RunError, Setting, Workspace};
 use lorimer_sandbox::Toolchain;
 

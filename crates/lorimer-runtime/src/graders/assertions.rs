@@ -40,11 +40,13 @@ pub(super) async fn grade(
     let criteria: Vec<&str> = criteria.collect();
     let verdicts =
         if criteria.is_empty() { Vec::new() } else { judge.verdicts(session, &criteria, task, work).await? };
+    let reasons: String =
+        verdicts.iter().map(|it| format!(" Judge: {}", one_line(&it.reason, 500))).collect();
     let mut verdicts = verdicts.into_iter();
     let mut failures: Vec<(&Assertion, String)> = Vec::new();
     for assertion in &items {
         let verdict = matches!(assertion.check, Check::Rubric(_)).then(|| verdicts.next()).flatten();
-        let is_true = verdict.as_ref().map_or_else(|| holds(&assertion.check, work.execution), |it| it.met);
+        let is_true = verdict.as_ref().map_or_else(|| holds(assertion, work.execution), |it| it.met);
         if is_true == assertion.is_negated && assertion.weight > 0.0 {
             let reason = verdict.map(|it| format!(" Judge: {}", one_line(&it.reason, 500)));
             failures.push((assertion, reason.unwrap_or_default()));
@@ -53,21 +55,25 @@ pub(super) async fn grade(
     let total: f64 = items.iter().map(|it| it.weight).sum();
     let lost: f64 = failures.iter().map(|(assertion, _)| assertion.weight).sum();
     if failures.is_empty() || threshold.is_some_and(|threshold| (total - lost) / total >= threshold) {
-        return Ok(pass());
+        return Ok(Grade::new(1.0, pass().feedback + &reasons));
     }
     let lines =
         failures.iter().map(|(it, reason)| format!("- Failed: {}{reason}\n", one_line(&it.label, 300)));
     Ok(fail(format!("{}The output was {}.", lines.collect::<String>(), quote(&work.execution.output))))
 }
 
-fn holds(check: &Check, execution: &Execution) -> bool {
+fn holds(assertion: &Assertion, execution: &Execution) -> bool {
     let output = normalise(&execution.output, true);
-    match check {
+    match &assertion.check {
         Check::Equals(Value::String(text)) => output == normalise(text, true),
         Check::Equals(value) => json::grade(value, &output).score == 1.0,
         Check::Contains { texts, needs_all, case_sensitive } => {
             let output = normalise(&output, *case_sensitive);
-            let mut found = texts.iter().map(|text| occurs(&normalise(text, *case_sensitive), &output));
+            // What is forbidden, such as the start of a card's number, is looked for everywhere.
+            let is_there = |text: String| {
+                if assertion.is_negated { output.contains(&text) } else { occurs(&text, &output) }
+            };
+            let mut found = texts.iter().map(|text| is_there(normalise(text, *case_sensitive)));
             if *needs_all { found.all(|it| it) } else { found.any(|it| it) }
         }
         Check::StartsWith(text) => output.starts_with(text),
@@ -90,7 +96,8 @@ fn occurs(text: &str, output: &str) -> bool {
     let is_digit = |letter: char| letter.is_ascii_digit();
     output.match_indices(text).any(|(start, _)| {
         let begins_inside = text.starts_with(is_word) && output[..start].ends_with(is_word);
-        let ends_inside = text.ends_with(is_digit) && output[start + text.len()..].starts_with(is_digit);
+        let is_whole_number = text.ends_with(is_digit) && !text.trim_end_matches(is_digit).ends_with('.');
+        let ends_inside = is_whole_number && output[start + text.len()..].starts_with(is_digit);
         !begins_inside && !ends_inside
     })
 }

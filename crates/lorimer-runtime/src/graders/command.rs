@@ -10,7 +10,7 @@ use lorimer_sandbox::{Exit, Finished};
 use serde_json::{Value, json};
 
 use super::case::JUDGE_UNREACHABLE;
-use super::crash::has_crashed;
+use super::crash::{has_crashed, has_logged_a_crash};
 use super::{Work, quote};
 use crate::process::with_stderr;
 use crate::trusted::Trusted;
@@ -60,7 +60,8 @@ fn verdict(argv: &[String], finished: &Finished) -> Result<Grade, String> {
     // 126 and 127 mean that a program could not be started, and a shell reports signal N as 128 + N.
     let Exit::Code(code @ (0..=125 | 160..)) = finished.exit else { return Err(finished.exit.to_string()) };
     if stdout.is_empty() {
-        if code != 0 && has_crashed(argv, stderr) {
+        let is_crash = if code == 0 { has_logged_a_crash(argv, stderr) } else { has_crashed(argv, stderr) };
+        if is_crash {
             return Err("crashed before it gave a verdict".to_owned());
         }
         let feedback =

@@ -60,7 +60,19 @@ pub(super) fn has_crashed(argv: &[String], stderr: &str) -> bool {
                 || scripts().any(|script| points_at_a_line(&ending, script))
         }
     };
-    is_own || stderr.contains("Traceback (most recent call last):")
+    let is_misused = !is_shell && stderr.starts_with("usage: ") && last_line.contains(": error: ");
+    is_own || is_misused || stderr.contains("Traceback (most recent call last):")
+}
+
+/// For a grader that ended with status 0: whether it only logged an error of its own, as `.catch(console.error)` does.
+pub(super) fn has_logged_a_crash(argv: &[String], stderr: &str) -> bool {
+    let is_error = |line: &str| {
+        line.starts_with("Exception in thread")
+            || line.starts_with("TypeError: ")
+            || line.starts_with("ReferenceError: ")
+    };
+    stderr.lines().next().is_some_and(is_error)
+        && argv.iter().any(|word| word.starts_with('/') && stderr.contains(word.as_str()))
 }
 
 /// Whether `text` gives a place in the script, as Ruby, Perl, Lua and most other interpreters do.

@@ -131,7 +131,9 @@ impl Grader {
                 .parts
                 .iter()
                 .any(|it| matches!(it.settings.kind, GraderKind::Contains | GraderKind::Command));
-            let what = if is_list {
+            let what = if constant.is_empty() {
+                "a blank answer".to_owned()
+            } else if is_list {
                 "a list of all the targets".to_owned()
             } else {
                 format!("the answer {}", quote(&one_line(&constant, 80)))
@@ -171,15 +173,21 @@ fn are_alike(answer: &str, other: &str) -> bool {
 }
 
 fn failure(name: &str, error: &RunError) -> Flaw {
-    let is_certain = error.to_string().contains("ModuleNotFoundError");
-    let message = match is_certain {
-        true => format!(
-            "{error}\nInstall it for the Python that `command` names, or list its folder as `read` under [grader]."
+    let cause = error.to_string();
+    let says = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+    let (is_certain, remedy) = match () {
+        () if says(&["ModuleNotFoundError"]) => (
+            true,
+            "Install it for the Python that `command` names, or list its folder as `read` under [grader].",
         ),
-        false => format!(
-            "{name} failed on a task's own target, in an empty workspace: {error}\nIt runs in a sandbox. List any file \
-             that it opens as `read` under [grader]."
-        ),
+        () if says(&["SyntaxError", "IndentationError", "syntax error", "Syntax error"]) => {
+            (true, "Correct the script.")
+        }
+        () if says(&["No such file", "Permission denied", "ENOENT"]) => {
+            (false, "It runs in a sandbox. List any file of yours that it opens as `read` under [grader].")
+        }
+        () => (false, "Unless it needs files that only a real agent leaves, correct it."),
     };
+    let message = format!("{name} failed on a task's own target, in an empty workspace: {cause}\n{remedy}");
     Flaw { is_certain, message }
 }

@@ -2,7 +2,7 @@
 
 mod profile;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use self::profile::Profile;
@@ -11,7 +11,7 @@ use super::column::{Column, inner_names};
 use super::conversation::{ends_with_reply, text_of_turn, turns_in};
 use super::kind::{Kind, Sample};
 use super::layout::has_replies;
-use super::text::{cell_text, fold_name, names, quote};
+use super::text::{cell_text, fold_name, mostly, names, quote};
 use super::{ReadOptions, Row, Table, read_table};
 use crate::InputError;
 use crate::assertion::{self, Assertions};
@@ -72,6 +72,9 @@ struct Guesser<'a> {
     inputs: Vec<Profile>,
     target: Option<Profile>,
     free: Vec<Profile>,
+    were_inputs_guessed: bool,
+    /// Its name says nothing, or says that it holds scores.
+    is_target_doubtful: bool,
     notes: Vec<String>,
 }
 
@@ -92,9 +95,15 @@ impl<'a> Guesser<'a> {
             let problem = format!("{} is named as both input and target", quote(&both.name));
             return Err(InputError::new(problem, "Choose another column for one of them."));
         }
-        let unwrapped = |name: &String| match inner_names(table, name) {
-            inner if WRAPPERS.contains(&fold_name(name).as_str()) && !inner.is_empty() => inner,
-            _ => vec![name.clone()],
+        let unwrapped = |name: &String| {
+            let inner = inner_names(table, name);
+            let has = |key: &str| inner.contains(&format!("{name}.{key}"));
+            let is_wrapper = WRAPPERS.contains(&fold_name(name).as_str()) || (has("stem") && has("choices"));
+            match () {
+                () if has("aliases") => vec![format!("{name}.aliases")],
+                () if is_wrapper && !inner.is_empty() => inner,
+                () => vec![name.clone()],
+            }
         };
         let all = table.columns.iter().flat_map(unwrapped);
         let mut free: Vec<Profile> = all.filter_map(|name| profile(&name, "input").ok()).collect();
@@ -102,7 +111,10 @@ impl<'a> Guesser<'a> {
             |a: &str, b: &str| a == b || a.starts_with(&format!("{b}.")) || b.starts_with(&format!("{a}."));
         free.retain(|column| !column.values.is_empty());
         free.retain(|column| inputs.iter().chain(&target).all(|named| !overlap(&named.name, &column.name)));
-        if let Some(column) = free.iter().find(|column| !sure_of_header && column.is_named_by_a_value()) {
+        let has_options = free.iter().filter(|column| column.option_place().is_some()).count() > 1;
+        if let Some(column) =
+            free.iter().find(|it| !sure_of_header && !has_options && it.is_named_by_a_value())
+        {
             return Err(InputError::new(
                 format!(
                     "it seems to have no header: {} is both a column's name and a value in it",
@@ -111,7 +123,15 @@ impl<'a> Guesser<'a> {
                 "Put a row of column names above the data, or name the input and target columns.",
             ));
         }
-        Ok(Self { table, inputs, target, free, notes: table.notes.clone() })
+        Ok(Self {
+            table,
+            were_inputs_guessed: inputs.is_empty(),
+            is_target_doubtful: false,
+            inputs,
+            target,
+            free,
+            notes: table.notes.clone(),
+        })
     }
 
     fn guess(mut self) -> Result<Guess, InputError> {
@@ -135,12 +155,16 @@ impl<'a> Guesser<'a> {
             && (self.free.len() > 1 || !self.inputs.is_empty())
         {
             self.target = self.take_best(Profile::target_rank);
+            self.is_target_doubtful = self.target.as_ref().is_some_and(Profile::holds_scores);
         }
         let (choices, first_choice) = self.take_choices();
         self.take_inputs()?;
         let is_graded_otherwise = has_replies || rubric.is_some() || assertions.is_some();
         if self.target.is_none() && !is_graded_otherwise {
             self.take_any_target();
+        }
+        if self.were_inputs_guessed {
+            self.drop_worked_examples();
         }
         let (kind, target_pattern) = match assertions {
             Some(kind) => (kind, None),
@@ -157,7 +181,9 @@ impl<'a> Guesser<'a> {
         }
         let name_of = |column: Profile| column.name;
         Ok(Guess {
-            can_grade: self.target.is_some() || is_graded_otherwise,
+            // No model could guess a structure that is not meant as an answer.
+            can_grade: is_graded_otherwise
+                || (self.target.is_some() && !(self.is_target_doubtful && kind == Kind::Json)),
             input: self.inputs.into_iter().map(name_of).collect(),
             target: self.target.map(name_of),
             choices,
@@ -201,11 +227,30 @@ impl<'a> Guesser<'a> {
                 self.table.prompt.iter().flat_map(|it| assertion::variables_in(it)).collect();
             let cells = columns.iter().flat_map(|column| &column.values);
             let in_assertions: HashSet<&str> = cells.flat_map(|cell| assertion::variables_in(cell)).collect();
+            // Of an object whose fields are used one by one, some may be the answer.
+            for name in
+                in_prompt.iter().chain(&in_assertions).filter_map(|path| Some(path.split_once('.')?.0))
+            {
+                let Some(whole) = self.free.extract_if(.., |it| it.name == format!("vars.{name}")).next()
+                else {
+                    continue;
+                };
+                let keys = self
+                    .table
+                    .rows
+                    .iter()
+                    .filter_map(|row| whole.column.cell(row).as_object())
+                    .flat_map(|it| it.keys());
+                let fields =
+                    keys.collect::<BTreeSet<_>>().into_iter().map(|key| format!("{}.{key}", whole.name));
+                let fields = fields.filter_map(|field| Column::find(self.table, &field, "input").ok());
+                self.free.extend(fields.map(|column| Profile::new(self.table, column)));
+            }
             // A variable that only the assertions use may be the answer.
             let is_input = |it: &mut Profile| {
                 let name = it.name.trim_start_matches("vars.");
-                let is_prompted = self.table.prompt.iter().any(|prompt| prompt.contains(&format!("{name}.")))
-                    || in_prompt.contains(name);
+                let is_prompted =
+                    in_prompt.iter().any(|used| *used == name || used.starts_with(&format!("{name}.")));
                 let could_be_answer =
                     it.has_target_word() || (in_assertions.contains(name) && !it.is_input());
                 is_prompted || (in_prompt.is_empty() && !could_be_answer)
@@ -216,15 +261,15 @@ impl<'a> Guesser<'a> {
             it.name != "assert"
                 && !it.values.iter().any(|cell| assertion::is_typed(cell) || cell.contains("{{"))
         };
-        if self.target.is_some() || (columns.len() == 1 && is_plain(&columns[0])) {
-            self.target = self.target.take().or(columns.pop());
-            return Ok(None);
-        }
         let mut needs_judge = false;
         for row in &self.table.rows {
             let assertions = Assertions::of_row(&row.cells);
             needs_judge |=
                 assertions.map_err(|error| self.table.numbering.locate(error, row.line))?.needs_judge();
+        }
+        if self.target.is_some() || (columns.len() == 1 && is_plain(&columns[0])) {
+            self.target = self.target.take().or(columns.pop());
+            return Ok(None);
         }
         Ok(Some(Kind::Assertions { needs_judge }))
     }
@@ -248,6 +293,8 @@ impl<'a> Guesser<'a> {
                 );
                 self.notes.push(note);
             }
+            let names: Vec<String> = columns.iter().map(Column::name).collect();
+            self.free.iter_mut().filter(|it| names.contains(&it.name)).for_each(|it| it.is_option = true);
             return (Vec::new(), None);
         }
         if numberings == [FirstChoice::Zero, FirstChoice::One] {
@@ -279,11 +326,28 @@ impl<'a> Guesser<'a> {
         Ok(())
     }
 
+    /// Training data often has a column in which the question and its answer are already put together.
+    fn drop_worked_examples(&mut self) {
+        let (Some(target), rows) = (&self.target, &self.table.rows) else { return };
+        let repeats = |whole: &Profile, part: &Profile| {
+            let filled: Vec<&Row> = rows.iter().filter(|row| !part.column.text(row).is_empty()).collect();
+            whole.name != part.name
+                && mostly(&filled, |row| whole.column.text(row).contains(&part.column.text(row)))
+        };
+        let is_worked =
+            |it: &&Profile| repeats(it, target) && self.inputs.iter().any(|other| repeats(it, other));
+        let worked: Vec<String> = self.inputs.iter().filter(is_worked).map(|it| it.name.clone()).collect();
+        if worked.len() < self.inputs.len() {
+            self.free.extend(self.inputs.extract_if(.., |it| worked.contains(&it.name)));
+        }
+    }
+
     /// Of equals the last is taken, since people put the answer on the right.
     fn take_any_target(&mut self) {
         let rows = self.table.rows.len();
         let is_usable = |it: &Profile| !it.is_bookkeeping() && !it.is_bond() && it.values.len() * 2 > rows;
         self.target = self.take_best(|it| is_usable(it).then(|| it.has_labels()));
+        self.is_target_doubtful = true;
         self.notes.push(match &self.target {
             Some(target) => {
                 format!("No column is named like a target, so {} is a guess.", quote(&target.name))
@@ -316,6 +380,8 @@ impl<'a> Guesser<'a> {
         if has_lists && matches!(kind, Kind::Text | Kind::Number) && source.name != "ideal" {
             self.notes.push("Any item of a target's list passes. If the whole list is the answer, use the `json` or `labels` grader.".into());
         }
-        (kind, pattern)
+        // A plain cell of `__expected` means `equals`.
+        let is_equals = assertion::is_column(&source.name) && matches!(kind, Kind::Text | Kind::Prose);
+        (if is_equals { Kind::Verbatim } else { kind }, pattern)
     }
 }

@@ -11,11 +11,13 @@ use crate::data::text::{is_date, mostly, name_words, number};
 use crate::data::{Kind, Table, labels};
 
 // Words of column names. Those for the target come in order of preference.
-const TARGET: &str = "target ideal label answer expected gold truth correct intent class category sentiment output \
+const TARGET: &str = "target ideal label answer expected gold truth correct cop intent class category sentiment output \
                       solution completion translation summary response reply verdict result tag chosen reference";
 const INPUT: &str = "input text question prompt query instruction message utterance sentence premise hypothesis \
                      context passage document article body content description review problem subject title \
-                     options choices";
+                     options choices contexts stem";
+/// Beside one of these, a column named `answer` or `output` holds what some model said.
+const GOLD: &str = "target ideal expected gold golden truth";
 const ID: &str = "id uid uuid guid idx index no nr number ref url";
 const ABOUT: &str = "type date time by reason confidence source count length notes start";
 const BOND: &str = "customer client thread conversation user account patient session author dialogue";
@@ -38,6 +40,8 @@ pub struct Profile {
     pub values: Vec<String>,
     pub distinct: usize,
     pub is_conversation: bool,
+    /// It holds options that could not be read as multiple choice, and that the agent must still see.
+    pub is_option: bool,
     is_media: bool,
 }
 
@@ -52,11 +56,14 @@ impl Profile {
             .collect();
         let values: Vec<_> =
             table.rows.iter().map(|row| column.text(row)).filter(|it| !it.is_empty()).collect();
+        let is_path_name =
+            name_words(&name).iter().any(|word| ["file", "filename", "path"].contains(&word.as_str()));
         Self {
             words: name_words(&name),
             distinct: values.iter().collect::<HashSet<_>>().len(),
             is_conversation: cells.iter().any(|cell| turns_in(cell).is_some()),
-            is_media: mostly(&cells, |cell| is_media(cell, is_media_name(&name))),
+            is_media: mostly(&cells, |cell| is_media(cell, is_media_name(&name) || is_path_name)),
+            is_option: false,
             column,
             name,
             values,
@@ -92,11 +99,16 @@ impl Profile {
     }
 
     pub fn is_named_by_a_value(&self) -> bool {
-        let is_option = self.option_place().is_some();
-        !self.has_word(TARGET) && !self.has_word(INPUT) && !is_option && self.values.contains(&self.name)
+        !self.has_word(TARGET) && !self.has_word(INPUT) && self.values.contains(&self.name)
     }
 
-    /// The best word, then text before numbers (`label_text` before `label`), then the plainest name.
+    /// Whether it is named for a score of each option, as in BIG-bench and TruthfulQA.
+    pub fn holds_scores(&self) -> bool {
+        self.ends_in("scores")
+            || self.values.iter().all(|it| it.contains("\"choices\":[") && it.contains("\"labels\":["))
+    }
+
+    /// A name that says it is the right answer, then the best word, then text before numbers (`label_text` before `label`), then the plainest name.
     pub fn target_rank(&self) -> Option<impl Ord + use<>> {
         let named =
             |word: &str| self.words.iter().any(|own| own == word || own.strip_suffix('s') == Some(word));
@@ -104,13 +116,25 @@ impl Profile {
         let is_spelt_out = self.ends_in("text name");
         let is_aside =
             self.ends_in(ID) || self.ends_in(ABOUT) || self.name.to_lowercase().starts_with("inputs.");
-        (!is_aside && !self.is_media).then_some((Reverse(word), is_spelt_out, Reverse(self.words.len())))
+        let is_reference = self.words == ["reference"]
+            && !self.values.iter().all(|it| it.contains(char::is_numeric) && !it.contains(' '));
+        let is_gold = self.has_word(GOLD)
+            || is_reference
+            || (self.has_word("correct reference true")
+                && self.words.len() > 1
+                && self.ends_in("answer answers label output"));
+        (!is_aside && !self.is_media).then_some((
+            is_gold,
+            Reverse(word),
+            is_spelt_out,
+            Reverse(self.words.len()),
+        ))
     }
 
     pub fn is_input(&self) -> bool {
         let is_topic = self.ends_in("subject title") && self.has_labels();
         let is_named_so = self.ends_in(INPUT) && !self.has_word(TARGET) && !is_topic;
-        is_named_so || self.is_media || self.name.to_lowercase().starts_with("inputs.")
+        is_named_so || self.is_media || self.is_option || self.name.to_lowercase().starts_with("inputs.")
     }
 
     pub fn is_media(&self) -> bool {
@@ -151,7 +175,8 @@ impl Profile {
     /// For a column named like `B`, `option_b` or `choice2`: what orders it among its fellows.
     pub fn option_place(&self) -> Option<char> {
         let name = self.name.to_lowercase();
-        let rest = ["option", "choice", "ending"].iter().find_map(|word| name.strip_prefix(word));
+        let rest =
+            ["option", "choice", "ending", "op", "sol"].iter().find_map(|word| name.strip_prefix(word));
         match rest.map_or(name.as_str(), |rest| rest.trim_start_matches(['_', ' ', '-'])).as_bytes() {
             [letter @ b'a'..=b'j'] => Some(char::from(*letter)),
             [digit @ b'0'..=b'9'] if rest.is_some() => Some(char::from(*digit)),

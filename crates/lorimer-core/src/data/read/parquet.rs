@@ -40,12 +40,20 @@ fn read_rows(bytes: Vec<u8>) -> Result<Table, InputError> {
     let columns: Vec<String> = schema.get_fields().iter().map(|field| clean_name(field.name())).collect();
     limits::check_columns(columns.len(), 1)?;
     let mut table = Table { columns, numbering: Numbering::Items, ..Table::default() };
+    let features = metadata
+        .file_metadata()
+        .key_value_metadata()
+        .into_iter()
+        .flatten()
+        .find(|it| it.key == "huggingface");
+    let features: Value =
+        features.and_then(|it| serde_json::from_str(it.value.as_ref()?).ok()).unwrap_or_default();
     let mut tally = Tally::default();
     for (row, line) in reader.get_row_iter(None).map_err(damaged)?.zip(1..) {
         tally.row(line)?;
         let mut cells = serde_json::Map::new();
         for (name, field) in row.map_err(damaged)?.get_column_iter() {
-            let cell = value_of(field);
+            let cell = with_class_names(value_of(field), &features["info"]["features"][name]);
             count(&cell, &mut tally, line)?;
             if cells.insert(clean_name(name), cell).is_some() {
                 return Err(InputError::new(format!("two columns are named `{name}`"), "Rename one."));
@@ -54,6 +62,20 @@ fn read_rows(bytes: Vec<u8>) -> Result<Table, InputError> {
         table.rows.push(Row { line, cells });
     }
     Ok(table)
+}
+
+/// A Hugging Face data set stores a label as a number, and the names of its labels in the footer.
+fn with_class_names(value: Value, feature: &Value) -> Value {
+    match value {
+        Value::Array(items) => {
+            items.into_iter().map(|item| with_class_names(item, &feature["feature"])).collect()
+        }
+        // An unlabelled row has -1.
+        Value::Number(number) if feature["names"].is_array() => {
+            number.as_u64().map_or(Value::Null, |index| feature["names"][index as usize].clone())
+        }
+        other => other,
+    }
 }
 
 fn value_of(field: &Field) -> Value {

@@ -134,7 +134,11 @@ fn with_defaults(test: &Value, defaults: &Value, config: &Value, folder: &Path) 
             })
         }
     };
-    let assertions = inherited.iter().chain(one_or_many(&test["assert"])).map(resolve);
+    // A set with no threshold of its own only gathers assertions that must all hold.
+    let is_plain_set = |it: &Value| it["type"] == "assert-set" && it["threshold"].is_null();
+    let written = inherited.iter().chain(one_or_many(&test["assert"]));
+    let assertions =
+        written.flat_map(|it| one_or_many(if is_plain_set(it) { &it["assert"] } else { it })).map(resolve);
     row.insert("assert".to_owned(), assertions.collect::<Result<_, _>>()?);
     if let Some(threshold) = defaults.get("threshold") {
         row.entry("threshold").or_insert(threshold.clone());
@@ -190,17 +194,21 @@ fn first_prompt(
             .to_owned(),
         Some("json" | "yaml" | "yml") if path.is_file() => {
             let turns = document_at(&path).unwrap_or_default();
-            one_or_many(&turns)
-                .iter()
-                .filter_map(|turn| turn["content"].as_str())
-                .collect::<Vec<_>>()
-                .join("\n\n")
+            let turns = one_or_many(&turns);
+            let has_examples = turns.iter().any(|turn| turn["role"] == "assistant");
+            let text_of = |turn: &Value| match (turn["role"].as_str()?, turn["content"].as_str()?) {
+                (role, content) if has_examples && role != "system" => Some(format!("[{role}]\n{content}")),
+                (_, content) => Some(content.to_owned()),
+            };
+            turns.iter().filter_map(text_of).collect::<Vec<_>>().join("\n\n")
         }
         _ => String::new(),
     };
+    // Nothing would run a template's loops and conditions.
+    let text = if text.contains("{%") { String::new() } else { text };
     Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()).or_else(|| {
         notes.push(
-            "Its prompt is not text that Lorimer can read, so the harness must give the instructions."
+            "Its prompt is a program or has `{% %}` in it, so it is not used. Write its instructions in the harness."
                 .to_owned(),
         );
         None

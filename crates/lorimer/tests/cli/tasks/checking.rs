@@ -43,7 +43,7 @@ fn a_constant_answer_that_passes_unlike_targets_fails_the_check() {
     project(&["a", "b"], "kind = 'command'\ncommand = ['true']")
         .run("check --offline")
         .exits(2)
-        .tells("the answer nothing");
+        .tells("a blank answer");
     // Any list of answers holds each of them, which is no reason to refuse every use of `contains`.
     project(&["Oslo", "Rome"], "kind = 'contains'")
         .say("check --offline")

@@ -11,7 +11,7 @@ fn promptfoo_assertions_in_a_csv_are_applied() {
     let quiz = Quiz::new(&[
         ["Oslo", "Go to Gate 4.", "Go to gate 45."],
         ["milk", "It is safe.", "It is unsafe."],
-        ["colours", "red and blue", "red and blue, sorry"],
+        ["colours", "red and blue", "red and blue, sosorry"],
         ["sum", "12", "12 or 13"],
     ]);
     let rows = "question,__expected1,__expected2,__description\nFlight to Oslo?,icontains:gate 4,,gates\n\
