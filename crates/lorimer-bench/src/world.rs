@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::{Mutex, PoisonError};
 
+/// The simulated tasks, and the rules that help or harm on each.
 #[derive(Default)]
 pub struct World {
     seed: u64,

@@ -19,6 +19,7 @@ use crate::store::{Store, json, place};
 /// Lines fetched at once. A rollout of one call has four.
 const WINDOW: (u64, u64) = (4, 32);
 
+/// One entry of a journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Line {
@@ -54,6 +55,7 @@ impl Line {
     }
 }
 
+/// The append-only record, in the store, of one piece of remote work.
 pub struct Journal {
     store: Store,
     name: String,

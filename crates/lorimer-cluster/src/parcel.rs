@@ -33,6 +33,7 @@ pub struct Parcel {
     pub rollout: Option<Rollout>,
 }
 
+/// All that a worker needs to run and grade one rollout.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Rollout {
     pub task: Digest,
@@ -49,6 +50,7 @@ pub struct Rollout {
 /// A `model` line that stands in for `main`'s, with its folder if it is one.
 pub type Weights = (String, Option<Digest>);
 
+/// A worker's request for more of the budget.
 #[derive(Serialize, Deserialize)]
 pub struct Ask {
     pub errand: String,
@@ -57,12 +59,14 @@ pub struct Ask {
     pub need: Need,
 }
 
+/// What a worker sends back when it is done.
 #[derive(Serialize, Deserialize)]
 pub struct Reply {
     pub outcome: Result<Outcome, LabError>,
     pub warnings: Vec<String>,
 }
 
+/// The result of a rollout, or of teaching a memory.
 #[derive(Serialize, Deserialize)]
 pub enum Outcome {
     Performed { performed: Box<Performed>, large_files: Option<Digest> },

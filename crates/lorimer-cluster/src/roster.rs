@@ -35,6 +35,7 @@ pub struct Notice {
     pub cli: Option<(String, Digest)>,
 }
 
+/// The kind of sandbox that a queue's work needs.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Place {
@@ -43,6 +44,7 @@ pub enum Place {
     Container,
 }
 
+/// What a worker says of itself: what it can run, and which queues it serves.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Card {

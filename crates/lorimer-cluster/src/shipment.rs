@@ -22,6 +22,7 @@ use crate::folders::{self, Sent};
 use crate::parcel::{pack, unpack};
 use crate::store::{Store, json};
 
+/// A project's settings and files, packed for workers.
 #[derive(Serialize, Deserialize)]
 pub struct Shipment {
     /// The worker lays files out by their whole paths, so that one which begins with `..` still leads to its file.

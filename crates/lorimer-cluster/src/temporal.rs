@@ -47,6 +47,7 @@ const CONNECTING: Duration = Duration::from_secs(10);
 pub type Handler =
     Arc<dyn Fn(Value, CancellationToken) -> BoxFuture<'static, Result<Value, LabError>> + Send + Sync>;
 
+/// A message for a worker, with how often the worker must show that it is alive.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Envelope {
     heartbeat_seconds: u64,
@@ -70,6 +71,7 @@ impl LorimerErrand {
     }
 }
 
+/// The Temporal activity that hands a message to its handler.
 pub struct Lorimer(Handler);
 
 #[activities]
@@ -95,6 +97,7 @@ impl Lorimer {
     }
 }
 
+/// A connection to the Temporal server.
 #[derive(Clone)]
 pub struct Link {
     client: Client,

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::attachment::Attachment;
 
+/// Whose turn a message is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Speaker {
@@ -26,6 +27,7 @@ impl Speaker {
     }
 }
 
+/// One turn of a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Speaker,
@@ -75,6 +77,7 @@ pub fn conversation_text(turns: &[Message], name: impl Fn(&Attachment) -> String
     turns.iter().map(text_of).collect::<Vec<_>>().join("\n\n")
 }
 
+/// A model's request to run a tool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
@@ -83,6 +86,7 @@ pub struct ToolCall {
     pub arguments: Value,
 }
 
+/// A tool as it is described to a model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
@@ -91,6 +95,7 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
+/// All that one call sends to a model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub messages: Vec<Message>,
@@ -125,6 +130,7 @@ impl Request {
     }
 }
 
+/// A model's answer to one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub message: Message,
@@ -239,6 +245,7 @@ pub fn without_thinking(text: &str) -> &str {
     answer
 }
 
+/// The tokens that one call used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// Every input token, those read from or written to a cache included.

@@ -8,6 +8,7 @@ use crate::stats;
 const ABSTENTION: f64 = 0.05;
 const EPSILON: f64 = 1e-6;
 
+/// What a training sample is rewarded for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reward {

@@ -85,6 +85,7 @@ impl Produced {
     }
 }
 
+/// How a harness's work on a task ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Exit {
@@ -112,6 +113,7 @@ impl Exit {
     }
 }
 
+/// A grader's score for one execution, with its feedback.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grade {
     /// From 0 to 1.

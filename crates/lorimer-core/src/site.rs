@@ -18,6 +18,7 @@ pub struct Site {
     pub agent: Phase,
 }
 
+/// The image, the resources and the working folder that a task asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
     /// With none, it runs in the local sandbox.
@@ -33,6 +34,7 @@ pub struct Environment {
     pub env: BTreeMap<String, String>,
 }
 
+/// A container image, by name or as a folder to build.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Image {
     Named(String),

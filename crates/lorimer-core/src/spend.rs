@@ -32,6 +32,7 @@ impl Role {
     }
 }
 
+/// Dollars, calls and tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
     /// Calls whose price is unknown add nothing here; `unpriced_calls` counts them.

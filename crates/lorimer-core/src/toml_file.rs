@@ -11,6 +11,7 @@ use crate::{InputError, decode, nearest};
 
 const MAX_BYTES: u64 = 1 << 20;
 
+/// A TOML file's path and text.
 #[derive(Clone, Debug, Default)]
 pub struct TomlFile {
     pub path: PathBuf,

@@ -86,6 +86,7 @@ pub fn requests(events: &[Event]) -> impl Iterator<Item = (Vec<Message>, &Call)>
     })
 }
 
+/// Is shown each event as it is recorded.
 pub type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
 /// Collects one execution's events. Clones share the trace.

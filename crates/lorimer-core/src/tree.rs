@@ -30,6 +30,7 @@ pub struct Tree {
     owner: Option<u32>,
 }
 
+/// One file, folder or link of a tree.
 pub struct Entry {
     /// Relative to the tree.
     pub name: PathBuf,

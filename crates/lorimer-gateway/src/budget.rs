@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use crate::price::Rates;
 use crate::{CallError, Gateway, Ledger, Purse, Recorded, Scope, Settlement, Stop, lock};
 
+/// The most dollars that a run may spend, and what it has spent before this start.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cap {
     pub usd: Option<f64>,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::LedgerError;
 
+/// Why a call gave no reply.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CallError {
     /// The request's own fault, which the harness is scored for.
@@ -23,6 +24,7 @@ impl CallError {
     }
 }
 
+/// Why the whole run must stop.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Stop {
     #[error(

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::lock;
 
+/// The durable record of reservations and of answered calls.
 pub trait Ledger: Send + Sync {
     fn lookup(&self, key: Digest) -> Result<Option<Recorded>, LedgerError>;
     /// Must be durable on return, since the try is sent next. One never settled is billed as lost, at `usd`.
@@ -42,10 +43,12 @@ pub(crate) async fn wait_or_claim(
     }
 }
 
+/// The ledger could not be read or written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct LedgerError(pub String);
 
+/// An answered call, as the ledger keeps it for replay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recorded {
     /// The scope's owner that paid for the call.
@@ -55,6 +58,7 @@ pub struct Recorded {
     pub spend: Spend,
 }
 
+/// How a call for which money was reserved ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Settlement {
     Answered {

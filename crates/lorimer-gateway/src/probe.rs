@@ -23,6 +23,7 @@ const WITH_TOOL: &str =
 const CONVERSATION: [&str; 8] =
     ["model", "messages", "system", "input", "contents", "systemInstruction", "tools", "prompt_cache_key"];
 
+/// What trying a model showed, and what that cost.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Probe {
     pub observations: Vec<Observation>,

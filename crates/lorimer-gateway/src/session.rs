@@ -24,6 +24,7 @@ use crate::{CallError, Gateway, lock};
 /// How long a worker waits for a call that all need and another has begun. That one may have died.
 const SHARED_PATIENCE: Duration = Duration::from_secs(60);
 
+/// Whose account a session's calls go on, and under which key they are recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
     pub role: Role,
@@ -33,6 +34,7 @@ pub struct Scope {
     pub owner: Digest,
 }
 
+/// What a session has spent and sent so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
     /// The answered calls as first paid for, replayed ones included.

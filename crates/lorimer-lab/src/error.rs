@@ -8,6 +8,7 @@ use lorimer_gateway::Stop;
 use lorimer_runtime::RunError;
 use serde::{Deserialize, Serialize};
 
+/// Why a command could not finish.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum LabError {
     /// The user must mend something first.

@@ -76,6 +76,7 @@ impl Default for Options {
     }
 }
 
+/// One run in progress. Every rollout and every call of that run goes through it.
 pub struct Lab {
     pub project: Project,
     pub(crate) archive: Archive,

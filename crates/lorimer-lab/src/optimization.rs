@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::archive::Outcome;
 use crate::report::{Comparison, Scores, SearchFindings};
 
+/// What an optimisation aims for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Goal {
@@ -36,6 +37,7 @@ impl Goal {
     }
 }
 
+/// A stage of an optimisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
@@ -48,6 +50,7 @@ pub enum Work {
     Test,
 }
 
+/// Whether a stage is still to come, done or skipped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -56,6 +59,7 @@ pub enum State {
     Skipped,
 }
 
+/// One line of the plan, with what became of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
     pub name: Work,
@@ -132,6 +136,7 @@ pub struct Saving {
     pub met: bool,
 }
 
+/// What `optimize` and `prune` report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OptimizeFindings {
     #[serde(flatten)]

@@ -1,5 +1,6 @@
 //! How the lab tells a front end what it is doing.
 
+/// Receives news of a run, to show it to the user.
 pub trait Progress: Send + Sync {
     /// What is being done now. It replaces the last stage.
     fn stage(&self, _what: &str) {}
@@ -14,6 +15,7 @@ pub trait Progress: Send + Sync {
     fn warn(&self, _text: &str) {}
 }
 
+/// Shows nothing.
 pub struct Silent;
 
 impl Progress for Silent {}

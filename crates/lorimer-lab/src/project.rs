@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bundle::Learned;
 
+/// A project's settings, harness and tasks, loaded and checked.
 pub struct Project {
     pub config: Config,
     pub harness: Harness,

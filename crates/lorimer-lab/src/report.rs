@@ -15,6 +15,7 @@ use crate::Halt;
 use crate::figures::{dollars, percent};
 use crate::judged::JudgeCheck;
 
+/// What one role has spent, and on how many rollouts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Account {
     #[serde(flatten)]
@@ -22,6 +23,7 @@ pub struct Account {
     pub rollouts: u64,
 }
 
+/// All that a run has spent, and what the archive saved it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bill {
     /// `usd` includes the lost calls; `calls` and the tokens are those of answered calls.
@@ -112,6 +114,7 @@ pub struct Measured {
     pub scores: Scores,
 }
 
+/// What `eval` reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EvalFindings {
     #[serde(flatten)]
@@ -154,6 +157,7 @@ pub struct Comparison {
     pub judge: Option<JudgeCheck>,
 }
 
+/// What every method that searches reports: the winner, its diff and its verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SearchFindings {
     #[serde(flatten)]

@@ -20,6 +20,7 @@ use crate::{Halt, Lab, LabError};
 const OUTPUT_KEPT: usize = 200;
 const FEEDBACK_KEPT: usize = 8000;
 
+/// A request for one rollout.
 #[derive(Clone)]
 pub struct Order<'a> {
     pub harness: Arc<Prepared>,

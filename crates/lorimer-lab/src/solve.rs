@@ -23,6 +23,7 @@ pub struct Solver {
     pub(crate) memories: BTreeMap<Digest, String>,
 }
 
+/// A new task for a harness to answer.
 #[derive(Default)]
 pub struct Question {
     /// A set of variants routes by its group.
@@ -34,6 +35,7 @@ pub struct Question {
     pub approver: Option<Approver>,
 }
 
+/// What a harness did with a question.
 pub struct Answer {
     /// Without its trace, which is in the archive.
     pub execution: Execution,

@@ -23,6 +23,7 @@ use crate::{Halt, Lab, LabError, Options, Project};
 /// For each execution.
 const MOST_LARGE_BYTES: u64 = 1 << 30;
 
+/// All that is needed to run one rollout, here or on a worker.
 pub struct Assignment<'a> {
     pub harness: &'a Prepared,
     pub task: &'a Task,
@@ -42,6 +43,7 @@ pub struct Assignment<'a> {
     pub large_files: Option<PathBuf>,
 }
 
+/// When a rollout is graded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Grading {
     Now,
@@ -53,6 +55,7 @@ pub enum Grading {
 /// The inner error is the grader's own failure, after a second try. The outer one stops the run.
 pub type Graded = Result<Result<Grade, String>, LabError>;
 
+/// A finished rollout, with its grade and its files.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Performed {
     pub execution: Execution,

@@ -20,6 +20,7 @@ const PYTHON_HELPER: &str = "/lorimer/python";
 /// A task adds to these, since the interpreters need what is there. Any other, such as `DB_PATH`, it replaces.
 const SEARCH_PATHS: [&str; 4] = ["PATH", "PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH"];
 
+/// Makes the sandbox policy for each program that a project runs.
 #[derive(Clone)]
 pub struct Confine {
     config: Arc<Config>,

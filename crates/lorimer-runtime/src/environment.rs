@@ -11,6 +11,7 @@ use crate::{Confine, Lines, RunError, Workspace};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// An environment's answer to one action.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub observation: String,

@@ -29,6 +29,7 @@ use crate::variants::{self, Variants};
 use crate::workspace::produced::Kept;
 use crate::{Confine, Episode, Pool, Reach, RunError, Tried, Workspace, processors, setup};
 
+/// Checks, runs and grades harnesses for one project.
 #[derive(Clone)]
 pub struct Runtime {
     config: Arc<Config>,
@@ -71,6 +72,7 @@ pub struct Job<'a> {
     pub is_edit: bool,
 }
 
+/// A finished execution, with its workspace.
 #[derive(Debug)]
 pub struct Finished {
     pub execution: Execution,

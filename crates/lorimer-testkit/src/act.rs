@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+/// What the server does with one request.
 #[derive(Clone, Debug)]
 pub enum Act {
     /// A model's reply, in the request's protocol.
@@ -18,6 +19,7 @@ pub enum Act {
     Garbage,
 }
 
+/// A model's reply, in no protocol's form.
 #[derive(Clone, Debug, Default)]
 pub struct Said {
     pub(crate) text: String,
@@ -43,6 +45,7 @@ pub enum Ending {
     Malformed,
 }
 
+/// An HTTP response, sent as it is.
 #[derive(Clone, Debug, Default)]
 pub struct Raw {
     pub(crate) status: u16,

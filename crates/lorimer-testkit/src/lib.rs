@@ -24,6 +24,7 @@ pub use act::{Act, Ending, Raw, Said};
 pub use seen::Seen;
 pub use server::Server;
 
+/// A provider's wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Chat,

@@ -8,6 +8,7 @@ use crate::Protocol;
 use crate::prompt::{Prompt, tokens};
 use crate::reply::COMMENTARY;
 
+/// One request that the server received.
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub protocol: Protocol,

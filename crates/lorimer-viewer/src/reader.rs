@@ -15,6 +15,7 @@ use crate::sheet::Sheet;
 /// The runs whose scores stay in memory.
 const SHEETS_KEPT: usize = 4;
 
+/// Keeps a read-only view of an archive up to date.
 pub struct Reader {
     root: PathBuf,
     open: Option<Open>,

@@ -10,6 +10,7 @@ use lorimer_lab::archive::{Archive, Mark, Run};
 use lorimer_lab::contest::{Candidate, PICKING_TRIAL};
 use lorimer_lab::training::TRIALS_FOR_EACH_VERSION;
 
+/// A run's scores, by task and candidate.
 #[derive(Default)]
 pub struct Sheet {
     pub candidates: Vec<Candidate>,
@@ -31,6 +32,7 @@ pub struct Sheet {
     version: Option<i64>,
 }
 
+/// One task's rollouts.
 pub struct Row {
     pub id: Digest,
     pub split: Split,
@@ -38,6 +40,7 @@ pub struct Row {
     pub trials: Vec<Trial>,
 }
 
+/// One rollout's score.
 #[derive(Clone, Copy)]
 pub struct Trial {
     /// Its place among the sheet's harnesses.

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::terminal::Terminal;
 
+/// The exit status of a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Finished = 0,
@@ -81,6 +82,7 @@ pub fn between(least: u64, most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(least..=most)
 }
 
+/// What every command is given.
 pub struct Context {
     pub globals: Globals,
     pub terminal: Arc<Terminal>,

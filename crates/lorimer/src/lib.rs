@@ -35,6 +35,7 @@ pub struct Agent {
     folder: Workspace,
 }
 
+/// What an agent did with one task.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Answer {

@@ -13,6 +13,7 @@ use crate::render::dollars;
 /// How often progress is logged when standard error is not a terminal.
 const LOG_EVERY: Duration = Duration::from_secs(30);
 
+/// Prints results and progress.
 pub struct Terminal {
     bar: ProgressBar,
     state: Mutex<State>,

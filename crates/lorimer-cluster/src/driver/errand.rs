@@ -40,6 +40,7 @@ impl Order {
     }
 }
 
+/// One piece of work that has been sent to a worker, as the archive keeps it.
 pub struct Errand {
     order: Order,
     pub queue: String,
@@ -54,12 +55,14 @@ struct Account {
     lease: Option<Hold>,
 }
 
+/// How one piece of remote work ended.
 pub struct Ending {
     pub name: String,
     pub result: Digest,
     pub is_sound: bool,
 }
 
+/// A future that resolves when a piece of remote work has ended.
 pub type Following = JoinHandle<Result<Ending, LabError>>;
 
 impl Driver {

@@ -25,6 +25,7 @@ use crate::{VERSION, lock, on_a_thread};
 const NO_SETUP: &str = "each worker runs your program with its own packages, and one that it lacks scores as a wrong \
                         answer. To have the same on all, install them with [setup].";
 
+/// What this driver has already put into the store.
 #[derive(Default)]
 pub struct Packed {
     /// Each blob's hash, by a cheaper name for it.

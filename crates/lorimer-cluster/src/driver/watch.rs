@@ -22,6 +22,7 @@ const MOST_NAMED: usize = 5;
 /// Every rollout in flight may be asking for money at once.
 const BANK_PLACES: usize = 10_000;
 
+/// One of the driver's task queues, and whether any worker serves it.
 pub struct Queue {
     notice: Notice,
     /// Since when it has had errands and no worker.

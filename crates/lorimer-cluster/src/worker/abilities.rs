@@ -15,6 +15,7 @@ use crate::roster::{Notice, Place};
 
 const CLIS: [Cli; 3] = [Cli::Codex, Cli::Claude, Cli::Opencode];
 
+/// The sandboxes, container engines, agent CLIs and local models of this machine.
 pub struct Abilities {
     sandbox: &'static str,
     no_sandbox: bool,

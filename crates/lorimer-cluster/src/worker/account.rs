@@ -18,6 +18,7 @@ use crate::parcel::{Ask, Parcel};
 use crate::roster::ROUND;
 use crate::{blocking, lock};
 
+/// Records the calls of one piece of remote work, and asks the driver for budget.
 pub struct Account {
     worker: Arc<Worker>,
     queue: String,

@@ -30,6 +30,7 @@ use crate::{VERSION, apart, fault, lock, on_a_thread};
 /// How long a drained worker waits for Temporal to take its leave.
 const LEAVING: Duration = Duration::from_secs(10);
 
+/// How a worker is set up: its name, its limits and what it may run.
 pub struct Offer {
     pub settings: ClusterSettings,
     pub name: String,

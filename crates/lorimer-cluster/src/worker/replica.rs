@@ -18,6 +18,7 @@ use crate::shipment::Shipment;
 use crate::store::Store;
 use crate::{folders, random};
 
+/// A worker's runtime for one project, with what it has fetched for that.
 pub struct Replica {
     pub runtime: Runtime,
     store: Store,

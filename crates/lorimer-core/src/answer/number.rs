@@ -29,6 +29,7 @@ static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(pattern).ok()
 });
 
+/// A number as it was written, with its exact value where it is whole.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Number {
     pub value: f64,

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 pub const VERSION: &str = "ATIF-v1.8";
 
+/// One agent's run, as a list of steps.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trajectory {
     #[serde(default)]
@@ -27,6 +28,7 @@ pub struct Trajectory {
     pub subagent_trajectories: Vec<Trajectory>,
 }
 
+/// The agent and the model that made a trajectory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub name: String,
@@ -36,6 +38,7 @@ pub struct Agent {
     pub model_name: Option<String>,
 }
 
+/// Who a step comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
@@ -45,6 +48,7 @@ pub enum Source {
     Agent,
 }
 
+/// One message, with any tool calls and their results.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     #[serde(default)]
@@ -70,6 +74,7 @@ pub struct Step {
     pub llm_call_count: Option<u32>,
 }
 
+/// A tool call within a step.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub tool_call_id: String,
@@ -78,11 +83,13 @@ pub struct Call {
     pub arguments: Map<String, Value>,
 }
 
+/// The results of a step's tool calls.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
     pub results: Vec<Outcome>,
 }
 
+/// The result of one tool call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -95,6 +102,7 @@ pub struct Outcome {
     pub extra: Value,
 }
 
+/// Points to a sub-agent's trajectory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reference {
     #[serde(skip_serializing_if = "Option::is_none")]

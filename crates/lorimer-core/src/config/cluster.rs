@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::InputError;
 use crate::toml_file::TomlFile;
 
+/// Where the Temporal server and the shared store are.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClusterSettings {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Config;
 use crate::InputError;
 
+/// One MCP server, reached at an address or started by a command.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpSettings {

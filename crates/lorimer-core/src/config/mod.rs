@@ -35,6 +35,7 @@ pub const STATE_FOLDER: &str = ".lorimer";
 /// The one file of a model that lies in a subfolder: a sentence encoder's.
 pub const POOLING: &str = "1_Pooling/config.json";
 
+/// A project's settings, checked.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {

@@ -15,6 +15,7 @@ use crate::{InputError, nearest};
 /// The table of the model that harnesses get embeddings from.
 pub const EMBEDDING: &str = "embedding";
 
+/// One model: its name, its server, its key and its price.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelSettings {
@@ -101,6 +102,7 @@ pub struct Price {
     pub output: f64,
 }
 
+/// Who serves a model, as the first part of its name says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
     OpenAi,

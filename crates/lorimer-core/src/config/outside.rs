@@ -45,6 +45,7 @@ pub struct SetupSettings {
     pub seconds: Option<u64>,
 }
 
+/// The hosts that an agent may reach.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NetworkSettings {
@@ -73,6 +74,7 @@ pub struct ServiceSettings {
     pub timeout_seconds: Option<u64>,
 }
 
+/// Whether a service's requests are sent, sent only if they read, or answered from a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ServiceMode {

@@ -21,6 +21,7 @@ pub struct EnvironmentSettings {
     pub read: Vec<PathBuf>,
 }
 
+/// Who writes the edits, what they may see, and for how long they may work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct EditorSettings {
@@ -43,6 +44,7 @@ impl Default for EditorSettings {
     }
 }
 
+/// The program or person that writes edits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EditorKind {
@@ -66,6 +68,7 @@ pub enum ViewLevel {
     Traces,
 }
 
+/// The caps on one run, in dollars and in rollouts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
@@ -73,6 +76,7 @@ pub struct Budget {
     pub rollouts: Option<u64>,
 }
 
+/// How programs are confined, and what more they may read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
@@ -93,6 +97,7 @@ pub struct SandboxSettings {
     pub waive: Vec<Resource>,
 }
 
+/// The program that runs containers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ContainerEngine {

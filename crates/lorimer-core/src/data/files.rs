@@ -9,6 +9,7 @@ use super::text::quote;
 use crate::InputError;
 use crate::tree::Tree;
 
+/// Reads the files that rows start from, each set once.
 pub struct Starts {
     /// Where a relative name is looked for, in order.
     folders: Vec<PathBuf>,

@@ -12,6 +12,7 @@ use super::{File, Harness};
 /// Past this many, neighbours are joined, since no budget could tell so many apart.
 const MOST_CHANGES: usize = 64;
 
+/// One part of a diff that can be kept or left out by itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Change {
     /// The first is where it is mainly made.
@@ -20,6 +21,7 @@ pub struct Change {
     pub removed: String,
 }
 
+/// All the changes from one harness to another.
 pub struct Changes {
     pub list: Vec<Change>,
     from: Harness,

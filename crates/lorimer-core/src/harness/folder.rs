@@ -38,6 +38,7 @@ impl Patterns {
     }
 }
 
+/// What to leave out when a folder is read as a harness.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub exclude: Vec<String>,
@@ -47,6 +48,7 @@ pub struct Filter {
     pub trusted: bool,
 }
 
+/// A harness that was read from a folder, with warnings about what was left out.
 #[derive(Clone, Debug)]
 pub struct Loaded {
     pub harness: Harness,

@@ -22,6 +22,7 @@ use crate::{Digest, InputError, decode};
 pub const SYSTEM_FILE: &str = "system.md";
 pub const SPEC_FILE: &str = "harness.toml";
 
+/// The content of one file of a harness.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct File {
     pub bytes: Arc<[u8]>,

@@ -13,6 +13,7 @@ const MOST_BYTES: usize = 1 << 20;
 const MOST_BLOCKS: usize = 100;
 const LONGEST_PATH: usize = 200;
 
+/// One instruction in a patcher's reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Block {
     Replace {
@@ -35,9 +36,11 @@ pub enum Block {
     Broken,
 }
 
+/// A patcher's reply, parsed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Patch(pub Vec<Block>);
 
+/// Whether a patch with a broken block is refused, or applied without it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
     /// Every block applies, each in exactly one place, or none does.
@@ -46,6 +49,7 @@ pub enum Rule {
     Lenient,
 }
 
+/// A patched harness, with what was done to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Applied {
     pub harness: Harness,

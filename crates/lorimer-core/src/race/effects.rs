@@ -20,6 +20,7 @@ pub struct Omission {
     pub score: f64,
 }
 
+/// A fitted model of how much each change adds to the score.
 pub struct Effects {
     /// Each change's effect, and then the level.
     terms: Vec<f64>,

@@ -7,6 +7,7 @@ use crate::stats::{self, Observation, Point};
 /// Trials numbered from here are fresh measurements, which are never served from another harness's record.
 pub const FIRST_FRESH_TRIAL: u32 = 1000;
 
+/// The score of one trial.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sample {
     pub trial: u32,
@@ -17,6 +18,7 @@ pub struct Sample {
     pub replayed: bool,
 }
 
+/// One candidate's scores on the search tasks.
 #[derive(Clone, Debug, Default)]
 pub struct Entrant {
     pub parent: Option<usize>,
@@ -78,6 +80,7 @@ impl Entrant {
     }
 }
 
+/// All candidates' scores, and which candidate leads.
 #[derive(Clone, Debug)]
 pub struct Field {
     /// Each task's weight in a score.

@@ -26,6 +26,7 @@ const FAR_BEHIND: f64 = 1.0;
 /// The fresh trials that a challenger must stay ahead through.
 pub const FRESH_TRIALS: usize = 16;
 
+/// What a race should do next: run more rollouts, or end.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Run(Vec<Heat>),

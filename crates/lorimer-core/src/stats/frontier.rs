@@ -1,5 +1,6 @@
 //! The Pareto frontier of score and cost.
 
+/// One candidate's score and cost.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
     pub score: f64,

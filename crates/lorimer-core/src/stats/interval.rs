@@ -15,12 +15,14 @@ use super::normal_cdf;
 const TAIL: f64 = 0.025;
 const HALVINGS: usize = 48;
 
+/// One value, with its weight in the mean.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Observation {
     pub value: f64,
     pub weight: f64,
 }
 
+/// A mean with its 95% interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
     pub mean: f64,

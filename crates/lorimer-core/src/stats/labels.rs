@@ -8,6 +8,7 @@ use crate::text;
 
 const CONFUSIONS_KEPT: usize = 10;
 
+/// How a harness did on each label.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LabelReport {
     /// Lowest recall first.
@@ -16,6 +17,7 @@ pub struct LabelReport {
     pub confusions: Vec<Confusion>,
 }
 
+/// The mean score on the tasks that have one label.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LabelRecall {
     pub label: String,
@@ -23,6 +25,7 @@ pub struct LabelRecall {
     pub rollouts: u64,
 }
 
+/// A wrong answer to a label, and how often it was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Confusion {
     pub target: String,

@@ -16,6 +16,7 @@ pub use self::labels::{Confusion, LabelRecall, LabelReport};
 pub use self::linear::solve;
 pub use self::paired::{Paired, by_unit, paired_gain};
 
+/// What a paired comparison shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {

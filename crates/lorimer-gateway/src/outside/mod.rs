@@ -62,6 +62,7 @@ pub enum Contact {
     Service(ServiceCall),
 }
 
+/// One request to a declared service, as the trace records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ServiceCall {
     pub service: String,
@@ -76,6 +77,7 @@ pub struct ServiceCall {
     pub response: String,
 }
 
+/// What became of a request to a service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {

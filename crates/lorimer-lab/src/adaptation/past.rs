@@ -12,6 +12,7 @@ use crate::training::TRIALS_FOR_EACH_VERSION;
 use crate::view::transcript;
 use crate::{Lab, LabError, Project};
 
+/// The edits of earlier runs, and how each did on each task.
 pub struct Past {
     archive: Archive,
     /// Those that ran any of the tasks, oldest first.
@@ -20,6 +21,7 @@ pub struct Past {
     pub edits: Vec<Edit>,
 }
 
+/// One task, with every harness's result on it.
 pub struct Tried {
     pub task: Task,
     /// Oldest harness first.

@@ -18,6 +18,7 @@ use super::Adaptation;
 use crate::report::Account;
 use crate::{Halt, Lab, LabError, Project, editor};
 
+/// The patcher's reply or its outage, and what the call cost.
 pub struct Asked {
     /// Or why there is none.
     pub reply: Result<Reply, String>,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::report::{Account, Comparison, Measured};
 
+/// Which edits suit which tasks, as earlier runs showed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Playbook {
@@ -19,6 +20,7 @@ pub struct Playbook {
     pub metadata: Metadata,
 }
 
+/// One strategy, with when to use it and the evidence for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
@@ -37,6 +39,7 @@ pub struct Entry {
     pub evidence: Evidence,
 }
 
+/// Whether a strategy adds text or changes the control flow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum StrategyType {
@@ -55,6 +58,7 @@ pub struct Evidence {
     pub rollouts: Vec<String>,
 }
 
+/// Where a playbook came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Metadata {
@@ -71,6 +75,7 @@ pub struct Metadata {
     pub curator_model: Option<String>,
 }
 
+/// What `playbook` reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlaybookFindings {
     /// Both are `None` when the run stopped first.
@@ -82,6 +87,7 @@ pub struct PlaybookFindings {
     pub screened: BTreeMap<String, usize>,
 }
 
+/// What the patcher did with one task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
@@ -117,6 +123,7 @@ pub struct Adaptation {
     pub usd: Option<f64>,
 }
 
+/// What `adapt` reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AdaptFindings {
     /// The adapted scores. `harness` and `path` are those of the harness that was patched.

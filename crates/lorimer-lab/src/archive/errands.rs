@@ -17,6 +17,7 @@ pub struct Books {
     pub(crate) run: RunId,
 }
 
+/// Work that was sent to a cluster and has not come back, with what has been billed for it.
 pub struct OpenErrand<T> {
     pub errand: T,
     pub billed: u64,

@@ -14,6 +14,7 @@ use crate::LabError;
 use crate::contest::{Candidate, Iteration, Standing};
 use crate::evolution::Round;
 
+/// The number of a run within its archive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct RunId(pub(super) i64);
 
@@ -29,6 +30,7 @@ impl fmt::Display for RunId {
     }
 }
 
+/// What the archive keeps of one run.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub id: RunId,

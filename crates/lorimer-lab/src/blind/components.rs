@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lorimer_core::harness::{Harness, SPEC_FILE};
 use serde::{Deserialize, Serialize};
 
+/// A kind of file in a harness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Component {

@@ -15,6 +15,7 @@ use crate::LabError;
 use crate::archive::refinements::Step;
 use crate::editor::Hand;
 
+/// All that a method may do with one task. It gives no way to a target or a score.
 pub struct Desk<'a> {
     pub(super) stream: &'a Stream,
     pub(super) hand: &'a Hand<'a>,

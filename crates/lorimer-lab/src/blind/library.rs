@@ -23,6 +23,7 @@ const MOST_ENTRY_BYTES: u64 = 1 << 20;
 const MOST_ENTRIES: usize = 100_000;
 const MOST_IMPORT_BYTES: usize = 1 << 30;
 
+/// What one task taught.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entry {

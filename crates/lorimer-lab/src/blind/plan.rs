@@ -18,6 +18,7 @@ use crate::{LabError, Project, Selection};
 pub const DEFAULT_DOMAIN: &str = "general";
 const PLAIN_TOOLS: &str = "tools = [\"shell\", \"read\", \"write\", \"edit\", \"glob\", \"grep\"]\n";
 
+/// Whether a run takes one job from the command line, or a split of the project.
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tasks {
@@ -29,6 +30,7 @@ pub enum Tasks {
     },
 }
 
+/// The tasks of a run, and what its roles may know.
 #[derive(Serialize)]
 pub struct Plan {
     pub tasks: Tasks,

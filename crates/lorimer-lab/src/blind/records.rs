@@ -150,6 +150,7 @@ pub struct Opinion {
     pub cost: Cost,
 }
 
+/// Who made a choice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decider {
@@ -160,6 +161,7 @@ pub enum Decider {
     Rule,
 }
 
+/// Which execution was chosen, from which, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
     /// The executions on offer, in the order in which they were called A, B and so on.
@@ -177,6 +179,7 @@ impl Choice {
     }
 }
 
+/// The reflector's account of one edit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EditRow {
@@ -188,6 +191,7 @@ pub struct EditRow {
     pub verdict: String,
 }
 
+/// A lesson, with when it applies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Experience {
@@ -203,6 +207,7 @@ impl Experience {
     }
 }
 
+/// What was learned from one task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reflection {
     pub edits: Vec<EditRow>,
@@ -211,6 +216,7 @@ pub struct Reflection {
     pub by: Decider,
 }
 
+/// How far the work on one task got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {

@@ -19,6 +19,7 @@ use crate::{Halt, LabError};
 const TEXT_KEPT: usize = 20_000;
 const BASE: &str = "base";
 
+/// What a run is expected to take, worked out before it starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
     pub tasks: u64,
@@ -40,6 +41,7 @@ pub struct Multiple {
     pub time: Option<f64>,
 }
 
+/// What a run took, in all and by part.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Costs {
     pub by_part: BTreeMap<Part, Cost>,
@@ -69,6 +71,7 @@ pub struct Measure {
     pub judge: Option<JudgeCheck>,
 }
 
+/// The results of one way of doing the tasks: plain, refined or by a baseline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arm {
     pub name: String,
@@ -83,6 +86,7 @@ pub struct Arm {
     pub multiple: Multiple,
 }
 
+/// What was done with one task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskReport {
     pub task: Digest,
@@ -109,6 +113,7 @@ pub struct TaskReport {
     pub base_score: Option<f64>,
 }
 
+/// What `refine` reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RefineFindings {
     /// The method's settings.

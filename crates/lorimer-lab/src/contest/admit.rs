@@ -24,6 +24,7 @@ pub struct Proposal {
     pub millis: u64,
 }
 
+/// An edited harness that has not yet been checked.
 #[derive(Debug)]
 pub struct Draft {
     /// Or why its folder could not be read.

@@ -35,6 +35,7 @@ enum Sign {
     Copy,
 }
 
+/// An index of the search tasks' text, against which candidates are checked.
 pub struct Screen<'a> {
     project: &'a Project,
     /// The search tasks that hold each phrase, by its hash. Made on first use.

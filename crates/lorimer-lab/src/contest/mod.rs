@@ -51,6 +51,7 @@ pub struct Rules {
     pub test: Selection,
 }
 
+/// One run's candidates, from their admission to the test of the winner.
 pub struct Contest<'a> {
     pub(crate) lab: &'a Lab,
     rules: Rules,

@@ -6,6 +6,7 @@ use lorimer_core::Digest;
 use lorimer_core::trace::Event;
 use serde::{Deserialize, Serialize};
 
+/// What has become of a candidate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -90,6 +91,7 @@ pub struct Claim {
     pub components: Vec<String>,
 }
 
+/// One proposed harness, with its parent and its results.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     /// 0 is the baseline.
@@ -123,6 +125,7 @@ pub struct Candidate {
     pub by_set: BTreeMap<String, f64>,
 }
 
+/// One turn of the editor.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Iteration {
     pub number: u32,
@@ -133,6 +136,7 @@ pub struct Iteration {
     pub editor_millis: u64,
 }
 
+/// Where a search has got to, so that it can be resumed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
     /// The search tasks in use, as places among those selected.

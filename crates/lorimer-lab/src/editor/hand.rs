@@ -39,6 +39,7 @@ pub enum Worker {
     Cli(Box<Installed>),
 }
 
+/// One piece of work for the editor: a folder and a brief.
 pub struct Assignment<'a> {
     /// All that it can see. It must already hold the brief as `brief.md`.
     pub folder: &'a Path,
@@ -55,6 +56,7 @@ pub struct Assignment<'a> {
     pub review: Option<&'a dyn Fn() -> Option<String>>,
 }
 
+/// How the editor's work ended.
 #[derive(Default)]
 pub struct Worked {
     /// Its last message, or what a command printed.

@@ -25,6 +25,7 @@ use crate::{Halt, Lab, LabError, Project};
 
 pub(crate) const BUILTIN_GUIDE: &str = include_str!("builtin.md");
 
+/// The project's editor, with its folder and its view of the archive.
 pub struct Editor<'a> {
     lab: &'a Lab,
     settings: &'a EditorSettings,

@@ -13,6 +13,7 @@ use crate::archive::remove_path;
 use crate::contest::{Contest, Draft};
 use crate::{Halt, LabError};
 
+/// What the editor is asked for in one turn.
 pub struct Turn<'a> {
     pub iteration: u32,
     /// From 0. After the first, a model finds the folder as it left it.
@@ -22,6 +23,7 @@ pub struct Turn<'a> {
     pub brief: &'a str,
 }
 
+/// What the editor left at the end of a turn.
 #[derive(Default)]
 pub struct Delivery {
     pub pieces: Vec<Piece>,
@@ -33,6 +35,7 @@ pub struct Delivery {
     pub millis: u64,
 }
 
+/// One edited harness, with its manifest.
 pub struct Piece {
     /// The number of its folder.
     pub slot: usize,

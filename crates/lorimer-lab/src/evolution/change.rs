@@ -11,6 +11,7 @@ use super::{Action, Bucket, FileChange, Signature, SignatureKind};
 
 const MARKER_CHARS: usize = 120;
 
+/// The files that an edit touches, and the kinds of change that it may be.
 pub struct Change {
     /// Of the lines that it adds and removes, without spacing that has no meaning.
     pub hash: Digest,

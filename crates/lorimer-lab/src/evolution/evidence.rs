@@ -22,6 +22,7 @@ pub struct Anchor {
     pub snippet: String,
 }
 
+/// One rollout, with its task and its trace.
 pub struct Attempt<'a> {
     pub task: &'a Task,
     pub record: Record,

@@ -28,6 +28,7 @@ impl Bucket {
     }
 }
 
+/// An edit's own account of what it changes and what it should achieve.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Manifest {
@@ -51,6 +52,7 @@ pub struct Manifest {
     pub derived: bool,
 }
 
+/// Something that an edit relies on, with evidence that it is there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Capability {
     #[serde(rename = "type")]
@@ -59,6 +61,7 @@ pub struct Capability {
     pub evidence: String,
 }
 
+/// What kind of thing an edit relies on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CapabilityKind {
@@ -69,6 +72,7 @@ pub enum CapabilityKind {
     Other,
 }
 
+/// What an edit says that it does to one file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileChange {
     pub path: String,
@@ -77,6 +81,7 @@ pub struct FileChange {
     pub diff_summary: String,
 }
 
+/// Whether a file is created, modified or deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
@@ -117,6 +122,7 @@ fn once() -> usize {
     1
 }
 
+/// What in a trace would show that an edit took effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SignatureKind {
@@ -133,6 +139,7 @@ pub struct Attribution {
     pub hit_rate: Option<f64>,
 }
 
+/// A task that an edit said it would improve, and whether it did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prediction {
     pub task: String,
@@ -140,6 +147,7 @@ pub struct Prediction {
     pub link: Link,
 }
 
+/// How surely an improvement can be credited to an edit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Link {

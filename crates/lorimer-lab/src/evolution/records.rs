@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Anchor, Attribution, Bucket, Manifest, Roster};
 
+/// All that happened in one round.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Round {
@@ -57,6 +58,7 @@ impl Round {
     }
 }
 
+/// How far a round has got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
@@ -70,6 +72,7 @@ pub enum Stage {
     Done,
 }
 
+/// One of the four models that work in a round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -90,6 +93,7 @@ impl Role {
     }
 }
 
+/// A role's reply that could not be used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     pub role: Role,
@@ -107,6 +111,7 @@ pub enum Class {
     AllPass,
 }
 
+/// A summary of how one task went.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskDigest {
     pub task: String,
@@ -132,6 +137,7 @@ pub struct Diagnosis {
     pub diverges_at: Option<usize>,
 }
 
+/// One observation about a trace, with where it was made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     #[serde(rename = "type")]
@@ -142,6 +148,7 @@ pub struct Finding {
     pub severity: Severity,
 }
 
+/// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -160,6 +167,7 @@ pub struct Landscape {
     pub unattempted_directions: Vec<Direction>,
 }
 
+/// A kind of failure that several tasks share.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Theme {
     pub theme: String,
@@ -168,6 +176,7 @@ pub struct Theme {
     pub buckets: Vec<Bucket>,
 }
 
+/// An idea for an edit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Direction {
     pub bucket: Bucket,
@@ -191,6 +200,7 @@ pub struct Review {
     pub explore_bucket: Option<Bucket>,
 }
 
+/// The Critic's view of one edit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Opinion {
     pub candidate_id: String,
@@ -202,6 +212,7 @@ pub struct Opinion {
     pub reward_hacking: bool,
 }
 
+/// Whether the Critic accepts an edit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stance {
@@ -211,6 +222,7 @@ pub enum Stance {
     AskMore,
 }
 
+/// Whether the Critic would ship anything in this round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
@@ -252,6 +264,7 @@ impl Edit {
     }
 }
 
+/// What became of an edit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
@@ -313,6 +326,7 @@ impl Gate {
     }
 }
 
+/// One gate's result for one edit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub gate: Gate,
@@ -320,6 +334,7 @@ pub struct Check {
     pub reason: String,
 }
 
+/// Whether an edit passed a gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Passage {
@@ -337,12 +352,14 @@ pub struct Figures {
     pub all_pass: f64,
 }
 
+/// A sign that a run is going wrong.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
     pub pathology: Pathology,
     pub detail: String,
 }
 
+/// A known way in which evolving a harness goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pathology {

@@ -12,6 +12,7 @@ use super::Attempt;
 use crate::LabError;
 use crate::contest::Contest;
 
+/// Whether a passing rollout still passes through an edit's processors.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Replayed {
     Holds,

@@ -12,6 +12,7 @@ use crate::training::TrainFindings;
 /// A gain on the search tasks this large should leave some trace on the held-out ones.
 const SUSPICIOUS_GAIN: f64 = 0.1;
 
+/// What `evolve` reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EvolveFindings {
     #[serde(flatten)]
@@ -39,6 +40,7 @@ pub struct EvolveFindings {
     pub training: Option<TrainFindings>,
 }
 
+/// One round, in brief.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RoundSummary {
     pub round: u32,
@@ -50,6 +52,7 @@ pub struct RoundSummary {
     pub outcome: String,
 }
 
+/// One variant, and the tasks that it takes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VariantSummary {
     pub id: usize,

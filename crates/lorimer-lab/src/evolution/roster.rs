@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Cues;
 
+/// The variants that are in service.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
     /// The candidate that is the whole: the one variant, or the set of them.
@@ -15,6 +16,7 @@ pub struct Roster {
     pub clusters: Vec<Cues>,
 }
 
+/// One harness of a set, with the clusters of tasks that it takes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Variant {
     /// From 1. It stays the same as the variant is edited.

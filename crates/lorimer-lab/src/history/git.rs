@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use lorimer_core::InputError;
 
+/// A git repository on disk.
 #[derive(Clone, Debug)]
 pub struct Repository {
     root: PathBuf,

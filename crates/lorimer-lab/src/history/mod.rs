@@ -42,6 +42,7 @@ use crate::{LabError, Progress};
 /// After this many in a row, either the command is wrong or the history has outgrown what is installed.
 const FAILURES_IN_A_ROW: usize = 10;
 
+/// When drafting stops, and which commits are too large.
 pub struct Limits {
     pub commits: usize,
     pub tasks: usize,
@@ -64,6 +65,7 @@ pub struct Drafting<'a> {
     pub progress: &'a dyn Progress,
 }
 
+/// What drafting came to.
 #[derive(Default, Serialize)]
 pub struct Drafted {
     /// Those looked at, from the newest back.
@@ -82,6 +84,7 @@ pub struct Drafted {
     pub spend: Spend,
 }
 
+/// Why drafting stopped.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum End {

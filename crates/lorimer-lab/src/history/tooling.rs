@@ -13,6 +13,7 @@ use super::command::{detect, programs};
 /// Where a task's files are, in the sandbox.
 pub(super) const WORKDIR: &str = "/workspace";
 
+/// A repository's test command, and what it must be able to read.
 #[derive(Default)]
 pub struct Tooling {
     /// For `bash -c`, at the top of the repository.

@@ -35,6 +35,7 @@ const REQUIREMENTS: &str = include_str!("../../trainer/requirements.txt");
 /// Names an interpreter that already has the requirements, for a PyTorch built for other hardware.
 const OWN_PYTHON: &str = "LORIMER_TRAINER_PYTHON";
 
+/// An installed Python environment that can run the trainer.
 #[derive(serde::Serialize)]
 pub struct Environment {
     pub python: PathBuf,

@@ -16,6 +16,7 @@ use crate::{Lab, LabError, Project, lock};
 /// Each version of the weights has this many trial numbers, so a trial says which version answered it.
 pub const TRIALS_FOR_EACH_VERSION: u32 = 20_000_000;
 
+/// A model whose weights can be trained.
 #[derive(Clone, Debug, Serialize)]
 pub struct Trainable {
     /// A Hugging Face name, or a whole path.

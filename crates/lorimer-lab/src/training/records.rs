@@ -46,6 +46,7 @@ pub struct Update {
     pub tokens: u64,
 }
 
+/// The device that was trained on, and the size of the model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     /// `cpu` or `cuda`.
@@ -56,6 +57,7 @@ pub struct Machine {
     pub trained: u64,
 }
 
+/// What `train` reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TrainFindings {

@@ -33,6 +33,7 @@ pub struct Tuning {
     pub seed: u64,
 }
 
+/// How the trainer samples replies.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Sampling {
     /// For each prompt.
@@ -43,6 +44,7 @@ pub struct Sampling {
     pub seed: u64,
 }
 
+/// One reply that the trainer sampled.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Sample {
     pub text: String,
@@ -61,6 +63,7 @@ pub struct Exchange {
     pub truncated: bool,
 }
 
+/// One reply to learn from, with its advantage.
 #[derive(Clone, Debug, Serialize)]
 pub struct Lesson {
     pub exchange: Exchange,

@@ -13,6 +13,7 @@ use crate::LabError;
 use crate::archive::{Archive, Run};
 use crate::training::exchanges;
 
+/// How many rows were written, and from how many rollouts.
 #[derive(Default, Serialize)]
 pub struct Rows {
     pub rows: usize,

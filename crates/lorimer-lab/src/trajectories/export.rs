@@ -13,6 +13,7 @@ use serde_json::json;
 use crate::LabError;
 use crate::archive::{Archive, Record, Run};
 
+/// How many trajectories were written, and how many were left out.
 #[derive(Default, Serialize)]
 pub struct Exported {
     pub trajectories: usize,

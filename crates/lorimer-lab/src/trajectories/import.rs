@@ -17,6 +17,7 @@ const LARGEST_FILE: u64 = 64 << 20;
 const MOST_ENTRIES: usize = 200_000;
 const REMEDY: &str = "Give ATIF files, or a folder of them, such as a Harbor job's.";
 
+/// How many trajectories were new, already known or withheld.
 #[derive(Default, Serialize)]
 pub struct Imports {
     pub imported: usize,

@@ -19,6 +19,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Long, because a caching mirror may fetch a whole file before it answers.
 const READ_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// Why a download failed, and whether another try could help.
 pub enum Failure {
     /// The hub hides both missing and private models behind these statuses.
     Denied(StatusCode),
@@ -50,6 +51,7 @@ pub struct Remote {
     pub size: Option<u64>,
 }
 
+/// A connection to a model hub.
 pub struct Client {
     http: reqwest::Client,
     runtime: tokio::runtime::Runtime,

@@ -7,6 +7,7 @@ use indicatif::{DecimalBytes, ProgressBar, ProgressFinish, ProgressStyle};
 /// Smaller files arrive too fast to be worth a word.
 const QUIET_BYTES: u64 = 10_000_000;
 
+/// How a download's progress is shown.
 pub enum Progress {
     Quiet,
     Bar(ProgressBar),

@@ -12,6 +12,7 @@ use crate::source::{Source, read_json};
 /// Far above any real size, and low enough that sizes multiply without overflow.
 const MAX_SIZE: usize = 1 << 20;
 
+/// The shape of a decoder.
 #[derive(Deserialize)]
 pub struct Config {
     pub model_type: String,

@@ -13,6 +13,7 @@ use super::{History, ops};
 use crate::LocalError;
 use crate::source::{Source, read_json};
 
+/// The shape of an encoder.
 #[derive(Deserialize)]
 pub struct EncoderConfig {
     pub vocab_size: usize,
@@ -25,6 +26,7 @@ pub struct EncoderConfig {
     layer_norm_eps: f32,
 }
 
+/// An encoder's weights.
 pub struct EncoderNetwork {
     config: EncoderConfig,
     /// Of words, of positions and of the two kinds of sentence.

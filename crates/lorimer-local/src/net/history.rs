@@ -9,6 +9,7 @@ use super::kernel::{Floats, Matrix, Tile, WIDTH};
 /// laid out as attention multiplies them.
 type Page = Arc<[Tile<Floats>]>;
 
+/// One sequence's cache of keys and values.
 #[derive(Default)]
 pub struct History {
     tokens: Vec<u32>,

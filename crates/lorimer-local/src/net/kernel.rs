@@ -9,6 +9,7 @@ use pulp::{Arch, Simd, WithSimd};
 /// Everything is stored in strips of this many columns.
 pub const WIDTH: usize = 32;
 
+/// Weights that are stored as 32-bit floats.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 pub struct Floats(pub [f32; WIDTH]);
@@ -21,6 +22,7 @@ pub struct Halves(pub [u32; WIDTH / 2]);
 /// A square of a right-hand operand: for each of 32 inputs, its weight in 32 outputs.
 pub type Tile<S> = [S; WIDTH];
 
+/// A run of packed weights that the kernel can load.
 pub trait Strip: Copy + Default + Send + Sync + 'static {
     /// Vector number `part` of each half of the strip.
     fn load<S: Simd>(&self, simd: S, part: usize) -> [S::f32s; 2];

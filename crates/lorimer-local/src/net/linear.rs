@@ -9,6 +9,7 @@ use super::kernel::{Floats, Halves, Matrix, Strip, Tile, WIDTH, product};
 use super::ops;
 use super::weights::Values;
 
+/// One linear layer.
 pub struct Linear {
     tiles: Tiles,
     /// Strips of input and of output.

@@ -40,6 +40,7 @@ impl Chunk<'_> {
     }
 }
 
+/// A decoder's weights.
 pub struct Network {
     config: Config,
     embeddings: Linear,

@@ -17,6 +17,7 @@ use crate::source::{Source, read_json};
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
+/// A tensor's numbers, as they are stored.
 pub enum Values {
     Bf16(Vec<u8>),
     F32(Vec<f32>),
@@ -36,6 +37,7 @@ struct Entry {
     path: PathBuf,
 }
 
+/// The tensors of a model's safetensors files.
 pub struct Weights<'a> {
     source: &'a Source,
     entries: HashMap<String, Entry>,

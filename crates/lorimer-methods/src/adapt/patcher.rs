@@ -22,6 +22,7 @@ const PATCH_TOKENS: u64 = 4096;
 const PICK_TOKENS: u64 = 16;
 const REPLY_KEPT: usize = 50_000;
 
+/// Patches the harness for each task, and checks the result.
 pub struct Patcher<'a> {
     lab: &'a Lab,
     patching: &'a Patching,

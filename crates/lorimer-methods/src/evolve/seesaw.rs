@@ -22,6 +22,7 @@ pub type Bout = (usize, u32);
 /// The parent's score and the edit's. `None` if an outage took either.
 pub type Pair = Option<(f64, f64)>;
 
+/// The gate's settings.
 #[derive(Clone, Copy, Debug)]
 pub struct Seesaw {
     /// In each look.
@@ -33,6 +34,7 @@ pub struct Seesaw {
     pub published: bool,
 }
 
+/// What the gate decided.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ruling {
     Passes,
@@ -44,6 +46,7 @@ pub enum Ruling {
     Outage,
 }
 
+/// The gate's decision, with the scores behind it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Weighing {
     pub ruling: Ruling,
@@ -57,6 +60,7 @@ pub struct Weighing {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scores(pub BTreeMap<usize, Vec<(f64, f64)>>);
 
+/// An edit's mean gain over its parent, with its standard error.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Gain {
     pub mean: f64,

@@ -17,6 +17,7 @@ const ROUNDS_IN_BUFFER: usize = 4;
 /// Each version of the weights has its own range of trial numbers, and this many fit.
 pub const MOST_ROUNDS: u32 = 200;
 
+/// How the model is trained between rounds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CoEvolution {
     #[serde(flatten)]

@@ -20,6 +20,7 @@ use lorimer_lab::{Lab, LabError, Options, Project, editor, halt_of};
 use serde::Serialize;
 use serde_json::json;
 
+/// The settings of `playbook`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Distil {
     /// Empty means all.

@@ -14,6 +14,7 @@ const MEMORIES: usize = 3;
 const MEMORY_CHARS: usize = 2000;
 const TRAJECTORY_SHOWN: usize = 12_000;
 
+/// Another way to spend the same effort on a task.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Baseline {
     /// This many base executions, and the same selector.

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::baselines::Baseline;
 pub use self::briefs::Profiles;
 
+/// Whether a task's edits are made side by side, or each on the last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {

@@ -26,6 +26,7 @@ const MOST_BARREN: u32 = 4;
 /// And this many failures of the editor, with nothing to evaluate between them, stop it.
 const MOST_FAILURES: u32 = 3;
 
+/// The settings of `search`.
 pub struct Search {
     pub rules: Rules,
     /// In each iteration.

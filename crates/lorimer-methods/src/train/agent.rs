@@ -22,6 +22,7 @@ const TEMPERATURE: f64 = 1.0;
 /// Calls of this many rollouts are scored together, so that what they share is computed once.
 const SCORED_TOGETHER: usize = 64;
 
+/// How the agent's model learns from rollouts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Learning {
     pub tuning: Tuning,
@@ -29,6 +30,7 @@ pub struct Learning {
     pub buffer: Option<usize>,
 }
 
+/// The settings of `train agent`.
 pub struct TrainAgent {
     pub learning: Learning,
     pub pace: Pace,

@@ -40,6 +40,7 @@ pub struct Schedule {
     pub selection: Selection,
 }
 
+/// The settings of `train patcher`.
 pub struct TrainPatcher {
     pub patching: Patching,
     pub schedule: Schedule,

@@ -20,6 +20,7 @@ use crate::RunError;
 use crate::spec::ToolFormat;
 use crate::tools::Tool;
 
+/// A rollout in progress, as a processor sees it.
 pub struct Context<'a> {
     pub(crate) shared: Arc<Shared<'a>>,
     pub(crate) plan: &'a Plan,

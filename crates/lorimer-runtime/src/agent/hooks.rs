@@ -61,6 +61,7 @@ pub trait Hook: Serialize + Send + Sync + Sized {
     type Intercept: Serialize + DeserializeOwned + Send;
 }
 
+/// What a processor wants done at a hook.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "outcome", content = "change", rename_all = "snake_case", bound = "", deny_unknown_fields)]
 pub enum Outcome<H: Hook> {
@@ -82,6 +83,7 @@ impl<H: Hook<Change = TextChange>> Outcome<H> {
     }
 }
 
+/// A processor's outcome, or its fault.
 pub type Reaction<H> = Result<Outcome<H>, Fault>;
 
 /// Has no values: it stands where a hook does not permit an outcome.
@@ -132,6 +134,7 @@ impl<E: Into<RunError>> From<E> for Fault {
     }
 }
 
+/// A change to a piece of text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TextChange {
@@ -153,6 +156,7 @@ pub struct StepStart {
     pub tools: Vec<String>,
 }
 
+/// Changes to the history, the tools or the model, before a step.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StepChange {
@@ -182,6 +186,7 @@ pub struct Splice {
     pub turns: Vec<Turn>,
 }
 
+/// A message to put into the history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Turn {
@@ -213,6 +218,7 @@ impl AfterModel {
     }
 }
 
+/// A change to the model's reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReplyChange {

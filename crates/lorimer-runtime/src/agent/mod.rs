@@ -122,6 +122,7 @@ impl<'a> Setting<'a> {
     }
 }
 
+/// An agent's answer, and how its work ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ended {
     /// The final answer or, if it ended early, the last thing that the model said.

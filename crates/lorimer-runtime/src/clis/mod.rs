@@ -34,6 +34,7 @@ use crate::{Runner, Spec, variants};
 /// How long a CLI waits for one reply. The gateway, which has its own limits, sends nothing until it has it all.
 const PATIENCE_MILLIS: u32 = 86_400_000;
 
+/// One of the supported agent CLIs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cli {
     Codex,

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::BUILTINS;
 use crate::spec::ProcessorEntry;
 
+/// The aspect of an agent that a processor changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Dimension {
@@ -42,6 +43,7 @@ impl Needs {
     pub(super) const POOL: Self = Self { pool: true, ..Self::NOTHING };
 }
 
+/// The description of one built-in processor.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Entry {
     pub name: &'static str,
@@ -60,6 +62,7 @@ pub struct Entry {
     pub trials: Vec<ProcessorEntry>,
 }
 
+/// The description of one of a processor's options.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct OptionDoc {
     pub name: String,

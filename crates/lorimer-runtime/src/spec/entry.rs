@@ -12,6 +12,7 @@ use crate::processors;
 /// Where a processor runs when neither it nor its table says otherwise.
 pub(super) const NORMAL: i64 = 50;
 
+/// A built-in or a script, with its options and its place in the order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProcessorEntry {
     /// A built-in's name.

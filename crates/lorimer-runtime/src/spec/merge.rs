@@ -26,6 +26,7 @@ pub enum Conflict {
     Order(String),
 }
 
+/// Why two harnesses cannot be joined.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MergeError {
     /// One of the two does not load, or what they make together does not.

@@ -27,6 +27,7 @@ const PROGRAM_STEPS: u32 = 500;
 /// A week, which keeps every deadline within what a clock can hold.
 const MAX_SECONDS: u64 = 7 * 24 * 3600;
 
+/// A harness's `harness.toml`, checked.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
@@ -45,6 +46,7 @@ pub struct Spec {
     pub(crate) file: TomlFile,
 }
 
+/// What runs a harness.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Runner {
@@ -78,6 +80,7 @@ pub enum ToolFormat {
     Text,
 }
 
+/// How much one rollout may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -104,6 +107,7 @@ impl Default for Limits {
     }
 }
 
+/// How a harness with a memory learns from the examples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemorySpec {
@@ -118,6 +122,7 @@ impl Default for MemorySpec {
     }
 }
 
+/// Whether a memory predicts each example before it is shown the answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryMode {

@@ -40,6 +40,7 @@ const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", 
 /// Supervisors enforce the limit on memory, and name it as the cause. The engine's is for whatever they do not see.
 const MEMORY_MARGIN_MB: u64 = 512;
 
+/// How a container is to be started.
 pub struct Plan {
     pub engine: Engine,
     pub image: Image,

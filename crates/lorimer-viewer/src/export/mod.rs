@@ -9,6 +9,7 @@ use lorimer_lab::LabError;
 
 use crate::pages::Subject;
 
+/// The format of an export.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Html,
@@ -16,6 +17,7 @@ pub enum Form {
     Csv,
 }
 
+/// An export's text, and what was left out of it.
 pub struct Exported {
     pub text: String,
     /// A sentence for each kind of thing that the file lacks.

@@ -25,6 +25,7 @@ pub struct Duel {
     pub lost: Moves,
 }
 
+/// The tasks that one candidate won, or lost, against another.
 #[derive(Serialize)]
 pub struct Moves {
     pub count: usize,
@@ -32,6 +33,7 @@ pub struct Moves {
     pub tasks: Vec<Move>,
 }
 
+/// One task on which two candidates differ.
 #[derive(Serialize)]
 pub struct Move {
     pub task: String,

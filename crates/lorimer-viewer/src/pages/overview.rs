@@ -17,6 +17,7 @@ use super::verdict::Finding;
 
 const HYPOTHESES_SHOWN: usize = 5;
 
+/// The data of a run's first page.
 #[derive(Serialize)]
 pub struct Overview {
     pub finding: Finding,

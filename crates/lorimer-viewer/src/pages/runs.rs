@@ -5,6 +5,7 @@ use lorimer_lab::archive::{Archive, Run};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+/// Whether a run is at work, and if not, how it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {

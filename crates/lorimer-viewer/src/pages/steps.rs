@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::LINE;
 
+/// What a step of a trace is.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -25,6 +26,7 @@ pub enum Kind {
     Note,
 }
 
+/// One row of a trace's page.
 #[derive(Default, Serialize)]
 pub struct Step<'a> {
     pub kind: Kind,

@@ -17,6 +17,7 @@ use crate::sheet::{Row, extreme, score};
 /// Beside the two that are compared.
 const MORE_COLUMNS: usize = 14;
 
+/// Which tasks the grid lists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Show {

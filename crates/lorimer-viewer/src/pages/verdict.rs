@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::Subject;
 use super::runs::State;
 
+/// A run's result in words, with its figures and its caveats.
 #[derive(Default, Serialize)]
 pub struct Finding {
     pub verdict: Option<Verdict>,
@@ -35,6 +36,7 @@ pub struct Finding {
     is_sealed: bool,
 }
 
+/// One of the harnesses that were compared.
 #[derive(Serialize)]
 pub struct Side {
     pub label: String,
@@ -54,6 +56,7 @@ impl Side {
     }
 }
 
+/// One caveat or remark.
 #[derive(Serialize)]
 pub struct Note {
     pub tone: Tone,
@@ -62,6 +65,7 @@ pub struct Note {
     pub quote: Option<String>,
 }
 
+/// Whether a note is a warning, good news or neither.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {

@@ -41,6 +41,7 @@ impl Record {
     }
 }
 
+/// Whether records come from delimited text or from a worksheet.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
     /// A cell's column is found by counting separators, so a row of another length may be shifted.

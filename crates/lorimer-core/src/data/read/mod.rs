@@ -52,6 +52,7 @@ pub struct Table {
     pub prompt: Option<String>,
 }
 
+/// One row of a data file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
     /// Where the row starts, counted from 1.

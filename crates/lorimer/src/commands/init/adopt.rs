@@ -50,6 +50,7 @@ static CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&format!(r"{named}|{header}|://[^/\s:@$]+:[^/\s@$\{{]+@")).ok()
 });
 
+/// Which of a repository's files make the harness, and which CLI reads them.
 pub struct Adoption {
     pub cli: Cli,
     /// The agent files and folders that exist and were taken.

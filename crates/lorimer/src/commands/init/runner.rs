@@ -10,6 +10,7 @@ use serde_json::Value;
 const ANTHROPIC_MODEL: &str = "anthropic/claude-sonnet-5-5";
 const OPENAI_MODEL: &str = "openai/gpt-6.1-sol";
 
+/// What `--runner` can name.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Runner {
     Codex,
@@ -18,6 +19,7 @@ pub enum Runner {
     Builtin,
 }
 
+/// An agent CLI that `init` can set up.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cli {
     Codex,

@@ -40,6 +40,7 @@ pub struct Server {
     pub price: Option<Price>,
 }
 
+/// A `lorimer.toml` that is being written.
 pub struct Settings {
     pub text: String,
 }

@@ -9,6 +9,7 @@ use lorimer_core::{Digest, InputError, config};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+/// The format of an output table.
 #[derive(Clone, Copy)]
 pub enum Format {
     Separated(char),
@@ -16,6 +17,7 @@ pub enum Format {
     Array,
 }
 
+/// An output file, with the record of what was last written to it.
 pub struct Output {
     pub path: PathBuf,
     /// Where the receipt is kept.
