@@ -15,7 +15,7 @@ use std::{env, fs, thread};
 
 use world::World;
 
-const MOST_BODY_BYTES: usize = 16 << 20;
+const MAX_BODY_BYTES: usize = 16 << 20;
 /// A client that never opens enough calls is answered in the end, and the count of open calls shows it.
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
 
@@ -116,7 +116,7 @@ fn read_body(reader: &mut BufReader<&TcpStream>) -> io::Result<Option<String>> {
             length = value.trim().parse().map_err(io::Error::other)?;
         }
     }
-    if length > MOST_BODY_BYTES {
+    if length > MAX_BODY_BYTES {
         return Err(io::Error::other("the request is over 16 MiB"));
     }
     let mut body = vec![0; length];

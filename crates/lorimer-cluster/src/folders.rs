@@ -9,7 +9,7 @@ use std::path::{Component, Path};
 use futures::{StreamExt, TryStreamExt, stream};
 use lorimer_core::tree::Entry;
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use serde::{Deserialize, Serialize};
 
 use crate::memo::Memo;
@@ -29,7 +29,7 @@ enum Item {
 pub type Sent = Memo<Digest, 1_000_000>;
 
 /// Returns the hash of its list.
-pub async fn send(store: &Store, sent: &Sent, entries: Vec<Entry>) -> Result<Digest, LabError> {
+pub async fn send(store: &Store, sent: &Sent, entries: Vec<Entry>) -> Result<Digest, EngineError> {
     let send_one = |Entry { name, source, metadata }| async move {
         let unreadable = |error| InputError::unreadable(&source, &error);
         let item = if metadata.is_dir() {
@@ -46,13 +46,13 @@ pub async fn send(store: &Store, sent: &Sent, entries: Vec<Entry>) -> Result<Dig
                 pieces.push(sent.get(Digest::of([&piece]), store.put(piece)).await?);
             }
         };
-        Ok::<_, LabError>((name.into_os_string(), item))
+        Ok::<_, EngineError>((name.into_os_string(), item))
     };
     let list: Vec<_> = stream::iter(entries).map(send_one).buffered(FILES_AT_ONCE).try_collect().await?;
     store.put(json(&list)?).await
 }
 
-pub async fn fetch(store: &Store, id: Digest, folder: &Path) -> Result<(), LabError> {
+pub async fn fetch(store: &Store, id: Digest, folder: &Path) -> Result<(), EngineError> {
     let list: Vec<(OsString, Item)> = store.get_json(id).await?;
     if !list
         .iter()
@@ -78,7 +78,7 @@ pub async fn fetch(store: &Store, id: Digest, folder: &Path) -> Result<(), LabEr
         for piece in pieces {
             file.write_all(&store.get(piece).await?)?;
         }
-        Ok::<_, LabError>(file.set_permissions(Permissions::from_mode(mode | 0o600))?)
+        Ok::<_, EngineError>(file.set_permissions(Permissions::from_mode(mode | 0o600))?)
     };
     stream::iter(files).map(fetch_one).buffer_unordered(FILES_AT_ONCE).try_collect::<()>().await?;
     // Last, so that nothing is written through one. A folder may stand there, for a file that was named through the link.

@@ -1,4 +1,4 @@
-//! What an errand has spent, and how it ended.
+//! What a job has spent, and how it ended.
 //!
 //! A journal is a row of numbered objects, each of which can be made only once. A call is sent only after its line
 //! is written. So whoever takes the next number, be it a second delivery or the driver, shuts the last writer out.
@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 use lorimer_core::Digest;
 use lorimer_core::spend::{Role, Spend};
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::Statement;
 use lorimer_gateway::Recorded;
-use lorimer_lab::LabError;
-use lorimer_lab::archive::Statement;
 use serde::{Deserialize, Serialize};
 
 use crate::random;
@@ -75,7 +75,7 @@ impl Journal {
     }
 
     /// False if another writer has taken this number.
-    pub async fn write(&self, number: u64, line: &Line) -> Result<bool, LabError> {
+    pub async fn write(&self, number: u64, line: &Line) -> Result<bool, EngineError> {
         if self.store.create(self.path(number), json(&(self.writer, line))?).await? {
             return Ok(true);
         }
@@ -84,7 +84,7 @@ impl Journal {
     }
 
     /// Every line from `start` on, and before `end`.
-    pub async fn read(&self, start: u64, end: u64) -> Result<Vec<Line>, LabError> {
+    pub async fn read(&self, start: u64, end: u64) -> Result<Vec<Line>, EngineError> {
         let (mut lines, mut window) = (Vec::<Line>::new(), WINDOW.0);
         loop {
             let next = start + lines.len() as u64;
@@ -99,7 +99,7 @@ impl Journal {
     }
 
     /// Adds `line` after whatever is there, unless the journal has ended. Returns every line from `start` on.
-    pub async fn take_over(&self, start: u64, line: Line) -> Result<Vec<Line>, LabError> {
+    pub async fn take_over(&self, start: u64, line: Line) -> Result<Vec<Line>, EngineError> {
         let mut lines = Vec::new();
         loop {
             lines.extend(self.read(start + lines.len() as u64, u64::MAX).await?);
@@ -117,12 +117,12 @@ impl Journal {
         place(&format!("calls/{}", self.archive), key)
     }
 
-    pub async fn recorded(&self, key: Digest) -> Result<Option<Recorded>, LabError> {
+    pub async fn recorded(&self, key: Digest) -> Result<Option<Recorded>, EngineError> {
         self.store.read(self.record_path(key)).await
     }
 
     /// The first reply to a request stays, as it does in the archive.
-    pub async fn record(&self, key: Digest, recorded: &Recorded) -> Result<(), LabError> {
+    pub async fn record(&self, key: Digest, recorded: &Recorded) -> Result<(), EngineError> {
         self.store.create(self.record_path(key), json(recorded)?).await.map(drop)
     }
 
@@ -130,18 +130,18 @@ impl Journal {
         place(&format!("claims/{}", self.archive), key)
     }
 
-    /// Whether this errand is the one to send a request. A later delivery inherits the claims of the first.
-    pub async fn claim(&self, key: Digest) -> Result<bool, LabError> {
+    /// Whether this job is the one to send a request. A later delivery inherits the claims of the first.
+    pub async fn claim(&self, key: Digest) -> Result<bool, EngineError> {
         Ok(self.store.create(self.claim_path(key), json(&self.name)?).await?
             || self.store.read::<String>(self.claim_path(key)).await?.as_ref() == Some(&self.name))
     }
 
-    pub async fn disclaim(&self, key: Digest) -> Result<(), LabError> {
+    pub async fn disclaim(&self, key: Digest) -> Result<(), EngineError> {
         self.store.remove(self.claim_path(key)).await
     }
 
     /// What `lines`, of which the first has the number `start`, come to. The last line of all is never billed.
-    pub async fn statement(&self, start: u64, lines: &[Line]) -> Result<Statement, LabError> {
+    pub async fn statement(&self, start: u64, lines: &[Line]) -> Result<Statement, EngineError> {
         let is_over = lines.last().is_some_and(Line::is_last);
         let (mut open, mut answered) = (BTreeMap::new(), Vec::new());
         for (number, line) in (start..).zip(lines) {
@@ -154,7 +154,7 @@ impl Journal {
                     answered.push(async move {
                         // Without its body it is still billed, and only cannot be replayed.
                         let body = self.recorded(key).await?.map(|it| it.body).unwrap_or_default();
-                        Ok::<_, LabError>((role, key, Recorded { owner, body, spend }))
+                        Ok::<_, EngineError>((role, key, Recorded { owner, body, spend }))
                     });
                 }
                 _ => {}

@@ -1,16 +1,16 @@
 //! Runs Lorimer's rollouts on many machines.
 //!
-//! The *driver* is the command that the user typed. It sends each rollout as an *errand*: a Temporal workflow of one
-//! activity, whose input is a few hashes. All that they name lies in the object store. So does the errand's *journal*,
+//! The *driver* is the command that the user typed. It sends each rollout as an *job*: a Temporal workflow of one
+//! activity, whose input is a few hashes. All that they name lies in the object store. So does the job's *journal*,
 //! which alone says what it spent and how it ended, however often Temporal delivers it.
 
 mod driver;
 mod folders;
+mod job_message;
 mod journal;
 mod memo;
-mod parcel;
+mod project_bundle;
 mod roster;
-mod shipment;
 mod store;
 mod temporal;
 mod worker;
@@ -19,18 +19,18 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use lorimer_core::config::ClusterSettings;
-use lorimer_lab::{Halt, LabError};
+use lorimer_engine::{EngineError, Halt};
 use tokio::runtime::{Builder, Runtime};
 
-pub use crate::driver::hire;
+pub use crate::driver::executor_factory;
 pub use crate::roster::Card;
 pub use crate::worker::{Offer, work};
 
 /// A driver and its workers must agree on this. Raise the second part when a release is unchanged but what they exchange is not.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 
 /// Tries the server and the store, and lists the workers.
-pub async fn inspect(settings: &ClusterSettings) -> Result<Vec<Card>, LabError> {
+pub async fn inspect(settings: &ClusterSettings) -> Result<Vec<Card>, EngineError> {
     let settings = settings.clone();
     apart(async move {
         let store = store::Store::open(&settings).await?;
@@ -41,7 +41,7 @@ pub async fn inspect(settings: &ClusterSettings) -> Result<Vec<Card>, LabError> 
 }
 
 /// All traffic runs here, so that it goes on while the command's own thread waits for it.
-fn runtime() -> Result<&'static Runtime, LabError> {
+fn runtime() -> Result<&'static Runtime, EngineError> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
         // This fails only when a provider is installed already.
         #[expect(deprecated, reason = "ring builds with a C compiler alone, and the rest of Lorimer uses it")]
@@ -55,15 +55,15 @@ fn runtime() -> Result<&'static Runtime, LabError> {
 }
 
 async fn apart<T: Send + 'static>(
-    work: impl Future<Output = Result<T, LabError>> + Send + 'static,
-) -> Result<T, LabError> {
+    work: impl Future<Output = Result<T, EngineError>> + Send + 'static,
+) -> Result<T, EngineError> {
     runtime()?.spawn(work).await.map_err(fault)?
 }
 
 /// As [`apart`], for work that blocks or cannot move between threads.
 async fn on_a_thread<T: Send + 'static>(
-    work: impl AsyncFnOnce() -> Result<T, LabError> + Send + 'static,
-) -> Result<T, LabError> {
+    work: impl AsyncFnOnce() -> Result<T, EngineError> + Send + 'static,
+) -> Result<T, EngineError> {
     let runtime = runtime()?;
     runtime.spawn_blocking(|| runtime.block_on(work())).await.map_err(fault)?
 }
@@ -74,12 +74,12 @@ fn blocking<T>(work: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| futures::executor::block_on(work))
 }
 
-fn fault(error: impl std::fmt::Display) -> LabError {
-    LabError::Fault(format!("the cluster's code failed: {error}"))
+fn fault(error: impl std::fmt::Display) -> EngineError {
+    EngineError::Fault(format!("the cluster's code failed: {error}"))
 }
 
 /// A stop that is no fault of any rollout's.
-fn trouble(problem: String, remedy: &str) -> LabError {
+fn trouble(problem: String, remedy: &str) -> EngineError {
     Halt::Cluster { problem, remedy: format!("{remedy} Then repeat the command to go on.") }.into()
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use lorimer_core::Digest;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use tokio::sync::OnceCell;
 
 use crate::lock;
@@ -22,8 +22,8 @@ impl<T: Clone, const MOST: usize> Memo<T, MOST> {
     pub async fn get(
         &self,
         key: Digest,
-        make: impl Future<Output = Result<T, LabError>>,
-    ) -> Result<T, LabError> {
+        make: impl Future<Output = Result<T, EngineError>>,
+    ) -> Result<T, EngineError> {
         let cell = {
             let mut cells = lock(&self.0);
             if cells.len() >= MOST && !cells.contains_key(&key) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use lorimer_core::Digest;
 use lorimer_core::text::count;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -22,11 +22,12 @@ const FORGOTTEN_SECONDS: i64 = 3600;
 const NOTICES: &str = "notices";
 const WORKERS: &str = "workers";
 
-/// What a worker needs for one queue's errands.
+/// What a worker needs for one queue's jobs.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Notice {
     pub version: String,
-    pub shipment: Digest,
+    #[serde(rename = "shipment")]
+    pub project_bundle: Digest,
     pub place: Place,
     pub runs_code: bool,
     /// The user has allowed code to run outside a sandbox.
@@ -84,11 +85,11 @@ impl Card {
     }
 
     /// Named by its content, so that a reader fetches only what has changed.
-    fn path(&self) -> Result<String, LabError> {
+    fn path(&self) -> Result<String, EngineError> {
         Ok(format!("{WORKERS}/{}", Digest::of([json(self)?])))
     }
 
-    pub(crate) async fn take_down(&self, store: &Store) -> Result<(), LabError> {
+    pub(crate) async fn take_down(&self, store: &Store) -> Result<(), EngineError> {
         store.remove(self.path()?).await
     }
 }
@@ -98,11 +99,11 @@ pub fn other_version(worker: &str, driver: &str) -> String {
 }
 
 impl Notice {
-    pub async fn post(&self, store: &Store, queue: &str) -> Result<(), LabError> {
+    pub async fn post(&self, store: &Store, queue: &str) -> Result<(), EngineError> {
         store.write(format!("{NOTICES}/{queue}"), json(self)?).await
     }
 
-    pub async fn take_down(store: &Store, queue: &str) -> Result<(), LabError> {
+    pub async fn take_down(store: &Store, queue: &str) -> Result<(), EngineError> {
         store.remove(format!("{NOTICES}/{queue}")).await
     }
 }
@@ -112,7 +113,7 @@ impl Notice {
 pub struct Board(BTreeMap<String, Value>);
 
 impl Board {
-    pub async fn workers(&mut self, store: &Store) -> Result<Vec<Card>, LabError> {
+    pub async fn workers(&mut self, store: &Store) -> Result<Vec<Card>, EngineError> {
         self.refresh(store, WORKERS, "clock".into(), Vec::new()).await?;
         let cards = self.0.values().filter_map(|card| Card::deserialize(card).ok());
         // A card that has just changed may be there twice.
@@ -124,7 +125,7 @@ impl Board {
         &mut self,
         store: &Store,
         card: &Card,
-    ) -> Result<&BTreeMap<String, Value>, LabError> {
+    ) -> Result<&BTreeMap<String, Value>, EngineError> {
         self.refresh(store, NOTICES, card.path()?, json(card)?).await?;
         Ok(&self.0)
     }
@@ -136,7 +137,7 @@ impl Board {
         folder: &str,
         own: String,
         bytes: Vec<u8>,
-    ) -> Result<(), LabError> {
+    ) -> Result<(), EngineError> {
         store.write(own.clone(), bytes).await?;
         let now = store.written(own.clone()).await?.ok_or_else(|| store.damaged(&own))?;
         let mut fresh = BTreeSet::new();
@@ -149,7 +150,9 @@ impl Board {
         }
         self.0.retain(|name, _| fresh.remove(name));
         let read = |name: String| async move {
-            Ok::<_, LabError>(store.read(format!("{folder}/{name}")).await?.map(|value: Value| (name, value)))
+            Ok::<_, EngineError>(
+                store.read(format!("{folder}/{name}")).await?.map(|value: Value| (name, value)),
+            )
         };
         let new: Vec<_> = stream::iter(fresh).map(read).buffer_unordered(32).try_collect().await?;
         self.0.extend(new.into_iter().flatten());

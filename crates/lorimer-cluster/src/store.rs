@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use lorimer_core::Digest;
 use lorimer_core::config::ClusterSettings;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
@@ -35,7 +35,7 @@ pub struct Listed {
 
 impl Store {
     /// Fails unless it can be written, and refuses to make one object twice.
-    pub async fn open(settings: &ClusterSettings) -> Result<Self, LabError> {
+    pub async fn open(settings: &ClusterSettings) -> Result<Self, EngineError> {
         let url: Arc<str> = settings.store.as_str().into();
         let objects = connect(settings).map_err(|error| unusable(&url, &root_cause(&*error)))?;
         let seconds = if settings.folder().is_some() { settings.wait_seconds.max(10) } else { u64::MAX };
@@ -53,7 +53,7 @@ impl Store {
         &self,
         path: String,
         request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
-    ) -> Result<T, LabError> {
+    ) -> Result<T, EngineError> {
         let (request, url) = (request(self.objects.clone(), path.into()), self.url.clone());
         let patience = self.patience;
         apart(async move {
@@ -65,12 +65,12 @@ impl Store {
         .await
     }
 
-    pub async fn write(&self, path: String, bytes: Vec<u8>) -> Result<(), LabError> {
+    pub async fn write(&self, path: String, bytes: Vec<u8>) -> Result<(), EngineError> {
         self.call(path, |objects, path| async move { objects.put(&path, bytes.into()).await.map(drop) }).await
     }
 
     /// False if it exists already. Of any who try at once, one succeeds.
-    pub async fn create(&self, path: String, bytes: Vec<u8>) -> Result<bool, LabError> {
+    pub async fn create(&self, path: String, bytes: Vec<u8>) -> Result<bool, EngineError> {
         self.call(path, |objects, path| async move {
             match objects.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
                 Err(Error::AlreadyExists { .. }) => Ok(false),
@@ -80,27 +80,27 @@ impl Store {
         .await
     }
 
-    async fn bytes(&self, path: String) -> Result<Option<Vec<u8>>, LabError> {
+    async fn bytes(&self, path: String) -> Result<Option<Vec<u8>>, EngineError> {
         self.call(path, |objects, path| async move {
             if_there(async { Ok(objects.get(&path).await?.bytes().await?.into()) }.await)
         })
         .await
     }
 
-    pub async fn read<T: DeserializeOwned>(&self, path: String) -> Result<Option<T>, LabError> {
+    pub async fn read<T: DeserializeOwned>(&self, path: String) -> Result<Option<T>, EngineError> {
         let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|_| self.damaged(&path));
         self.bytes(path.clone()).await?.map(parse).transpose()
     }
 
     /// When it was written, if it exists.
-    pub async fn written(&self, path: String) -> Result<Option<i64>, LabError> {
+    pub async fn written(&self, path: String) -> Result<Option<i64>, EngineError> {
         self.call(path, |objects, path| async move {
             if_there(objects.head(&path).await.map(|it| it.last_modified.timestamp()))
         })
         .await
     }
 
-    pub async fn list(&self, folder: &str) -> Result<Vec<Listed>, LabError> {
+    pub async fn list(&self, folder: &str) -> Result<Vec<Listed>, EngineError> {
         self.call(folder.to_owned(), |objects, path| {
             let listed = objects.list(Some(&path)).map_ok(|it| Listed {
                 name: it.location.filename().unwrap_or_default().to_owned(),
@@ -111,12 +111,12 @@ impl Store {
         .await
     }
 
-    pub async fn remove(&self, path: String) -> Result<(), LabError> {
+    pub async fn remove(&self, path: String) -> Result<(), EngineError> {
         self.call(path, |objects, path| async move { if_there(objects.delete(&path).await).map(drop) }).await
     }
 
     /// Keeps bytes under their hash.
-    pub async fn put(&self, bytes: Vec<u8>) -> Result<Digest, LabError> {
+    pub async fn put(&self, bytes: Vec<u8>) -> Result<Digest, EngineError> {
         /// Below this, asking whether it is there costs as much as sending it.
         const SMALL: usize = 64 << 10;
         let id = Digest::of([&bytes]);
@@ -126,16 +126,16 @@ impl Store {
         Ok(id)
     }
 
-    pub async fn get(&self, id: Digest) -> Result<Vec<u8>, LabError> {
+    pub async fn get(&self, id: Digest) -> Result<Vec<u8>, EngineError> {
         let bytes = self.bytes(place("blobs", id)).await?;
         bytes.filter(|bytes| Digest::of([bytes]) == id).ok_or_else(|| self.damaged(&place("blobs", id)))
     }
 
-    pub async fn get_json<T: DeserializeOwned>(&self, id: Digest) -> Result<T, LabError> {
+    pub async fn get_json<T: DeserializeOwned>(&self, id: Digest) -> Result<T, EngineError> {
         serde_json::from_slice(&self.get(id).await?).map_err(|_| self.damaged(&place("blobs", id)))
     }
 
-    pub fn damaged(&self, path: &str) -> LabError {
+    pub fn damaged(&self, path: &str) -> EngineError {
         let problem = format!("{path} in the store {} is missing or damaged", self.url);
         trouble(
             problem,
@@ -149,7 +149,7 @@ pub fn place(folder: &str, id: Digest) -> String {
     format!("{folder}/{:02x}/{id}", id.0[0])
 }
 
-pub fn json(value: &impl Serialize) -> Result<Vec<u8>, LabError> {
+pub fn json(value: &impl Serialize) -> Result<Vec<u8>, EngineError> {
     serde_json::to_vec(value).map_err(fault)
 }
 
@@ -184,7 +184,7 @@ fn connect(
     Ok(Arc::new(PrefixStore::new(builder.build()?, prefix)))
 }
 
-fn unusable(url: &str, cause: &str) -> LabError {
+fn unusable(url: &str, cause: &str) -> EngineError {
     let remedy = match url.starts_with("s3://") {
         true => "Check `store` under [cluster], that the bucket exists, and the AWS_ variables.",
         false => "Check `store` under [cluster], and that the folder is mounted and can be written.",

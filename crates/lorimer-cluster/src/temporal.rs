@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use lorimer_core::InputError;
 use lorimer_core::config::ClusterSettings;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use temporalio_client::errors::{ClientConnectError, WorkflowGetResultError, WorkflowStartError};
@@ -37,7 +37,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{VERSION, fault, lock, random, root_cause, trouble};
 
 /// A rollout that has ended this many workers, or outlived as many outages, is given up as missing.
-const MOST_DELIVERIES: u32 = 6;
+const MAX_DELIVERIES: u32 = 6;
 /// Longer than any time limit that a task can have. What a run left behind is dropped after it.
 const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
 const PAUSE: Duration = Duration::from_millis(500);
@@ -45,7 +45,7 @@ const CONNECTING: Duration = Duration::from_secs(10);
 
 /// Answers a message, unless the token is cancelled. After an error it is delivered again.
 pub type Handler =
-    Arc<dyn Fn(Value, CancellationToken) -> BoxFuture<'static, Result<Value, LabError>> + Send + Sync>;
+    Arc<dyn Fn(Value, CancellationToken) -> BoxFuture<'static, Result<Value, EngineError>> + Send + Sync>;
 
 /// A message for a worker, with how often the worker must show that it is alive.
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,15 +57,15 @@ pub struct Envelope {
 /// One for each message, so no history is longer than a dozen events, however long the run.
 #[workflow]
 #[derive(Default)]
-pub struct LorimerErrand;
+pub struct LorimerRemoteJob;
 
 #[workflow_methods]
-impl LorimerErrand {
+impl LorimerRemoteJob {
     #[run]
     pub async fn run(context: &mut WorkflowContext<Self>, envelope: Envelope) -> WorkflowResult<Value> {
         let options = ActivityOptions::with_start_to_close_timeout(LONGEST)
             .heartbeat_timeout(Duration::from_secs(envelope.heartbeat_seconds))
-            .retry_policy(RetryPolicy::builder().maximum_attempts(MOST_DELIVERIES).build())
+            .retry_policy(RetryPolicy::builder().maximum_attempts(MAX_DELIVERIES).build())
             .cancellation_type(ActivityCancellationType::WaitCancellationCompleted);
         Ok(context.execute_activity(Lorimer::answer, envelope.message, options.build()).await?)
     }
@@ -107,7 +107,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub async fn open(settings: &ClusterSettings, identity: &str) -> Result<Self, LabError> {
+    pub async fn open(settings: &ClusterSettings, identity: &str) -> Result<Self, EngineError> {
         let scheme = if settings.uses_tls() { "https" } else { "http" };
         let url = Url::parse(&format!("{scheme}://{}", settings.temporal));
         let options =
@@ -133,7 +133,7 @@ impl Link {
         Ok(link)
     }
 
-    pub async fn ping(&self) -> Result<(), LabError> {
+    pub async fn ping(&self) -> Result<(), EngineError> {
         let request =
             DescribeNamespaceRequest { namespace: self.settings.namespace.clone(), ..Default::default() };
         let mut client = self.client.clone();
@@ -162,23 +162,25 @@ impl Link {
         queue: &str,
         name: &str,
         message: Value,
-    ) -> Result<Result<Value, String>, LabError> {
+    ) -> Result<Result<Value, String>, EngineError> {
         let envelope = Envelope { heartbeat_seconds: self.settings.heartbeat_seconds, message };
         loop {
             let options = WorkflowStartOptions::new(queue, name)
                 .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)
                 .task_timeout(Duration::from_secs(envelope.heartbeat_seconds.min(10)))
                 .execution_timeout(LONGEST);
-            let handle =
-                match self.client.start_workflow(LorimerErrand::run, envelope.clone(), options.build()).await
-                {
-                    Ok(handle) => handle,
-                    Err(WorkflowStartError::Rpc(status)) => {
-                        self.wait_out(&status).await?;
-                        continue;
-                    }
-                    Err(error) => return Err(fault(error)),
-                };
+            let handle = match self
+                .client
+                .start_workflow(LorimerRemoteJob::run, envelope.clone(), options.build())
+                .await
+            {
+                Ok(handle) => handle,
+                Err(WorkflowStartError::Rpc(status)) => {
+                    self.wait_out(&status).await?;
+                    continue;
+                }
+                Err(error) => return Err(fault(error)),
+            };
             loop {
                 match handle.get_result(WorkflowGetResultOptions::default()).await {
                     Ok(answer) => return Ok(Ok(answer)),
@@ -191,7 +193,7 @@ impl Link {
         }
     }
 
-    async fn wait_out(&self, status: &Status) -> Result<(), LabError> {
+    async fn wait_out(&self, status: &Status) -> Result<(), EngineError> {
         if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied | Code::InvalidArgument) {
             return Err(explain(&self.settings, status));
         }
@@ -224,7 +226,7 @@ impl Link {
         places: usize,
         handler: Handler,
         stop: CancellationToken,
-    ) -> Result<(), LabError> {
+    ) -> Result<(), EngineError> {
         let options = RuntimeOptions::builder().heartbeat_interval(None).build().map_err(fault)?;
         let runtime = Runtime::from_current_tokio(options).map_err(fault)?;
         let tuner = TunerHolder::builder()
@@ -235,12 +237,12 @@ impl Link {
         let options = WorkerOptions::new(queue)
             // Unique, so that a queue can be taken up again while its last rollouts drain.
             .deployment_options(WorkerDeploymentOptions::from_build_id(format!("{VERSION}/{:x}", random())))
-            // So no errand is tied to a process that may be gone.
+            // So no job is tied to a process that may be gone.
             .max_cached_workflows(0)
             // A cancellation arrives only as the answer to a heartbeat.
             .max_heartbeat_throttle_interval(Duration::from_secs(self.settings.heartbeat_seconds) / 4)
             .tuner(tuner.build())
-            .register_workflow::<LorimerErrand>()
+            .register_workflow::<LorimerRemoteJob>()
             .map_err(fault)?
             .register_activities(Lorimer(handler));
         let mut worker = Worker::new(&runtime, self.client.clone(), options.build()).map_err(fault)?;
@@ -282,7 +284,7 @@ fn api_key(settings: &ClusterSettings) -> Result<Option<String>, InputError> {
     })
 }
 
-fn explain(settings: &ClusterSettings, status: &Status) -> LabError {
+fn explain(settings: &ClusterSettings, status: &Status) -> EngineError {
     let (server, said) = (&settings.temporal, lorimer_core::text::one_line(status.message(), 300));
     match status.code() {
         Code::NotFound => trouble(
@@ -297,7 +299,7 @@ fn explain(settings: &ClusterSettings, status: &Status) -> LabError {
     }
 }
 
-fn out_of_reach(settings: &ClusterSettings, cause: &str) -> LabError {
+fn out_of_reach(settings: &ClusterSettings, cause: &str) -> EngineError {
     trouble(
         format!("Temporal at {} cannot be reached: {cause}", settings.temporal),
         "Start it, or check `temporal` and `tls` under [cluster].",

@@ -1,4 +1,4 @@
-//! The error for anything that the user gave us and can mend.
+//! The error for anything that the user gave us and can fix.
 
 use std::fmt;
 use std::io;
@@ -32,8 +32,7 @@ impl InputError {
 
     /// A file or folder of the user's that could not be written.
     pub fn unwritable(path: &Path, error: &io::Error) -> Self {
-        Self::new(format!("it cannot be written: {error}"), "Mend that, and repeat the command.")
-            .in_file(path)
+        Self::new(format!("it cannot be written: {error}"), "Fix that, and repeat the command.").in_file(path)
     }
 
     pub fn in_file(mut self, file: impl Into<PathBuf>) -> Self {

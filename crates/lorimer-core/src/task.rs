@@ -10,7 +10,7 @@ use crate::Digest;
 use crate::attachment::Attachment;
 use crate::chat::{Message, Speaker, conversation_text};
 use crate::data::cell_text;
-use crate::site::{Image, Site, Verifier};
+use crate::task_environment::{Image, TaskEnvironment, Verifier};
 use crate::tree::Tree;
 
 /// One unit of work. Runners take the [`Visible`] part alone, so they cannot leak a target.
@@ -29,7 +29,7 @@ pub struct Task {
 /// What an agent is given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Visible {
-    /// The hash of what the agent sees, so that mending a target keeps the outputs already paid for.
+    /// The hash of what the agent sees, so that fixing a target keeps the outputs already paid for.
     pub id: Digest,
     /// The whole task as text. A conversation has a heading for each turn, and a placeholder for each attachment.
     pub input: String,
@@ -42,7 +42,7 @@ pub struct Visible {
     #[serde(skip)]
     pub files: Option<Arc<Tree>>,
     #[serde(skip)]
-    pub site: Option<Arc<Site>>,
+    pub task_environment: Option<Arc<TaskEnvironment>>,
 }
 
 /// What only a grader is given.
@@ -153,7 +153,10 @@ impl Visible {
 
     /// A hash of the files and the image that it starts from. It is zero for a task that is text alone.
     pub fn workspace_id(&self) -> Digest {
-        let image = self.site.as_ref().and_then(|site| site.environment.image.as_ref().map(Image::id));
+        let image = self
+            .task_environment
+            .as_ref()
+            .and_then(|task_environment| task_environment.environment.image.as_ref().map(Image::id));
         let parts: Vec<_> = image.into_iter().chain(self.files.as_ref().map(|files| files.id)).collect();
         if parts.is_empty() { Digest::default() } else { Digest::of(parts) }
     }

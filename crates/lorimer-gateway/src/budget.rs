@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::price::Rates;
-use crate::{CallError, Gateway, Ledger, Purse, Recorded, Scope, Settlement, Stop, lock};
+use crate::{BudgetLease, CallError, Gateway, Ledger, Recorded, Scope, Settlement, Stop, lock};
 
 /// The most dollars that a run may spend, and what it has spent before this start.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -35,7 +35,7 @@ pub(crate) struct Budget {
     cap: Option<f64>,
     ledger: Arc<dyn Ledger>,
     /// On a worker, the cap is nothing but what this has lent.
-    purse: Option<Arc<dyn Purse>>,
+    budget_lease: Option<Arc<dyn BudgetLease>>,
     state: Mutex<State>,
     /// Waiters queue here, so that cheap calls cannot starve a dear one and a settlement wakes one task.
     turn: tokio::sync::Mutex<()>,
@@ -44,7 +44,7 @@ pub(crate) struct Budget {
 
 #[derive(Default)]
 struct State {
-    /// With a purse it starts below zero, by what was lent.
+    /// With a budget lease it starts below zero, by what was lent.
     spent: f64,
     aside: f64,
     held: f64,
@@ -57,13 +57,13 @@ struct State {
 impl Budget {
     pub fn new(cap: Cap, ledger: Arc<dyn Ledger>) -> Self {
         let state = Mutex::new(State { spent: cap.spent, ..State::default() });
-        let (purse, turn, changed) = Default::default();
-        Self { cap: cap.usd, ledger, purse, state, turn, changed }
+        let (budget_lease, turn, changed) = Default::default();
+        Self { cap: cap.usd, ledger, budget_lease, state, turn, changed }
     }
 
-    pub fn drawing_on(purse: Option<Arc<dyn Purse>>, ledger: Arc<dyn Ledger>) -> Self {
-        let cap = Cap { usd: purse.as_ref().map(|_| 0.0), spent: 0.0 };
-        Self { purse, ..Self::new(cap, ledger) }
+    pub fn drawing_on(budget_lease: Option<Arc<dyn BudgetLease>>, ledger: Arc<dyn Ledger>) -> Self {
+        let cap = Cap { usd: budget_lease.as_ref().map(|_| 0.0), spent: 0.0 };
+        Self { budget_lease, ..Self::new(cap, ledger) }
     }
 
     pub fn ledger(&self) -> &dyn Ledger {
@@ -128,11 +128,11 @@ impl Budget {
                 }
                 alone
             };
-            match &self.purse {
+            match &self.budget_lease {
                 _ if !alone => self.changed.notified().await,
-                Some(purse) => {
+                Some(budget_lease) => {
                     lock(&self.state).spent = 0.0;
-                    let lent = purse.draw(need).await?;
+                    let lent = budget_lease.draw(need).await?;
                     lock(&self.state).spent = -lent;
                 }
                 None => return Err(self.refuse()),
@@ -184,7 +184,7 @@ impl Gateway {
     pub fn check_room(&self) -> Result<(), Stop> {
         let budget = &self.0.budget;
         let State { spent, aside, .. } = *lock(&budget.state);
-        let is_used_up = budget.purse.is_none() && budget.cap.is_some_and(|cap| spent + aside >= cap);
+        let is_used_up = budget.budget_lease.is_none() && budget.cap.is_some_and(|cap| spent + aside >= cap);
         if is_used_up { Err(budget.refuse()) } else { Ok(()) }
     }
 

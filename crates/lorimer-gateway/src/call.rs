@@ -64,7 +64,7 @@ pub(crate) enum Purpose {
     Rehearsal,
 }
 
-pub(crate) struct Errand<'a> {
+pub(crate) struct PendingCall<'a> {
     pub gateway: &'a Shared,
     pub scope: Scope,
     pub key: Digest,
@@ -77,7 +77,7 @@ pub(crate) struct Errand<'a> {
     pub on_trouble: &'a (dyn Fn(CallError) + Sync),
 }
 
-impl Errand<'_> {
+impl PendingCall<'_> {
     pub async fn run(&self, first: &Model, fallbacks: &[Arc<Model>]) -> Result<(Answer, Spend), CallError> {
         let ends_the_call =
             |error: &CallError| matches!(error, CallError::Stop(Stop::Budget | Stop::Ledger(_)));
@@ -137,7 +137,7 @@ impl Errand<'_> {
         let embedding = Embedding::coarse(&["ready"]);
         let embedding = self.embedding.and(Some(&embedding));
         let (key, purpose) = (unused_key(), Purpose::Control);
-        let plain = Errand { key, request: &request, inbound: None, embedding, purpose, ..*self };
+        let plain = PendingCall { key, request: &request, inbound: None, embedding, purpose, ..*self };
         let refusal = match plain.try_model(model, &[]).await {
             Err(CallError::Rejected { message, .. }) => Some(message),
             outcome => outcome?.0.policy_error().map(str::to_owned),

@@ -7,20 +7,20 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
 use crate::CallError;
-use crate::call::Errand;
+use crate::call::PendingCall;
 use crate::dialect::{Dialect, Feature};
 use crate::fault::{Fault, Kind};
 use crate::http::Endpoint;
 use crate::model::{Backend, Bound, Model, default_limit};
-use crate::profile::{Family, LEAST_THINKING};
+use crate::profile::{Family, MIN_THINKING};
 use crate::wire::caching::Caching;
 use crate::wire::history::{Binding, History};
 use crate::wire::{ACCOUNT_DISABLED, Protocol, Target, crossing};
 
 /// No model writes more. Reserving for such a request would stop the run, for a fault of one harness.
-const MOST_OUTPUT: u64 = 1_000_000;
+const MAX_OUTPUT: u64 = 1_000_000;
 /// Responses refuses a lower limit.
-const LEAST_RESPONSES_LIMIT: u64 = 16;
+const MIN_RESPONSES_LIMIT: u64 = 16;
 /// A token is at least one byte, so the request's length bounds its tokens but for what the server adds.
 const TEMPLATE_TOKENS: u64 = 128;
 const TOOL_TEMPLATE_TOKENS: u64 = 1024;
@@ -40,7 +40,7 @@ pub(crate) struct Draft {
     binding: Binding,
 }
 
-impl Errand<'_> {
+impl PendingCall<'_> {
     /// The settings that the request is sent with, as far as the model takes them.
     fn target<'a>(&'a self, model: &'a Model, dialect: &'a Dialect) -> Target<'a> {
         let (settings, profile) = (&model.settings, &model.profile);
@@ -63,7 +63,7 @@ impl Errand<'_> {
         }
         let thinks_on_budget =
             profile.family == Family::Claude && profile.takes_budget && profile.thinks(effort);
-        if settings.effort.is_some() && thinks_on_budget && limit < 2 * LEAST_THINKING {
+        if settings.effort.is_some() && thinks_on_budget && limit < 2 * MIN_THINKING {
             self.gateway.warn(model, "room", || {
                 format!(
                     "has no room to think within {limit} tokens, so no `effort` is sent. Raise `max_tokens`."
@@ -82,7 +82,7 @@ impl Errand<'_> {
             profile,
             dialect,
             limit: if dialect.protocol == Protocol::Responses {
-                limit.max(LEAST_RESPONSES_LIMIT)
+                limit.max(MIN_RESPONSES_LIMIT)
             } else {
                 limit
             },
@@ -135,9 +135,8 @@ impl Errand<'_> {
         endpoint.complete(&mut body);
         let body = body.to_string();
         let bound = self.bound(&body, limit);
-        if bound.output > MOST_OUTPUT {
-            let message =
-                format!("it allows {} tokens of reply, and the most is {MOST_OUTPUT}", bound.output);
+        if bound.output > MAX_OUTPUT {
+            let message = format!("it allows {} tokens of reply, and the most is {MAX_OUTPUT}", bound.output);
             return Err(CallError::rejected(message));
         }
         Ok(Draft { body, bound, limit, native: native.is_some(), binding })
@@ -219,10 +218,10 @@ impl Errand<'_> {
                 format!("the provider has limited this account under its policy ({ACCOUNT_DISABLED})");
             return Err(Fault::new(Kind::Auth, message));
         }
-        // Arguments and text may have been unescaped or joined since the body was struck.
-        secrets.strike(&mut reply.message.content);
+        // Arguments and text may have been unescaped or joined since the body was redacted.
+        secrets.redact(&mut reply.message.content);
         for call in &mut reply.message.tool_calls {
-            secrets.strike_json(&mut call.arguments);
+            secrets.redact_json(&mut call.arguments);
         }
         match draft.native {
             // A client that speaks the protocol sends its turns back itself.

@@ -133,7 +133,7 @@ impl Gateway {
         self.0.budget.spent()
     }
 
-    /// Whether the cap has turned a call away since this gateway was made.
+    /// Whether the cap has refused a call since this gateway was made.
     pub fn has_met_cap(&self) -> bool {
         self.0.budget.has_refused()
     }

@@ -126,7 +126,7 @@ impl Endpoint {
         merge_into(body, &self.credentials.extra_body);
     }
 
-    /// Sends `body` once. Gives the whole reply, gathered if it came as a stream, with every key struck out.
+    /// Sends `body` once. Gives the whole reply, gathered if it came as a stream, with every key redacted.
     /// `forwarded` are a client's own headers.
     pub async fn send(
         &self,
@@ -181,7 +181,7 @@ impl Endpoint {
             let bytes = self.read(protocol, &mut response, LARGEST_ERROR).await.unwrap_or_default();
             let mut body =
                 serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
-            secrets.strike_json(&mut body);
+            secrets.redact_json(&mut body);
             // Gemini's streaming endpoint may put its error in a list.
             return Err(Fault::status(status.as_u16(), response.headers(), body.get(0).unwrap_or(&body)));
         }
@@ -191,7 +191,7 @@ impl Endpoint {
             Ok(body) => (body, true),
             Err(_) => sse::gather(protocol, &text).map_err(Fault::lost)?,
         };
-        secrets.strike_json(&mut body);
+        secrets.redact_json(&mut body);
         if is_error(&body["error"]) {
             return Err(Fault::embedded(&body, had_output));
         }

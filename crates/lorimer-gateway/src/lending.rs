@@ -8,7 +8,7 @@ use crate::budget::{Budget, Need};
 use crate::{Gateway, Ledger, Stop};
 
 /// A worker's way to ask for money.
-pub trait Purse: Send + Sync {
+pub trait BudgetLease: Send + Sync {
     /// Gives up what is left of the last amount, and gets one that covers `need`. No call is in flight meanwhile.
     fn draw(&self, need: Need) -> BoxFuture<'_, Result<f64, Stop>>;
 }
@@ -38,9 +38,9 @@ impl Drop for Hold {
 }
 
 impl Gateway {
-    /// The same models, queues and keys, for one rollout's calls on a worker. With no purse there is no cap.
-    pub fn on_account(&self, ledger: Arc<dyn Ledger>, purse: Option<Arc<dyn Purse>>) -> Self {
-        self.with_budget(Budget::drawing_on(purse, ledger))
+    /// The same models, queues and keys, for one rollout's calls on a worker. With no budget lease there is no cap.
+    pub fn on_account(&self, ledger: Arc<dyn Ledger>, budget_lease: Option<Arc<dyn BudgetLease>>) -> Self {
+        self.with_budget(Budget::drawing_on(budget_lease, ledger))
     }
 
     /// Waits for room, as a call does. Where there is plenty it holds more, so that a worker need not ask for each call.

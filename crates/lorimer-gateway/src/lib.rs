@@ -37,7 +37,7 @@ pub use budget::{Cap, Need};
 pub use error::{CallError, Stop};
 pub use gateway::{Gateway, StandIn};
 pub use ledger::{Ledger, LedgerError, MemoryLedger, Recorded, Settlement};
-pub use lending::{Hold, Purse};
+pub use lending::{BudgetLease, Hold};
 pub use local::local_obstacle;
 pub use lorimer_local::cached as cached_models;
 pub use outside::{Access, Contact, Fate, ServiceCall};

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::CallError;
-use crate::call::Errand;
+use crate::call::PendingCall;
 use crate::fault::{Fault, Kind};
 use crate::wire::{Embedding, Extras};
 
@@ -91,9 +91,13 @@ impl Local {
     }
 
     /// The call's key seeds sampling, so that trials and repeats differ and a rerun does not.
-    pub async fn complete(&self, errand: &Errand<'_>, settings: &ModelSettings) -> Result<Reply, Fault> {
-        let Errand { request, key, .. } = *errand;
-        let writes_much = matches!(errand.scope.role, Role::Editor | Role::Judge);
+    pub async fn complete(
+        &self,
+        pending_call: &PendingCall<'_>,
+        settings: &ModelSettings,
+    ) -> Result<Reply, Fault> {
+        let PendingCall { request, key, .. } = *pending_call;
+        let writes_much = matches!(pending_call.scope.role, Role::Editor | Role::Judge);
         let limit = request.max_tokens.into_iter().chain(settings.max_tokens).min();
         let turns = request.messages.iter().map(|message| {
             let role = if message.role == Speaker::Tool { Speaker::User } else { message.role };
@@ -103,7 +107,7 @@ impl Local {
             turns: turns.collect(),
             max_tokens: limit.unwrap_or(if writes_much { LONG_LIMIT } else { DEFAULT_LIMIT }) as usize,
             temperature: request.temperature.or(settings.temperature).unwrap_or(0.0),
-            top_p: errand.inbound.and_then(|inbound| inbound.extras.top_p),
+            top_p: pending_call.inbound.and_then(|inbound| inbound.extras.top_p),
             stop: request.stop.clone(),
             seed: key.to_u64(),
         };

@@ -7,7 +7,7 @@ use lorimer_core::config::EMBEDDING;
 use lorimer_core::spend::{Role, Spend};
 use serde_json::{Value, json};
 
-use crate::call::{Errand, PLAIN_REQUEST, Purpose, unused_key};
+use crate::call::{PLAIN_REQUEST, PendingCall, Purpose, unused_key};
 use crate::dialect::Feature;
 use crate::http::Endpoint;
 use crate::model::Model;
@@ -71,11 +71,11 @@ impl Gateway {
 }
 
 impl Rehearsal<'_> {
-    fn errand<'a>(&'a self, request: &'a Request, embedding: Option<&'a Embedding>) -> Errand<'a> {
+    fn pending_call<'a>(&'a self, request: &'a Request, embedding: Option<&'a Embedding>) -> PendingCall<'a> {
         let role = Role::ALL.into_iter().find(|role| role.name() == self.model.table).unwrap_or(Role::Main);
         let key = unused_key();
         let scope = Scope { role, record: key, owner: key };
-        Errand {
+        PendingCall {
             gateway: &self.gateway.0,
             scope,
             key,
@@ -88,7 +88,7 @@ impl Rehearsal<'_> {
     }
 
     async fn call(&mut self, request: &Request, embedding: Option<&Embedding>) -> Result<Reply, CallError> {
-        let (answer, spend) = self.errand(request, embedding).run(self.model, &[]).await?;
+        let (answer, spend) = self.pending_call(request, embedding).run(self.model, &[]).await?;
         self.probe.spend += spend;
         Ok(answer.reply)
     }
@@ -205,7 +205,7 @@ impl Rehearsal<'_> {
     /// Where calls go, and all that they carry but the conversation. Variables stand by their names.
     fn settings(&self, endpoint: &Endpoint, request: &Request) -> Result<String, CallError> {
         let (dialect, settings) = (endpoint.dialect(), &self.model.settings);
-        let draft = self.errand(request, None).draft(self.model, Some(&dialect))?;
+        let draft = self.pending_call(request, None).draft(self.model, Some(&dialect))?;
         let mut body: Value = serde_json::from_str(&draft.body).unwrap_or_default();
         merge_into(&mut body, &settings.extra_body.clone().into());
         if let Some(fields) = body.as_object_mut() {

@@ -206,7 +206,7 @@ impl Profile {
 }
 
 /// The smallest budget that Claude takes.
-pub(crate) const LEAST_THINKING: u64 = 1024;
+pub(crate) const MIN_THINKING: u64 = 1024;
 
 /// The thinking tokens that stand for each level, for models and clients that count them.
 const BUDGETS: [(Effort, u64); 5] = [(OFF, 0), (Minimal, 1024), (Low, 2048), (Medium, 8192), (High, 16_000)];

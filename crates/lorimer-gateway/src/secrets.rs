@@ -1,4 +1,4 @@
-//! The keys, kept so that they can be struck from whatever a provider sends back.
+//! The keys, kept so that they can be redacted from whatever a provider sends back.
 
 use std::sync::{Arc, Mutex};
 
@@ -36,7 +36,7 @@ impl Secrets {
         }
     }
 
-    pub fn strike(&self, text: &mut String) {
+    pub fn redact(&self, text: &mut String) {
         for key in lock(&self.0).iter() {
             if text.contains(key) {
                 *text = text.replace(key, MARK);
@@ -45,13 +45,13 @@ impl Secrets {
     }
 
     /// Works on parsed JSON, where neither an escape nor a stream's chunks can hide a key.
-    pub fn strike_json(&self, value: &mut Value) {
+    pub fn redact_json(&self, value: &mut Value) {
         match value {
-            Value::String(text) => self.strike(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.strike_json(item)),
+            Value::String(text) => self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
             Value::Object(fields) => {
                 fields.retain(|name, _| !lock(&self.0).iter().any(|key| name.contains(key)));
-                fields.values_mut().for_each(|field| self.strike_json(field));
+                fields.values_mut().for_each(|field| self.redact_json(field));
             }
             _ => {}
         }

@@ -13,7 +13,7 @@ use lorimer_core::trace::{Call, Event, Tracer};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::call::{Answer, Errand, Purpose};
+use crate::call::{Answer, PendingCall, Purpose};
 use crate::gateway::{Route, StandIn};
 use crate::ledger::wait_or_claim;
 use crate::vectors::everyone;
@@ -270,7 +270,7 @@ impl Session {
                 lock(&family.failures).insert(asked, error);
             }
         };
-        let errand = Errand {
+        let pending_call = PendingCall {
             gateway,
             scope,
             key,
@@ -280,7 +280,7 @@ impl Session {
             purpose: Purpose::Work,
             on_trouble: &note,
         };
-        let outcome = self.recall_or_send(&errand, route).await;
+        let outcome = self.recall_or_send(&pending_call, route).await;
         match &outcome {
             Err(error @ (CallError::Outage(_) | CallError::Stop(_))) => note(error.clone()),
             _ => drop(lock(&family.failures).remove(&asked)),
@@ -298,29 +298,30 @@ impl Session {
 
     async fn recall_or_send(
         &self,
-        errand: &Errand<'_>,
+        pending_call: &PendingCall<'_>,
         route: &Route,
     ) -> Result<(Answer, Spend, bool), CallError> {
-        let (ledger, is_shared) = (errand.gateway.budget.ledger(), errand.scope.owner == everyone());
+        let (ledger, is_shared) =
+            (pending_call.gateway.budget.ledger(), pending_call.scope.owner == everyone());
         let recorded = match is_shared {
-            true => wait_or_claim(ledger, errand.key, SHARED_PATIENCE).await?,
-            false => ledger.lookup(errand.key)?,
+            true => wait_or_claim(ledger, pending_call.key, SHARED_PATIENCE).await?,
+            false => ledger.lookup(pending_call.key)?,
         };
         if let Some(recorded) = recorded {
             if let Some(answer) = Answer::decode(&recorded.body) {
-                let is_own = recorded.owner == errand.scope.owner;
+                let is_own = recorded.owner == pending_call.scope.owner;
                 lock(&self.0.family.incidents).resumed |= is_own && !is_shared;
                 return Ok((answer, recorded.spend, !is_own));
             }
             let text =
                 || "has a recorded reply that this version cannot read, so the call is made again.".into();
-            errand.gateway.warn(&route.first, "record", text);
+            pending_call.gateway.warn(&route.first, "record", text);
         }
         let wait = self.0.family.waiting.begin();
         // Boxed, so that the futures of all who await a call stay small.
-        let sent = Box::pin(errand.run(&route.first, &route.fallbacks)).await;
+        let sent = Box::pin(pending_call.run(&route.first, &route.fallbacks)).await;
         if is_shared && sent.is_err() {
-            ledger.disclaim(errand.key)?;
+            ledger.disclaim(pending_call.key)?;
         }
         let (answer, spend) = sent?;
         wait.answered(Duration::from_millis(answer.millis));

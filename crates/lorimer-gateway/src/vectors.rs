@@ -12,8 +12,8 @@ use crate::wire::Embedding;
 use crate::{CallError, Scope, Session};
 
 /// These two keep a request within the usual limits of providers and of embedding servers.
-const MOST_CHARS: usize = 2_000;
-const MOST_IN_CALL: usize = 32;
+const MAX_CHARS: usize = 2_000;
+const MAX_IN_CALL: usize = 32;
 const CALLS_AT_ONCE: usize = 4;
 
 /// Any text will do. Two models' vectors for it have next to nothing in common, and one model's barely vary.
@@ -65,7 +65,7 @@ fn dot(a: &[i8], b: &[i8]) -> f64 {
 fn no_fault_of_the_harness(error: CallError) -> CallError {
     match error {
         CallError::Rejected { message, .. } => CallError::Outage(format!(
-            "[models.embedding] refused the examples: {message}. It must take {MOST_IN_CALL} texts of {MOST_CHARS} \
+            "[models.embedding] refused the examples: {message}. It must take {MAX_IN_CALL} texts of {MAX_CHARS} \
              characters at once"
         )),
         other => other,
@@ -91,15 +91,11 @@ impl Session {
             let record = *record.map_err(no_fault_of_the_harness)?;
             let scope = Scope { role: self.role(), record, owner: everyone() };
             // Cut where the texts say, so that an added or a removed one changes only the calls beside it.
-            let ends_a_run =
-                |text: &&str| Digest::of([text]).to_u64().is_multiple_of(2 * MOST_IN_CALL as u64);
+            let ends_a_run = |text: &&str| Digest::of([text]).to_u64().is_multiple_of(2 * MAX_IN_CALL as u64);
             let call =
                 |texts| async move { self.gateway().session(scope, Tracer::default()).vectors(texts).await };
-            let calls: Vec<_> = texts
-                .split_inclusive(ends_a_run)
-                .flat_map(|run| run.chunks(MOST_IN_CALL))
-                .map(call)
-                .collect();
+            let calls: Vec<_> =
+                texts.split_inclusive(ends_a_run).flat_map(|run| run.chunks(MAX_IN_CALL)).map(call).collect();
             // Each ends before an error is returned, since one that is cut off would be billed as lost.
             let mut vectors = Vec::new();
             let mut calls = calls.into_iter().peekable();
@@ -132,9 +128,8 @@ impl Session {
 
     async fn vectors(&self, texts: &[&str]) -> Result<Vec<Vector>, CallError> {
         // Servers refuse an empty text.
-        let fit = |text: &&str| {
-            text::clip(if text.trim().is_empty() { "-" } else { text }, MOST_CHARS).into_owned()
-        };
+        let fit =
+            |text: &&str| text::clip(if text.trim().is_empty() { "-" } else { text }, MAX_CHARS).into_owned();
         let answer = self.embed(&Embedding::coarse(&texts.iter().map(fit).collect::<Vec<_>>())).await?;
         let packed = answer.native.as_ref().and_then(|it| it.as_array()).filter(|it| it.len() == texts.len());
         let vectors = packed.and_then(|all| all.iter().map(|it| Vector::unpack(it.as_str()?)).collect());

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 
 use fastrand::Rng;
 use futures::executor::block_on;
-use lorimer_methods::evolve::seesaw::{Bout, Ruling, Seesaw};
+use lorimer_methods::evolve::seesaw::{GateTrial, Ruling, Seesaw};
 
 const EDITS: u32 = 1000;
 /// A task counts as solved, for breaking, at this chance of passing.
@@ -18,7 +18,7 @@ type Edit = fn(&[f64]) -> Vec<f64>;
 
 const KINDS: [(&str, Edit); 7] = [
     ("adds 10 points, harms no task", |chances| lift(chances, &[], 0.1)),
-    ("adds 10 points on a few tasks", mend_the_worst),
+    ("adds 10 points on a few tasks", fix_the_worst),
     ("changes nothing", <[f64]>::to_vec),
     ("loses 5 points", |chances| {
         let kept = 1.0 - 0.05 * chances.len() as f64 / chances.iter().sum::<f64>();
@@ -46,14 +46,14 @@ fn lift(chances: &[f64], spared: &[usize], gain: f64) -> Vec<f64> {
     (0..chances.len()).map(|task| chances[task] + share.min(1.0) * lack(task)).collect()
 }
 
-fn mend_the_worst(chances: &[f64]) -> Vec<f64> {
+fn fix_the_worst(chances: &[f64]) -> Vec<f64> {
     let mut left = 0.1 * chances.len() as f64;
-    let mend = |&chance: &f64| {
+    let fix = |&chance: &f64| {
         let gain = if chance < 0.3 { (0.9 - chance).min(left) } else { 0.0 };
         left -= gain;
         chance + gain
     };
-    chances.iter().map(mend).collect()
+    chances.iter().map(fix).collect()
 }
 
 fn damage(chances: &[f64], count: usize, harm: fn(f64) -> f64) -> Vec<f64> {
@@ -68,11 +68,11 @@ fn damage(chances: &[f64], count: usize, harm: fn(f64) -> f64) -> Vec<f64> {
 /// Whether it ships, and the rollouts spent. The parent's first trials are on record before any edit is made.
 fn gate(before: &[f64], after: &[f64], published: bool, rng: &mut Rng) -> (bool, u32) {
     let (seesaw, mut spent) = (Seesaw { trials: 2, first_trial: 0, first_rerun: 1000, published }, 0);
-    let play = async |bouts: &[Bout]| {
-        spent += bouts.iter().map(|(_, trial)| if *trial < seesaw.trials { 1 } else { 2 }).sum::<u32>();
+    let play = async |gate_trials: &[GateTrial]| {
+        spent += gate_trials.iter().map(|(_, trial)| if *trial < seesaw.trials { 1 } else { 2 }).sum::<u32>();
         let mut roll = |chance: f64| f64::from(rng.f64() < chance);
         Ok::<_, Infallible>(
-            bouts.iter().map(|&(task, _)| Some((roll(before[task]), roll(after[task])))).collect(),
+            gate_trials.iter().map(|&(task, _)| Some((roll(before[task]), roll(after[task])))).collect(),
         )
     };
     let Ok(weighing) = block_on(seesaw.weigh(&(0..before.len()).collect::<Vec<_>>(), play));

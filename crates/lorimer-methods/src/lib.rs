@@ -1,4 +1,4 @@
-//! Lorimer's optimisation methods. Each is a short loop over the lab, with its prompts beside it.
+//! Lorimer's optimisation methods. Each is a short loop over the engine, with its prompts beside it.
 
 pub mod adapt;
 pub mod evolve;

@@ -16,7 +16,7 @@ use lorimer_core::toml_file::TomlFile;
 use lorimer_core::trace::{Event, Tracer};
 use lorimer_gateway::{Cap, Gateway, MemoryLedger, Scope};
 use lorimer_runtime::hooks::{AfterModel, BeforeModel, Context, Outcome, Processor, Reaction, ReplyChange};
-use lorimer_runtime::{Agent, Confine, Pool, Setting, Workspace};
+use lorimer_runtime::{Agent, Isolation, Pool, Setting, Workspace};
 use lorimer_testkit::{Act, Protocol, Server};
 use serde_json::{Value, json};
 
@@ -67,13 +67,17 @@ impl Processor for StandIn {
 }
 
 /// One rollout of `steps` steps, checked to have made them all. Gives its trace and microseconds a step.
-async fn rollout(agent: &Agent, confine: &Confine, steps: u32) -> Result<(Vec<Event>, f64), Box<dyn Error>> {
+async fn rollout(
+    agent: &Agent,
+    isolation: &Isolation,
+    steps: u32,
+) -> Result<(Vec<Event>, f64), Box<dyn Error>> {
     let (pool, workspace, input) = (Pool::default(), Workspace::new(), steps.to_string());
     let record = Digest::of([&input]);
     let session =
-        confine.gateway().session(Scope { role: Role::Main, record, owner: record }, Tracer::default());
+        isolation.gateway().session(Scope { role: Role::Main, record, owner: record }, Tracer::default());
     let start = Instant::now();
-    let ended = agent.run(Setting::new(&input, &pool, &session, confine, &workspace)).await?;
+    let ended = agent.run(Setting::new(&input, &pool, &session, isolation, &workspace)).await?;
     let micros = start.elapsed().as_secs_f64() * 1e6 / f64::from(steps);
     let trace = session.tracer().take();
     let calls = trace.iter().filter(|event| matches!(event, Event::Tool { failed: false, .. })).count();
@@ -94,7 +98,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let file = TomlFile { path: "lorimer.toml".into(), text: server.model_toml("main", Protocol::Chat) };
     let config = Config::parse(file, std::env::temp_dir())?;
     let gateway = Gateway::with_keys(&config, Arc::new(MemoryLedger::default()), Cap::default(), |_| None)?;
-    let confine = Confine::new(&config, gateway, false);
+    let isolation = Isolation::new(&config, gateway, false);
     let agent = Agent::new(&Harness::from_texts([
         ("system.md", "Add things up."),
         ("harness.toml", TEN_PROCESSORS),
@@ -110,10 +114,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let alone = agent.clone().with_processor("stand_in", StandIn { steps });
         let mut times = Vec::new();
         for _ in 0..ROUNDS {
-            times.push(rollout(&alone, &confine, steps).await?.1);
+            times.push(rollout(&alone, &isolation, steps).await?.1);
         }
         times.sort_by(f64::total_cmp);
-        let (trace, over_http) = rollout(&agent, &confine, steps).await?;
+        let (trace, over_http) = rollout(&agent, &isolation, steps).await?;
         let bytes = serde_json::to_vec(&trace)?.len();
         println!(
             "| {steps} | {:.1} | {over_http:.0} | {bytes} | {} |",

@@ -3,7 +3,7 @@
 use lorimer_gateway::{Access, Pass, Session};
 use lorimer_sandbox::Policy;
 
-use crate::{Confine, RunError};
+use crate::{Isolation, RunError};
 
 /// What a program may reach besides the model.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,7 @@ pub struct Reach {
     pub hosts: Vec<String>,
 }
 
-impl Confine {
+impl Isolation {
     /// Opens the gateway to the program, on `session`'s account, for as long as the pass is kept.
     pub async fn admit(&self, policy: &mut Policy, session: &Session) -> Result<Pass, RunError> {
         self.issue(policy, session, true).await

@@ -4,7 +4,7 @@ use lorimer_core::attachment::Attachment;
 use lorimer_core::chat::{Message, conversation_text};
 use lorimer_sandbox::{Mount, Policy};
 
-use crate::{Confine, RunError, Workspace};
+use crate::{Isolation, RunError, Workspace};
 
 /// A folder that lasts as long as this does.
 pub(crate) struct AttachedFiles {
@@ -15,14 +15,14 @@ pub(crate) struct AttachedFiles {
 
 impl AttachedFiles {
     /// Writes the attachments of `turns`, if there are any, and lets the program read them.
-    pub fn share(turns: &[Message], confine: &Confine, policy: &mut Policy) -> Result<Self, RunError> {
+    pub fn share(turns: &[Message], isolation: &Isolation, policy: &mut Policy) -> Result<Self, RunError> {
         let (folder, mut inside) = (Workspace::new(), String::new());
         if turns.iter().any(|turn| !turn.attachments.is_empty()) {
             for attachment in turns.iter().flat_map(|turn| &turn.attachments) {
                 std::fs::write(folder.path()?.join(attachment.file_name()), attachment.bytes())?;
             }
             let mount = Mount::aliased(folder.path()?, "/attachments");
-            inside = confine.sandbox()?.inside(&mount).to_string_lossy().into_owned();
+            inside = isolation.sandbox()?.inside(&mount).to_string_lossy().into_owned();
             policy.read.push(mount);
         }
         Ok(Self { inside, _folder: folder })

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::trusted::Trusted;
-use crate::{Confine, Lines, RunError, Workspace};
+use crate::{Isolation, Lines, RunError, Workspace};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -37,10 +37,14 @@ struct Reply {
 }
 
 impl Episode {
-    pub(crate) async fn start(program: &Trusted, confine: &Confine, task: &Task) -> Result<Self, RunError> {
+    pub(crate) async fn start(
+        program: &Trusted,
+        isolation: &Isolation,
+        task: &Task,
+    ) -> Result<Self, RunError> {
         let workspace = Workspace::new();
-        let policy = program.policy(confine, workspace.path()?);
-        let lines = Lines::open(&**confine.sandbox()?, &policy, program.argv()).await?;
+        let policy = program.policy(isolation, workspace.path()?);
+        let lines = Lines::open(&**isolation.sandbox()?, &policy, program.argv()).await?;
         let mut episode =
             Self { lines, opening: String::new(), reward: 0.0, done: false, _workspace: workspace };
         let Task { visible, hidden, .. } = task;

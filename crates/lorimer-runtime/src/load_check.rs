@@ -7,7 +7,7 @@ use lorimer_sandbox::{Exit, Policy};
 
 use crate::process::with_stderr;
 use crate::python::is_python;
-use crate::{Confine, RunError};
+use crate::{Isolation, RunError};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const COMPILE: &str = r#"
@@ -23,7 +23,7 @@ for name in json.load(sys.stdin):
 
 /// `policy` must show the harness. `program` is what starts it, if it is a command.
 pub(crate) async fn compile_python(
-    confine: &Confine,
+    isolation: &Isolation,
     mut policy: Policy,
     program: Option<&str>,
     harness: &Harness,
@@ -41,7 +41,7 @@ pub(crate) async fn compile_python(
     // Isolated, so that a harness's own `json.py` is compiled and not imported.
     let argv = [python, "-I", "-S", "-X", "utf8", "-c", COMPILE].map(str::to_owned);
     let names = serde_json::json!(names).to_string();
-    let finished = lorimer_sandbox::run(&**confine.sandbox()?, &policy, &argv, names.as_bytes()).await?;
+    let finished = lorimer_sandbox::run(&**isolation.sandbox()?, &policy, &argv, names.as_bytes()).await?;
     let faults = String::from_utf8_lossy(finished.stdout.trim_ascii());
     Ok(match finished.exit {
         Exit::Code(0) if faults.is_empty() => Ok(()),

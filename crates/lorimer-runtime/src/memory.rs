@@ -15,7 +15,7 @@ use crate::graders::Grader;
 use crate::lines::Fault;
 use crate::process::Allowance;
 use crate::spec::{MemoryMode, MemorySpec};
-use crate::{Confine, Lines, RunError, Workspace};
+use crate::{Isolation, Lines, RunError, Workspace};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Offline, with several epochs, one example in this many is held back to choose among them.
@@ -56,16 +56,16 @@ impl<'a> Memory<'a> {
     /// Without a session it can call no model.
     async fn start(
         program: &Program,
-        confine: &Confine,
+        isolation: &Isolation,
         workspace: &Workspace,
         session: Option<&'a Session>,
     ) -> Result<Self, Failure> {
-        let mut policy = program.policy(confine, workspace.path()?);
+        let mut policy = program.policy(isolation, workspace.path()?);
         let pass = match session {
-            Some(session) => Some(confine.admit(&mut policy, session).await?),
+            Some(session) => Some(isolation.admit(&mut policy, session).await?),
             None => None,
         };
-        let lines = Lines::open(&**confine.sandbox()?, &policy, &program.argv).await?;
+        let lines = Lines::open(&**isolation.sandbox()?, &policy, &program.argv).await?;
         // A rollout has its own limit, which also allows for a machine under load.
         let time = if session.is_some() { program.time.max(START_TIMEOUT) } else { START_TIMEOUT };
         let mut memory = Self { lines, time, calls: program.calls, session, _pass: pass };
@@ -118,10 +118,10 @@ impl<'a> Memory<'a> {
 }
 
 /// Whether the program starts and can save its empty state.
-pub(crate) async fn check(program: &Program, confine: &Confine) -> Result<Result<(), String>, RunError> {
+pub(crate) async fn check(program: &Program, isolation: &Isolation) -> Result<Result<(), String>, RunError> {
     let workspace = Workspace::new();
     let start = async {
-        let mut memory = Memory::start(program, confine, &workspace, None).await?;
+        let mut memory = Memory::start(program, isolation, &workspace, None).await?;
         memory.time = START_TIMEOUT;
         memory.state().await.map(drop)
     };
@@ -131,14 +131,14 @@ pub(crate) async fn check(program: &Program, confine: &Confine) -> Result<Result
 /// Answers one task in a fresh process, which is never asked to learn or for its state.
 pub(crate) async fn answer(
     program: &Program,
-    confine: &Confine,
+    isolation: &Isolation,
     workspace: &Workspace,
     session: &Session,
     state: Option<&str>,
     input: &str,
 ) -> Result<Ended, RunError> {
     let predict = async {
-        let mut memory = Memory::start(program, confine, workspace, Some(session)).await?;
+        let mut memory = Memory::start(program, isolation, workspace, Some(session)).await?;
         if let Some(state) = state {
             memory.ask(None, json!({ "op": "set_state", "state": state })).await?;
         }
@@ -173,7 +173,7 @@ fn held_back(spec: &MemorySpec, examples: usize) -> usize {
 pub(crate) struct Teacher<'a> {
     pub program: &'a Program,
     pub spec: &'a MemorySpec,
-    pub confine: &'a Confine,
+    pub isolation: &'a Isolation,
     pub grader: &'a Grader,
     pub session: &'a Session,
 }
@@ -187,7 +187,7 @@ impl Teacher<'_> {
     async fn epochs(&self, examples: &[Example]) -> Result<String, Failure> {
         let (lessons, held) = split(examples, held_back(self.spec, examples.len()));
         let workspace = Workspace::new();
-        let mut memory = Memory::start(self.program, self.confine, &workspace, Some(self.session)).await?;
+        let mut memory = Memory::start(self.program, self.isolation, &workspace, Some(self.session)).await?;
         let mut best: Option<(f64, String)> = None;
         for epoch in 1..=self.spec.epochs {
             for batch in lessons.chunks(self.spec.batch.max(1)) {
@@ -234,7 +234,7 @@ impl Teacher<'_> {
         for example in held {
             let workspace = Workspace::new();
             let ended =
-                answer(self.program, self.confine, &workspace, self.session, Some(state), &example.input)
+                answer(self.program, self.isolation, &workspace, self.session, Some(state), &example.input)
                     .await?;
             if ended.exit == Exit::Done {
                 total += self.score(example, ended.output).await?;
@@ -250,7 +250,7 @@ impl Teacher<'_> {
         let task = Task::new(Visible::new("", input, None), Hidden { target, row, ..Hidden::default() });
         let execution = Execution { output, ..Execution::default() };
         let work = crate::Work { execution: &execution, workspace: &Workspace::new() };
-        Ok(self.grader.grade(self.confine, &task, work, self.session.record()).await?.score)
+        Ok(self.grader.grade(self.isolation, &task, work, self.session.record()).await?.score)
     }
 }
 

@@ -7,9 +7,9 @@ use std::time::Instant;
 use lorimer_core::config::{Config, ModelSettings, Provider};
 use lorimer_core::harness::{Files, Harness};
 use lorimer_core::rollout::{Execution, Exit, Grade, Produced};
-use lorimer_core::site::Verifier;
 use lorimer_core::spend::Role;
 use lorimer_core::task::{Example, Task, Visible};
+use lorimer_core::task_environment::Verifier;
 use lorimer_core::{Digest, InputError};
 use lorimer_gateway::{Gateway, Session};
 
@@ -22,18 +22,18 @@ use crate::graders::{self, Grader, Proof, Work};
 use crate::hooks::Fault;
 use crate::load_check::compile_python;
 use crate::memory::{self, Teacher};
-use crate::site;
 use crate::spec::{Runner, Spec};
+use crate::task_environment;
 use crate::trusted::Trusted;
 use crate::variants::{self, Variants};
 use crate::workspace::produced::Kept;
-use crate::{Confine, Episode, Pool, Reach, RunError, Tried, Workspace, processors, setup};
+use crate::{Episode, Isolation, Pool, Reach, RunError, Tried, Workspace, processors, setup};
 
 /// Checks, runs and grades harnesses for one project.
 #[derive(Clone)]
 pub struct Runtime {
     config: Arc<Config>,
-    confine: Confine,
+    isolation: Isolation,
     grader: Arc<Grader>,
     environment: Option<Arc<Trusted>>,
     own: Harness,
@@ -171,14 +171,16 @@ impl Runtime {
         own: &Harness,
         no_sandbox: bool,
     ) -> Result<Self, InputError> {
-        let confine = Confine::new(config, gateway, no_sandbox);
-        let grader = Grader::new(config, &confine)?;
+        let isolation = Isolation::new(config, gateway, no_sandbox);
+        let grader = Grader::new(config, &isolation)?;
         let environment = (config.environment.as_ref())
-            .map(|settings| Trusted::new(config, &confine, "environment", &settings.command, &settings.read))
+            .map(|settings| {
+                Trusted::new(config, &isolation, "environment", &settings.command, &settings.read)
+            })
             .transpose()?;
         Ok(Self {
             config: Arc::new(config.clone()),
-            confine,
+            isolation,
             grader: Arc::new(grader),
             environment: environment.map(Arc::new),
             own: own.clone(),
@@ -189,11 +191,11 @@ impl Runtime {
 
     /// The same, with every call on another account.
     pub fn through(&self, gateway: Gateway) -> Self {
-        Self { confine: self.confine.through(gateway), ..self.clone() }
+        Self { isolation: self.isolation.through(gateway), ..self.clone() }
     }
 
-    pub fn confine(&self) -> &Confine {
-        &self.confine
+    pub fn isolation(&self) -> &Isolation {
+        &self.isolation
     }
 
     /// Changes when a score could: with the grader's settings, its version, its script or its `read` files.
@@ -209,9 +211,9 @@ impl Runtime {
     /// agent CLI and the reader of answers. `None` if it uses nothing.
     pub fn surroundings_id(&self, prepared: &Prepared) -> Option<Digest> {
         *prepared.surroundings.get_or_init(|| {
-            let mut parts = Vec::from_iter(prepared.runs_code().then(|| self.confine.policy_id()));
+            let mut parts = Vec::from_iter(prepared.runs_code().then(|| self.isolation.policy_id()));
             match &prepared.engine {
-                Engine::Command(program) => parts.push(program.toolchain_id(&self.confine)),
+                Engine::Command(program) => parts.push(program.toolchain_id(&self.isolation)),
                 Engine::Cli(cli) => parts.push(cli.id()),
                 Engine::Variants(set) => {
                     parts.extend(set.members.iter().filter_map(|it| self.surroundings_id(it)))
@@ -222,8 +224,8 @@ impl Runtime {
             parts.extend(reads_answers.then(|| Digest::of([lorimer_core::answer::VERSION])));
             for server in prepared.spec.mcp.keys().filter_map(|name| self.config.mcp.get(name)) {
                 parts.push(Digest::of(server.url.iter().chain(&server.command)));
-                let toolchain = server.url.is_none().then(|| self.confine.toolchain(&server.command).ok());
-                parts.extend(toolchain.flatten().map(|it| self.confine.toolchain_id(&it)));
+                let toolchain = server.url.is_none().then(|| self.isolation.toolchain(&server.command).ok());
+                parts.extend(toolchain.flatten().map(|it| self.isolation.toolchain_id(&it)));
             }
             (!parts.is_empty()).then(|| Digest::of(parts))
         })
@@ -262,7 +264,7 @@ impl Runtime {
 
     /// Tries the grader on answers whose grades are known. It calls no model.
     pub async fn prove_grader(&self, tasks: &[&Task]) -> Proof {
-        self.grader.prove(&self.confine, tasks).await
+        self.grader.prove(&self.isolation, tasks).await
     }
 
     /// Whether a model has a say in this task's score.
@@ -272,7 +274,7 @@ impl Runtime {
 
     /// Lets workspaces be overlays, if any of these tasks would gain by it. It works only before any thread is started.
     pub fn allow_overlays<'a>(&self, tasks: impl Iterator<Item = &'a Visible> + Clone) {
-        site::allow_overlays(&self.confine, tasks);
+        task_environment::allow_overlays(&self.isolation, tasks);
     }
 
     /// Checks that each task can be given what it asks for, and makes its images. Returns notices for the user.
@@ -281,7 +283,7 @@ impl Runtime {
         tasks: &[(&Visible, Option<&Verifier>)],
         say: &(dyn Fn(&str) + Sync),
     ) -> Result<Vec<String>, InputError> {
-        self.confine.ready(tasks, say).await
+        self.isolation.ready(tasks, say).await
     }
 
     /// A hash of the settings that decide where task folders run, if any is set.
@@ -292,12 +294,14 @@ impl Runtime {
 
     /// Runs a task folder's tests on its own solution, or on the work of an agent that does nothing.
     pub async fn try_task(&self, task: &Task, solve: bool) -> Result<Tried, RunError> {
-        self.confine.try_task(task, solve).await
+        self.isolation.try_task(task, solve).await
     }
 
     pub fn can_restore(&self, task: &Visible, produced: &Produced) -> bool {
-        let is_contained =
-            task.site.as_ref().is_some_and(|site| self.confine.is_contained(&site.environment));
+        let is_contained = task
+            .task_environment
+            .as_ref()
+            .is_some_and(|task_environment| self.isolation.is_contained(&task_environment.environment));
         !is_contained && produced.left_out.is_empty()
     }
 
@@ -325,15 +329,15 @@ impl Runtime {
                 Engine::Variants(Variants::new(self, harness, folder)?)
             }
             Runner::Codex | Runner::Claude | Runner::Opencode => {
-                Engine::Cli(Box::new(Installed::new(&self.confine, harness, &spec)?.beside(&self.own)?))
+                Engine::Cli(Box::new(Installed::new(&self.isolation, harness, &spec)?.beside(&self.own)?))
             }
             Runner::Builtin => {
                 let agent = Agent::compose(harness, &spec)?;
-                agent.check(&self.confine)?;
+                agent.check(&self.isolation)?;
                 Engine::Builtin(Box::new(agent))
             }
             Runner::Command => {
-                self.confine.sandbox()?;
+                self.isolation.sandbox()?;
                 let program =
                     self.program(harness, folder, &spec).map_err(|error| at_command(harness, error))?;
                 Engine::Command(Box::new(program))
@@ -342,7 +346,7 @@ impl Runtime {
         let (harness, folder) = (harness.clone(), folder.to_owned());
         let prepared = Prepared { harness, spec, folder, engine, surroundings: OnceLock::new() };
         if prepared.runs_code() {
-            self.confine.sandbox()?;
+            self.isolation.sandbox()?;
         }
         Ok(Arc::new(prepared))
     }
@@ -358,12 +362,12 @@ impl Runtime {
             let command = Spec::of(&self.own).map(|spec| spec.command).unwrap_or_default();
             OwnTools::resolve(&self.config, &self.own, &command).map(Arc::new)
         });
-        Program::new(&self.confine, own.clone()?, harness, folder, &spec.command, spec.limits)
+        Program::new(&self.isolation, own.clone()?, harness, folder, &spec.command, spec.limits)
     }
 
     /// Runs the user's `setup` command, unless that has been done. `say` is told of slow work.
     pub async fn set_up(&self, say: &dyn Fn(&str)) -> Result<Result<(), InputError>, RunError> {
-        setup::ensure(&self.confine, say).await
+        setup::ensure(&self.isolation, say).await
     }
 
     /// Whether its Python compiles, its scripts import and its memory program starts, in the sandbox and with no model.
@@ -373,7 +377,7 @@ impl Runtime {
         }
         let workspace = Workspace::new();
         let (policy, program) = match &prepared.engine {
-            Engine::Command(program) => (program.policy(&self.confine, workspace.path()?), Some(program)),
+            Engine::Command(program) => (program.policy(&self.isolation, workspace.path()?), Some(program)),
             Engine::Variants(variants) => {
                 for member in &variants.members {
                     if let failed @ Err(_) = Box::pin(self.load_check(member)).await? {
@@ -383,19 +387,19 @@ impl Runtime {
                 return Ok(Ok(()));
             }
             Engine::Builtin(_) | Engine::Cli(_) => {
-                let mut policy = self.confine.policy(workspace.path()?);
-                self.confine.show_harness(&mut policy, &prepared.folder)?;
+                let mut policy = self.isolation.policy(workspace.path()?);
+                self.isolation.show_harness(&mut policy, &prepared.folder)?;
                 (policy, None)
             }
         };
         let first = program.and_then(|program| program.argv.first()).map(String::as_str);
-        let compiled = compile_python(&self.confine, policy, first, &prepared.harness, &self.own).await?;
+        let compiled = compile_python(&self.isolation, policy, first, &prepared.harness, &self.own).await?;
         match &prepared.engine {
             Engine::Command(program) if compiled.is_ok() && prepared.learns() => {
-                memory::check(program, &self.confine).await
+                memory::check(program, &self.isolation).await
             }
             Engine::Builtin(agent) if compiled.is_ok() => {
-                agent.load_check(&self.confine, &prepared.folder).await
+                agent.load_check(&self.isolation, &prepared.folder).await
             }
             _ => Ok(compiled),
         }
@@ -411,14 +415,14 @@ impl Runtime {
         let (Engine::Command(program), Some(spec)) = (&prepared.engine, &prepared.spec.memory) else {
             return Ok(Err("it has no [memory] to teach".to_owned()));
         };
-        let confine = &self.confine.reaching(Reach { declared: true, hosts: Vec::new() });
-        Teacher { program, spec, confine, grader: &self.grader, session }.teach(examples).await
+        let isolation = &self.isolation.reaching(Reach { declared: true, hosts: Vec::new() });
+        Teacher { program, spec, isolation, grader: &self.grader, session }.teach(examples).await
     }
 
     /// Starts the environment on a task, if the project has one.
     pub async fn episode(&self, task: &Task) -> Result<Option<Episode>, RunError> {
         let Some(program) = &self.environment else { return Ok(None) };
-        Episode::start(program, &self.confine, task).await.map(Some)
+        Episode::start(program, &self.isolation, task).await.map(Some)
     }
 
     /// Runs one rollout in a fresh workspace. Give each its own session.
@@ -441,22 +445,22 @@ impl Runtime {
         }
         let start = Instant::now();
         // Boxed, so that the thousand plain rollouts that may be in flight do not each hold room for this.
-        let (workspace, confine) = Box::pin(self.confine.enter(job.task, None, job.offline)).await?;
-        let confine = &confine;
+        let (workspace, isolation) = Box::pin(self.isolation.enter(job.task, None, job.offline)).await?;
+        let isolation = &isolation;
         let Job { task, pool, memory, approver, .. } = job;
         let input = task.input.as_str();
         let Ended { output, mut exit, mut cause, .. } = match &prepared.engine {
             Engine::Builtin(agent) => {
                 let (episode, folder) = (job.episode.as_mut(), Some(prepared.folder.as_path()));
-                let plain = Setting::of_task(task, pool, session, confine, &workspace);
+                let plain = Setting::of_task(task, pool, session, isolation, &workspace);
                 let setting = Setting { memory, episode, folder, approver, ..plain };
                 agent.run(setting).await?
             }
             Engine::Command(program) if prepared.learns() => {
-                memory::answer(program, confine, &workspace, session, memory, input).await?
+                memory::answer(program, isolation, &workspace, session, memory, input).await?
             }
-            Engine::Command(program) => program.run(confine, &job, &workspace, session).await?,
-            Engine::Cli(cli) => Box::pin(cli.run(confine, &job, &workspace, session)).await?,
+            Engine::Command(program) => program.run(isolation, &job, &workspace, session).await?,
+            Engine::Cli(cli) => Box::pin(cli.run(isolation, &job, &workspace, session)).await?,
             Engine::Variants(_) => return Err(RunError::Outage("variants cannot be nested".to_owned())),
         };
         if let Engine::Command(_) = &prepared.engine
@@ -467,8 +471,11 @@ impl Runtime {
         {
             (exit, cause) = (Exit::Error, Some(fault));
         }
-        let Kept { produced, files, bytes } = Box::pin(self.confine.gather(task, &workspace)).await?;
-        let room = task.site.as_ref().and_then(|site| site.environment.storage_mb);
+        let Kept { produced, files, bytes } = Box::pin(self.isolation.gather(task, &workspace)).await?;
+        let room = task
+            .task_environment
+            .as_ref()
+            .and_then(|task_environment| task_environment.environment.storage_mb);
         if let Some(mb) = room.filter(|mb| bytes > mb << 20) {
             (exit, cause) = (Exit::Error, Some(format!("it wrote more than the task's storage of {mb} MiB")));
         }
@@ -501,11 +508,11 @@ impl Runtime {
         workspace: &Workspace,
         record: Digest,
     ) -> Result<Grade, RunError> {
-        self.grader.grade(&self.confine, task, Work { execution, workspace }, record).await
+        self.grader.grade(&self.isolation, task, Work { execution, workspace }, record).await
     }
 
     /// How far the judge, shown both blind and in both orders, prefers the second: 1, 0, or a half for neither.
     pub async fn prefer(&self, task: &Task, works: [Work<'_>; 2], record: Digest) -> Result<f64, RunError> {
-        self.grader.prefer(&self.confine, task, works, record).await
+        self.grader.prefer(&self.isolation, task, works, record).await
     }
 }

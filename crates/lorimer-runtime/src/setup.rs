@@ -18,8 +18,8 @@ use lorimer_sandbox::{Policy, Toolchain};
 use serde::{Deserialize, Serialize};
 
 pub use self::install::REGISTRY_FILES;
-use crate::confine::prepend;
-use crate::{Confine, RunError};
+use crate::isolation::prepend;
+use crate::{Isolation, RunError};
 
 const LOCK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -85,9 +85,9 @@ impl Setup {
     }
 
     /// Shows the result, read-only, with its programs ahead of all others.
-    pub fn equip(&self, confine: &Confine, policy: &mut Policy) {
+    pub fn equip(&self, isolation: &Isolation, policy: &mut Policy) {
         let Some(Receipt { read, .. }) = self.receipt() else { return };
-        confine.equip(policy, &Toolchain { read, ..Toolchain::default() });
+        isolation.equip(policy, &Toolchain { read, ..Toolchain::default() });
         policy.read.push(self.folder.clone().into());
         policy.env.push(("LORIMER_SETUP".to_owned(), text(&self.folder)));
         for project in self.projects().iter().rev() {
@@ -119,7 +119,7 @@ impl Setup {
     }
 }
 
-impl Confine {
+impl Isolation {
     /// A hash of the `setup` command and its files, if the project has one.
     pub fn setup_id(&self) -> Option<Digest> {
         Setup::of(self.config()).ok().flatten().map(|setup| setup.id)
@@ -133,10 +133,10 @@ impl Confine {
 
 /// Runs it, unless its result is cached. The inner error is the command's own failure.
 pub(crate) async fn ensure(
-    confine: &Confine,
+    isolation: &Isolation,
     say: &dyn Fn(&str),
 ) -> Result<Result<(), InputError>, RunError> {
-    let config = confine.config();
+    let config = isolation.config();
     let (settings, setup) = match (&config.setup, Setup::of(config)) {
         (Some(settings), Ok(Some(setup))) if !setup.is_ready() => (settings, setup),
         (_, found) => return Ok(found.map(drop)),
@@ -148,10 +148,10 @@ pub(crate) async fn ensure(
     if setup.is_ready() {
         return Ok(Ok(()));
     }
-    if let Err(error) = confine.sandbox() {
+    if let Err(error) = isolation.sandbox() {
         return Ok(Err(error));
     }
-    let read = match Box::pin(install::run(confine, settings, &setup, say)).await? {
+    let read = match Box::pin(install::run(isolation, settings, &setup, say)).await? {
         Ok(read) => read,
         Err(error) => return Ok(Err(error)),
     };

@@ -9,9 +9,9 @@ use lorimer_core::config::Config;
 use lorimer_core::{Digest, InputError};
 use lorimer_sandbox::{Policy, Toolchain};
 
-use crate::confine::{no_room, prepend};
+use crate::isolation::{no_room, prepend};
 use crate::python::is_python;
-use crate::{Confine, Workspace};
+use crate::{Isolation, Workspace};
 
 /// `python -m` and `python -c` look for modules in the working folder first, where an agent could have left
 /// a `json.py`. These do the same jobs with that folder last. Only `sys`, which is built in, comes before.
@@ -34,15 +34,15 @@ impl Trusted {
     /// `table` is the command's table in `lorimer.toml`.
     pub fn new(
         config: &Config,
-        confine: &Confine,
+        isolation: &Isolation,
         table: &str,
         command: &[String],
         read: &[PathBuf],
     ) -> Result<Self, InputError> {
         let at_command =
             |error: InputError| config.error(&format!("{table}.command"), error.problem, error.remedy);
-        confine.sandbox().map_err(at_command)?;
-        let mut toolchain = confine.toolchain(command).map_err(at_command)?;
+        isolation.sandbox().map_err(at_command)?;
+        let mut toolchain = isolation.toolchain(command).map_err(at_command)?;
         let named =
             config.files_named(command).into_iter().chain(read.iter().map(|path| config.root.join(path)));
         let files: Vec<PathBuf> = named.map(|path| path.components().collect()).collect();
@@ -63,7 +63,7 @@ impl Trusted {
         let home = if module.is_some() { Some(&*config.root) } else { script.and_then(Path::parent) };
         let modules = home.map(|home| link_from(home, &files)).transpose().map_err(no_room)?;
 
-        let mut parts = vec![Digest::of(command), confine.policy_id(), confine.toolchain_id(&toolchain)];
+        let mut parts = vec![Digest::of(command), isolation.policy_id(), isolation.toolchain_id(&toolchain)];
         for file in &files {
             hash_tree(file, config, &mut parts).map_err(|error| InputError::unreadable(file, &error))?;
         }
@@ -75,11 +75,11 @@ impl Trusted {
     }
 
     /// It has no gateway.
-    pub fn policy(&self, confine: &Confine, workspace: &Path) -> Policy {
-        let mut policy = confine.policy(workspace);
+    pub fn policy(&self, isolation: &Isolation, workspace: &Path) -> Policy {
+        let mut policy = isolation.policy(workspace);
         let own: Vec<PathBuf> = self.files.iter().filter_map(|file| file.canonicalize().ok()).collect();
         policy.hide.retain(|hidden| !own.contains(hidden));
-        confine.equip(&mut policy, &self.toolchain);
+        isolation.equip(&mut policy, &self.toolchain);
         policy.read.extend(self.files.iter().cloned().map(Into::into));
         if let Some(Ok(modules)) = self.modules.as_ref().map(Workspace::path) {
             policy.read.push(modules.into());

@@ -4,8 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use lorimer_core::InputError;
-use lorimer_lab::LabError;
-use lorimer_lab::archive::{Archive, Run, RunId};
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::{Archive, Run, RunId};
 use serde_json::{Value, json};
 
 use crate::export::{self, Exported, Form};
@@ -31,13 +31,13 @@ struct Open {
 
 impl Reader {
     /// For the project at `root`, which need not have run anything.
-    pub fn new(root: PathBuf) -> Result<Self, LabError> {
+    pub fn new(root: PathBuf) -> Result<Self, EngineError> {
         let mut reader = Self { root, open: None };
         reader.open()?;
         Ok(reader)
     }
 
-    fn open(&mut self) -> Result<Option<&mut Open>, LabError> {
+    fn open(&mut self) -> Result<Option<&mut Open>, EngineError> {
         let inode = Archive::file(&self.root).metadata().map_or(0, |it| it.ino());
         if self.open.as_ref().is_none_or(|open| open.inode != inode) {
             self.open = None;
@@ -48,7 +48,7 @@ impl Reader {
     }
 
     /// The named run, or else the newest.
-    pub fn run(&mut self, name: Option<&str>) -> Result<Run, LabError> {
+    pub fn run(&mut self, name: Option<&str>) -> Result<Run, EngineError> {
         let archive = &self.open()?.ok_or_else(nothing_run)?.archive;
         match name {
             Some(name) => archive.run_named(name),
@@ -56,7 +56,7 @@ impl Reader {
         }
     }
 
-    pub(crate) fn subject(&mut self, name: &str) -> Result<Subject<'_>, LabError> {
+    pub(crate) fn subject(&mut self, name: &str) -> Result<Subject<'_>, EngineError> {
         let Open { archive, sheets, .. } = self.open()?.ok_or_else(nothing_run)?;
         // Asked before the run is read, or one that has just finished could look killed.
         let running = archive.is_running(archive.run_named(name)?.id);
@@ -72,7 +72,7 @@ impl Reader {
     }
 
     /// The data of the page at `path`.
-    pub(crate) fn page(&mut self, path: &str, query: &Query) -> Result<Value, LabError> {
+    pub(crate) fn page(&mut self, path: &str, query: &Query) -> Result<Value, EngineError> {
         let project = self.root.file_name().unwrap_or_default().to_string_lossy().into_owned();
         match path.split('/').collect::<Vec<_>>()[..] {
             ["pulse"] => self.pulse(),
@@ -83,14 +83,14 @@ impl Reader {
     }
 
     /// Something that changes whenever a page might have.
-    fn pulse(&mut self) -> Result<Value, LabError> {
+    fn pulse(&mut self) -> Result<Value, EngineError> {
         let Some(Open { archive, inode, .. }) = self.open()? else { return Ok(Value::Null) };
         let running: Vec<String> = archive.running()?.iter().map(RunId::to_string).collect();
         Ok(json!([inode, archive.version()?, running]))
     }
 
     /// A run as a file's text. The test split's tasks are left out, unless `with_test`.
-    pub fn export(&mut self, run: &str, form: Form, with_test: bool) -> Result<Exported, LabError> {
+    pub fn export(&mut self, run: &str, form: Form, with_test: bool) -> Result<Exported, EngineError> {
         export::run(self.subject(run)?, form, with_test)
     }
 }

@@ -12,7 +12,7 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use lorimer_core::Digest;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -126,16 +126,16 @@ async fn text(
 
 async fn read<T: IntoResponse>(
     reader: Shared,
-    ask: impl FnOnce(&mut Reader) -> Result<T, LabError> + Send + 'static,
+    ask: impl FnOnce(&mut Reader) -> Result<T, EngineError> + Send + 'static,
 ) -> Response {
     let work = move || {
         let answer = ask(&mut reader.lock().unwrap_or_else(PoisonError::into_inner));
         answer.map(IntoResponse::into_response)
     };
     let done = tokio::task::spawn_blocking(work).await;
-    match done.unwrap_or_else(|error| Err(LabError::Fault(error.to_string()))) {
+    match done.unwrap_or_else(|error| Err(EngineError::Fault(error.to_string()))) {
         Ok(response) => response,
-        Err(LabError::Input(error)) => refusal(StatusCode::NOT_FOUND, &error.to_string()),
+        Err(EngineError::Input(error)) => refusal(StatusCode::NOT_FOUND, &error.to_string()),
         Err(error) => refusal(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
     }
 }

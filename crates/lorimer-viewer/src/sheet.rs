@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use lorimer_core::Digest;
 use lorimer_core::stats::mean;
 use lorimer_core::task::Split;
-use lorimer_lab::LabError;
-use lorimer_lab::archive::{Archive, Mark, Run};
-use lorimer_lab::contest::{Candidate, PICKING_TRIAL};
-use lorimer_lab::training::TRIALS_FOR_EACH_VERSION;
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::{Archive, Mark, Run};
+use lorimer_engine::contest::{Candidate, PICKING_TRIAL};
+use lorimer_engine::training::TRIALS_FOR_EACH_VERSION;
 
 /// A run's scores, by task and candidate.
 #[derive(Default)]
@@ -50,7 +50,7 @@ pub struct Trial {
 }
 
 impl Sheet {
-    pub fn catch_up(&mut self, archive: &Archive, run: &Run) -> Result<(), LabError> {
+    pub fn catch_up(&mut self, archive: &Archive, run: &Run) -> Result<(), EngineError> {
         let version = Some(archive.version()?);
         if version == self.version {
             return Ok(());

@@ -7,10 +7,10 @@ use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use lorimer_core::InputError;
 use lorimer_core::config::{self, Config};
-use lorimer_lab::archive::{Archive, Run};
-use lorimer_lab::contest::{self, Candidate};
-use lorimer_lab::report::Report;
-use lorimer_lab::{LabError, Options, Project};
+use lorimer_engine::archive::{Archive, Run};
+use lorimer_engine::contest::{self, Candidate};
+use lorimer_engine::report::Report;
+use lorimer_engine::{EngineError, Options, Project};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -122,7 +122,7 @@ impl Context {
     }
 
     /// The project, with the chosen harness as its own.
-    pub fn project(&self, choice: &Choice) -> Result<Project, LabError> {
+    pub fn project(&self, choice: &Choice) -> Result<Project, EngineError> {
         let mut config = self.config()?;
         if let Some(folder) = &choice.harness {
             config.harness = folder.canonicalize().map_err(|error| InputError::unreadable(folder, &error))?;
@@ -146,12 +146,12 @@ impl Context {
     }
 
     /// The archive, if anything has been run.
-    pub fn archive(&self) -> Result<Option<Archive>, LabError> {
+    pub fn archive(&self) -> Result<Option<Archive>, EngineError> {
         Archive::find(&self.root()?)
     }
 
     /// The named run, or else the newest: of any kind, or the newest search.
-    pub fn run(&self, name: Option<&str>, searched: bool) -> Result<(Archive, Run), LabError> {
+    pub fn run(&self, name: Option<&str>, searched: bool) -> Result<(Archive, Run), EngineError> {
         let remedy =
             "Run `lorimer optimize` or `lorimer search`. `lorimer show` has what a `refine` changed.";
         let nothing = || InputError::new("nothing has been searched in this project yet", remedy);
@@ -163,7 +163,7 @@ impl Context {
         Ok((archive, run))
     }
 
-    pub fn searched(&self, name: Option<&str>) -> Result<Searched, LabError> {
+    pub fn searched(&self, name: Option<&str>) -> Result<Searched, EngineError> {
         let (archive, run) = self.run(name, true)?;
         let candidates = archive.candidates(run.id)?;
         if candidates.is_empty() {
@@ -180,9 +180,9 @@ impl Context {
             jobs: spending.jobs(),
             jobs_are_fixed: spending.jobs.is_some(),
             #[cfg(feature = "temporal")]
-            hire: Some(lorimer_cluster::hire),
+            executor_factory: Some(lorimer_cluster::executor_factory),
             #[cfg(not(feature = "temporal"))]
-            hire: None,
+            executor_factory: None,
             new: spending.new,
             afresh: true,
             part_of: None,
@@ -254,7 +254,7 @@ impl Context {
 impl Searched {
     /// The candidate that `word` names, or else the run's best.
     pub fn candidate(&self, word: Option<&str>) -> Result<&Candidate, InputError> {
-        let best = self.run.standing.as_ref().map_or(0, |standing| standing.leader);
+        let best = self.run.search_state.as_ref().map_or(0, |search_state| search_state.leader);
         let found = match word {
             None | Some("best") => self.candidates.get(best),
             Some(word) => contest::find(&self.candidates, word),
@@ -268,7 +268,7 @@ impl Searched {
         })
     }
 
-    pub fn harness(&self, candidate: &Candidate) -> Result<lorimer_core::harness::Harness, LabError> {
+    pub fn harness(&self, candidate: &Candidate) -> Result<lorimer_core::harness::Harness, EngineError> {
         let problem =
             format!("candidate {} has no files, since its folder could not be read", candidate.number);
         self.archive.harness(candidate.harness.ok_or_else(|| InputError::new(problem, "Pick another."))?)

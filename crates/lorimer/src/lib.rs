@@ -18,19 +18,19 @@ pub use lorimer_core::trace::Event;
 use lorimer_core::{Digest, trace};
 use lorimer_gateway::{Cap, Gateway, Ledger, LedgerError, Recorded, Scope, Settlement};
 pub use lorimer_runtime::spec::{Conflict, MergeError, merge};
-use lorimer_runtime::{Confine, Pool, Runner, Setting, Spec, Workspace};
 pub use lorimer_runtime::{Edit, ProcessorEntry, RunError, hooks};
+use lorimer_runtime::{Isolation, Pool, Runner, Setting, Spec, Workspace};
 
 /// Call this first in `main`, if a harness may run code. The sandbox starts your program again to supervise it.
 pub fn init() {
     lorimer_sandbox::init();
-    lorimer_runtime::init_errands();
+    lorimer_runtime::init_container_requests();
 }
 
 /// A harness for the built-in runner, with its models.
 pub struct Agent {
     agent: lorimer_runtime::Agent,
-    confine: Confine,
+    isolation: Isolation,
     /// The harness's files, for its tools and scripts.
     folder: Workspace,
 }
@@ -64,10 +64,10 @@ impl Agent {
         }
         let folder = Workspace::restore(harness.files())
             .map_err(|error| InputError::unwritable(&std::env::temp_dir(), &error))?;
-        let (agent, confine) =
-            (lorimer_runtime::Agent::compose(harness, &spec)?, Confine::new(&config, gateway, false));
-        agent.check(&confine)?;
-        Ok(Self { agent, confine, folder })
+        let (agent, isolation) =
+            (lorimer_runtime::Agent::compose(harness, &spec)?, Isolation::new(&config, gateway, false));
+        agent.check(&isolation)?;
+        Ok(Self { agent, isolation, folder })
     }
 
     /// Adds a processor after the harness's own of ordinary order. Each task gets a fresh clone of it.
@@ -78,11 +78,11 @@ impl Agent {
     /// Runs one task in a fresh workspace. The harness's own failure is an answer, and an outage is an error.
     pub async fn run(&self, task: &str) -> Result<Answer, RunError> {
         let scope = Scope { role: Role::Main, record: Digest::default(), owner: Digest::default() };
-        let session = self.confine.gateway().session(scope, trace::Tracer::default());
+        let session = self.isolation.gateway().session(scope, trace::Tracer::default());
         let (pool, workspace) = (Pool::default(), Workspace::new());
         let setting = Setting {
             folder: Some(self.folder.path()?),
-            ..Setting::new(task, &pool, &session, &self.confine, &workspace)
+            ..Setting::new(task, &pool, &session, &self.isolation, &workspace)
         };
         let ended = self.agent.run(setting).await?;
         let (trace, spend) = (session.tracer().take(), session.tally().spend);

@@ -9,7 +9,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use serde_json::json;
 
 use crate::commands::{
@@ -113,13 +113,13 @@ fn main() -> ExitCode {
             runtime.shutdown_background();
             outcome
         }
-        Err(error) => Err(LabError::Fault(format!("cannot start: {error}"))),
+        Err(error) => Err(EngineError::Fault(format!("cannot start: {error}"))),
     };
     context.terminal.finish();
     ExitCode::from(outcome.unwrap_or_else(|error| fail(&error, &context)) as u8)
 }
 
-async fn dispatch(command: Command, context: &Context) -> Result<Status, LabError> {
+async fn dispatch(command: Command, context: &Context) -> Result<Status, EngineError> {
     match command {
         Command::Demo(args) => demo::run(args, context).await,
         Command::Init(args) => init::run(args, context).await,
@@ -152,16 +152,16 @@ async fn dispatch(command: Command, context: &Context) -> Result<Status, LabErro
     }
 }
 
-fn fail(error: &LabError, context: &Context) -> Status {
+fn fail(error: &EngineError, context: &Context) -> Status {
     let text = error.to_string();
     let (status, label, object) = match error {
-        LabError::Input(it) => {
+        EngineError::Input(it) => {
             (Status::BadInput, "error", json!({"error": text, "file": it.file, "line": it.line}))
         }
-        LabError::Halt(halt) => {
+        EngineError::Halt(halt) => {
             (Status::Stopped, "Stopped", json!({"error": text, "stopped": halt.reason()}))
         }
-        LabError::Fault(_) => (Status::Fault, "error", json!({"error": text})),
+        EngineError::Fault(_) => (Status::Fault, "error", json!({"error": text})),
     };
     context.terminal.tell(&format!("{label}: {text}"));
     context.show(&object, String::new);

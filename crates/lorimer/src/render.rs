@@ -5,10 +5,10 @@ use std::fmt::Write;
 use lorimer_core::stats::{LabelReport, Verdict};
 use lorimer_core::task::Split;
 use lorimer_core::text::{count, one_line};
-use lorimer_lab::calibration::Calibration;
-use lorimer_lab::contest::{Candidate, Status};
-pub use lorimer_lab::figures::{dollars, percent, points};
-use lorimer_lab::report::{
+use lorimer_engine::calibration::Calibration;
+use lorimer_engine::contest::{Candidate, Status};
+pub use lorimer_engine::figures::{dollars, percent, points};
+use lorimer_engine::report::{
     Account, Bill, Comparison, EvalFindings, Measured, Report, Scores, SearchFindings,
 };
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use lorimer_core::text::{self, count};
-use lorimer_lab::Progress;
+use lorimer_engine::Progress;
 
 use crate::render::dollars;
 

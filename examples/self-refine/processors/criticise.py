@@ -5,7 +5,7 @@ from lorimer.hooks import AfterModel, Context, Outcome
 
 CONTENT = "NO CHANGES"
 CRITIC = (
-    "You check an answer to a task. Work through it, and name each real fault and how to mend it. "
+    "You check an answer to a task. Work through it, and name each real fault and how to fix it. "
     f"If it has none, reply with {CONTENT} alone."
 )
 revisions = 0

@@ -1,7 +1,7 @@
-//! The command's side: it sends errands, lends them money, and bills what they spent.
+//! The command's side: it sends jobs, lends them money, and bills what they spent.
 
-mod errand;
 mod packing;
+mod remote_job;
 mod watch;
 
 use std::collections::HashMap;
@@ -15,23 +15,23 @@ use lorimer_core::Digest;
 use lorimer_core::config::{ClusterSettings, Config};
 use lorimer_core::harness::{Files, Harness};
 use lorimer_core::task::Example;
+use lorimer_engine::archive::{JobLedger, Memory};
+use lorimer_engine::work::{Assignment, Executor, Performed};
+use lorimer_engine::{EngineError, Halt, Options, Project};
 use lorimer_gateway::{Gateway, Scope};
-use lorimer_lab::archive::{Books, Memory};
-use lorimer_lab::work::{Assignment, Crew, Performed};
-use lorimer_lab::{Halt, LabError, Options, Project};
 use lorimer_runtime::Prepared;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::errand::{Errand, Following, Order};
 use self::packing::Packed;
+use self::remote_job::{Following, Order, RemoteJob};
 use self::watch::Queue;
-use crate::parcel::{Outcome, Reply, unpack};
+use crate::job_message::{Outcome, Reply, unpack};
 use crate::roster::Notice;
 use crate::store::{self, Store};
 use crate::temporal::Link;
-use crate::{apart, fault, folders, lock, runtime, shipment};
+use crate::{apart, fault, folders, lock, project_bundle, runtime};
 
 /// How long sizing the first batch may wait for the list of workers.
 const FIRST_LOOK: Duration = Duration::from_secs(3);
@@ -41,25 +41,25 @@ struct Driver {
     config: Config,
     own: Harness,
     options: Options,
-    books: Books,
+    job_ledger: JobLedger,
     gateway: Gateway,
     archive: Digest,
     bank: Option<String>,
     /// Made on first use, so that a command which the archive can answer needs no cluster.
-    cluster: OnceCell<Result<Cluster, LabError>>,
+    cluster: OnceCell<Result<Cluster, EngineError>>,
     packed: Packed,
     queues: Mutex<HashMap<String, Queue>>,
-    errands: Mutex<HashMap<String, Arc<Errand>>>,
-    /// An earlier start's errands, by their work, until that is asked for again.
+    remote_jobs: Mutex<HashMap<String, Arc<RemoteJob>>>,
+    /// An earlier start's jobs, by their work, until that is asked for again.
     adopted: Mutex<HashMap<Digest, Following>>,
-    /// Errands whose results the caller has. They are forgotten only once it has had its turn to record them.
+    /// Jobs whose results the caller has. They are forgotten only once it has had its turn to record them.
     handed_over: Mutex<Vec<String>>,
     following: TaskTracker,
     failure: OnceLock<Failure>,
     failed: CancellationToken,
     ended: CancellationToken,
     places: AtomicUsize,
-    /// How many errands are waiting for money.
+    /// How many jobs are waiting for money.
     asking: AtomicUsize,
     first_look: Once,
     warnings: Mutex<Vec<String>>,
@@ -73,25 +73,28 @@ struct Cluster {
 
 /// Why no more can be sent.
 struct Failure {
-    error: LabError,
-    /// The workers may well be working, so their errands are left for the next start.
+    error: EngineError,
+    /// The workers may well be working, so their jobs are left for the next start.
     is_outage: bool,
 }
 
 struct Hired(Arc<Driver>);
 
-pub fn hire(
+pub fn executor_factory(
     project: &Project,
-    books: Books,
+    job_ledger: JobLedger,
     gateway: Gateway,
     options: &Options,
-) -> Result<Arc<dyn Crew>, LabError> {
+) -> Result<Arc<dyn Executor>, EngineError> {
     let config = project.config.clone();
-    shipment::check(&config)?;
-    let archive = books.identity()?;
+    project_bundle::check(&config)?;
+    let archive = job_ledger.identity()?;
     // With the folder, so that a copy of a project does not answer for the original.
-    let bank =
-        Digest::of([&archive.0[..], &store::json(&books.run())?, config.root.as_os_str().as_encoded_bytes()]);
+    let bank = Digest::of([
+        &archive.0[..],
+        &store::json(&job_ledger.run())?,
+        config.root.as_os_str().as_encoded_bytes(),
+    ]);
     let driver = Arc::new(Driver {
         settings: config.cluster.clone().unwrap_or_default(),
         bank: config.budget.usd.map(|_| format!("lorimer-bank-{bank}")),
@@ -100,7 +103,7 @@ pub fn hire(
         cluster: OnceCell::new(),
         packed: Packed::default(),
         queues: Mutex::default(),
-        errands: Mutex::default(),
+        remote_jobs: Mutex::default(),
         adopted: Mutex::default(),
         handed_over: Mutex::default(),
         following: TaskTracker::new(),
@@ -112,7 +115,7 @@ pub fn hire(
         first_look: Once::new(),
         warnings: Mutex::default(),
         config,
-        books,
+        job_ledger,
         gateway,
         archive,
     });
@@ -121,7 +124,7 @@ pub fn hire(
 }
 
 impl Driver {
-    async fn cluster(self: &Arc<Self>) -> Result<Cluster, LabError> {
+    async fn cluster(self: &Arc<Self>) -> Result<Cluster, EngineError> {
         if let Some(opened) = self.cluster.get() {
             return opened.clone();
         }
@@ -129,13 +132,13 @@ impl Driver {
         apart(async move { this.cluster.get_or_init(|| this.open()).await.clone() }).await
     }
 
-    fn fail(&self, error: LabError, is_outage: bool) {
+    fn fail(&self, error: EngineError, is_outage: bool) {
         self.failure.get_or_init(|| Failure { error, is_outage });
         self.failed.cancel();
     }
 
-    /// Has a worker carry it out, or takes the result of an earlier start's errand for the same work.
-    async fn carry_out(self: &Arc<Self>, order: Order) -> Result<(Outcome, Files), LabError> {
+    /// Has a worker carry it out, or takes the result of an earlier start's job for the same work.
+    async fn carry_out(self: &Arc<Self>, order: Order) -> Result<(Outcome, Files), EngineError> {
         self.forget_handed_over()?;
         let adopted = lock(&self.adopted).remove(&order.work()?);
         let earlier = match adopted {
@@ -162,13 +165,13 @@ impl Driver {
         Ok((outcome?, files))
     }
 
-    fn forget_handed_over(&self) -> Result<(), LabError> {
-        lock(&self.handed_over).drain(..).try_for_each(|name| self.books.forget(&name))
+    fn forget_handed_over(&self) -> Result<(), EngineError> {
+        lock(&self.handed_over).drain(..).try_for_each(|name| self.job_ledger.forget(&name))
     }
 }
 
-impl Crew for Hired {
-    fn perform<'a>(&'a self, assignment: Assignment<'a>) -> BoxFuture<'a, Result<Performed, LabError>> {
+impl Executor for Hired {
+    fn perform<'a>(&'a self, assignment: Assignment<'a>) -> BoxFuture<'a, Result<Performed, EngineError>> {
         let perform = async move {
             let order = self.0.order_rollout(&assignment).await?;
             let (Outcome::Performed { performed, large_files }, files) = self.0.carry_out(order).await?
@@ -188,7 +191,7 @@ impl Crew for Hired {
         harness: &'a Prepared,
         examples: &'a [Example],
         scope: Scope,
-    ) -> BoxFuture<'a, Result<Memory, LabError>> {
+    ) -> BoxFuture<'a, Result<Memory, EngineError>> {
         let teach = async move {
             match self.0.carry_out(self.0.order_lesson(harness, examples, scope).await?).await? {
                 (Outcome::Taught(memory), _) => Ok(memory),
@@ -214,11 +217,11 @@ impl Crew for Hired {
         let driver = self.0.clone();
         // One that stays costs nothing: its result is only never asked for.
         let _ = driver.forget_handed_over();
-        if lock(&driver.errands).is_empty() && lock(&driver.queues).is_empty() {
+        if lock(&driver.remote_jobs).is_empty() && lock(&driver.queues).is_empty() {
             return;
         }
         wait(async move {
-            lock(&driver.errands).values().for_each(|errand| errand.stop.cancel());
+            lock(&driver.remote_jobs).values().for_each(|remote_job| remote_job.stop.cancel());
             driver.following.close();
             driver.following.wait().await;
             driver.following.reopen();

@@ -1,4 +1,4 @@
-//! Puts what an errand needs into the store, each thing once.
+//! Puts what a job needs into the store, each thing once.
 
 use std::sync::{Arc, OnceLock};
 
@@ -6,19 +6,19 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lorimer_core::config::{ModelSettings, Provider};
 use lorimer_core::task::{Example, Task};
 use lorimer_core::{Digest, InputError};
+use lorimer_engine::EngineError;
+use lorimer_engine::work::Assignment;
 use lorimer_gateway::{Scope, StandIn};
-use lorimer_lab::LabError;
-use lorimer_lab::work::Assignment;
 use lorimer_runtime::{Prepared, Runner};
 
 use super::Driver;
-use super::errand::Order;
+use super::remote_job::Order;
 use crate::folders::{self, Sent};
+use crate::job_message::{JobMessage, Rollout, Weights, WholeTask, pack};
 use crate::journal::Journal;
 use crate::memo::Memo;
-use crate::parcel::{Parcel, Rollout, Weights, WholeTask, pack};
+use crate::project_bundle::{ProjectBundle, send_weights};
 use crate::roster::{Notice, Place};
-use crate::shipment::{Shipment, send_weights};
 use crate::store::{Store, json};
 use crate::{VERSION, lock, on_a_thread};
 
@@ -35,7 +35,7 @@ pub struct Packed {
 }
 
 impl Driver {
-    pub(super) async fn order_rollout(self: &Arc<Self>, it: &Assignment<'_>) -> Result<Order, LabError> {
+    pub(super) async fn order_rollout(self: &Arc<Self>, it: &Assignment<'_>) -> Result<Order, EngineError> {
         let store = &self.cluster().await?.store;
         let rollout = Rollout {
             task: self.task(store, it.task).await?,
@@ -51,15 +51,17 @@ impl Driver {
         let pool = self.once("pool", it.pool.id(), async {
             store.put(json(&(it.pool.examples(), it.pool.labels()))?).await
         });
-        let place = match &it.task.visible.site {
+        let place = match &it.task.visible.task_environment {
             None => Place::Anywhere,
-            Some(site) if site.environment.image.is_some() || self.config.sandbox.image.is_some() => {
+            Some(task_environment)
+                if task_environment.environment.image.is_some() || self.config.sandbox.image.is_some() =>
+            {
                 Place::Container
             }
             Some(_) => Place::Bubblewrap,
         };
         let mut order = self.order(store, it.harness, pool.await?, it.scope).await?;
-        (order.notice.place, order.parcel.rollout) = (place, Some(rollout));
+        (order.notice.place, order.job_message.rollout) = (place, Some(rollout));
         Ok(order)
     }
 
@@ -68,7 +70,7 @@ impl Driver {
         harness: &Prepared,
         examples: &[Example],
         scope: Scope,
-    ) -> Result<Order, LabError> {
+    ) -> Result<Order, EngineError> {
         let store = &self.cluster().await?.store;
         let pool = store.put(json(&(examples, [""; 0]))?).await?;
         self.order(store, harness, pool, scope).await
@@ -80,14 +82,14 @@ impl Driver {
         prepared: &Prepared,
         pool: Digest,
         scope: Scope,
-    ) -> Result<Order, LabError> {
+    ) -> Result<Order, EngineError> {
         let harness = &prepared.harness;
         if prepared.spec.runner == Runner::Command && self.config.setup.is_none() {
             self.packed.packages_warning.get_or_init(|| lock(&self.warnings).push(NO_SETUP.to_owned()));
         }
         let notice = Notice {
             version: VERSION.to_owned(),
-            shipment: self.shipment(store).await?,
+            project_bundle: self.project_bundle(store).await?,
             runs_code: prepared.runs_code(),
             no_sandbox: self.options.no_sandbox,
             place: Place::Anywhere,
@@ -98,22 +100,30 @@ impl Driver {
             .await?;
         let (archive, bank) = (self.archive, self.bank.clone());
         Ok(Order {
-            parcel: Parcel { name: String::new(), archive, bank, harness, pool, scope, rollout: None },
+            job_message: JobMessage {
+                name: String::new(),
+                archive,
+                bank,
+                harness,
+                pool,
+                scope,
+                rollout: None,
+            },
             notice,
         })
     }
 
-    pub(super) async fn shipment(self: &Arc<Self>, store: &Store) -> Result<Digest, LabError> {
+    pub(super) async fn project_bundle(self: &Arc<Self>, store: &Store) -> Result<Digest, EngineError> {
         let (this, store) = (self.clone(), store.clone());
         let ship = async move || {
             // Workers cannot read the archive, and a write that a service has had must not be sent again.
             let journal = Journal::new(&store, this.archive, "");
             for owner in this.gateway.recordings() {
                 let share = async |(key, recorded)| journal.record(key, &recorded).await;
-                let recorded = stream::iter(this.books.recorded_by(owner)?);
+                let recorded = stream::iter(this.job_ledger.recorded_by(owner)?);
                 recorded.map(share).buffer_unordered(32).try_collect::<()>().await?;
             }
-            Shipment::send(&store, &this.packed.pieces, &this.config, &this.own).await
+            ProjectBundle::send(&store, &this.packed.pieces, &this.config, &this.own).await
         };
         self.once("shipment", Digest::default(), on_a_thread(ship)).await
     }
@@ -122,17 +132,17 @@ impl Driver {
         &self,
         kind: &str,
         id: Digest,
-        send: impl Future<Output = Result<Digest, LabError>>,
-    ) -> Result<Digest, LabError> {
+        send: impl Future<Output = Result<Digest, EngineError>>,
+    ) -> Result<Digest, EngineError> {
         self.packed.blobs.get(Digest::of([kind.as_bytes(), &id.0]), send).await
     }
 
-    async fn text(&self, store: &Store, text: Option<&str>) -> Result<Option<Digest>, LabError> {
+    async fn text(&self, store: &Store, text: Option<&str>) -> Result<Option<Digest>, EngineError> {
         let Some(text) = text else { return Ok(None) };
         self.once("text", Digest::of([text]), async { store.put(json(&text)?).await }).await.map(Some)
     }
 
-    async fn task(&self, store: &Store, task: &Task) -> Result<Digest, LabError> {
+    async fn task(&self, store: &Store, task: &Task) -> Result<Digest, EngineError> {
         let mut whole = WholeTask::of(task);
         let id = Digest::of([json(&whole)?]);
         let send = async {
@@ -150,7 +160,7 @@ impl Driver {
         self.once("task", id, send).await
     }
 
-    async fn weights(&self, store: &Store, weights: Option<&StandIn>) -> Result<Option<Digest>, LabError> {
+    async fn weights(&self, store: &Store, weights: Option<&StandIn>) -> Result<Option<Digest>, EngineError> {
         let Some(weights) = weights else { return Ok(None) };
         let send = async {
             let settings = ModelSettings { model: weights.model().to_owned(), ..ModelSettings::default() };

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use lorimer_core::text::count;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use serde_json::json;
 
 use super::{Cluster, Driver};
@@ -18,20 +18,20 @@ use crate::{fault, lock, on_a_thread, trouble};
 
 /// A worker takes about this long to find a new queue.
 const FINDING: Duration = Duration::from_secs(5);
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 /// Every rollout in flight may be asking for money at once.
 const BANK_PLACES: usize = 10_000;
 
 /// One of the driver's task queues, and whether any worker serves it.
 pub struct Queue {
     notice: Notice,
-    /// Since when it has had errands and no worker.
+    /// Since when it has had jobs and no worker.
     unserved: Option<Instant>,
     is_reported: bool,
 }
 
 impl Cluster {
-    async fn workers(&self, board: &mut Board) -> Result<Vec<Card>, LabError> {
+    async fn workers(&self, board: &mut Board) -> Result<Vec<Card>, EngineError> {
         let mut cards = board.workers(&self.store).await?;
         cards.iter_mut().filter(|card| !self.link.knows(&card.namespace_id)).for_each(Card::disown);
         Ok(cards)
@@ -39,7 +39,7 @@ impl Cluster {
 }
 
 impl Driver {
-    pub(super) async fn open(self: &Arc<Self>) -> Result<Cluster, LabError> {
+    pub(super) async fn open(self: &Arc<Self>) -> Result<Cluster, EngineError> {
         let link = Link::open(&self.settings, "driver").await?;
         let cluster = Cluster { link, store: Store::open(&self.settings).await? };
         let (mut board, mut known) = (Board::default(), BTreeSet::new());
@@ -77,7 +77,7 @@ impl Driver {
         }
     }
 
-    pub(super) async fn post(&self, store: &Store, name: &str, notice: &Notice) -> Result<(), LabError> {
+    pub(super) async fn post(&self, store: &Store, name: &str, notice: &Notice) -> Result<(), EngineError> {
         if lock(&self.queues).contains_key(name) {
             return Ok(());
         }
@@ -121,7 +121,7 @@ impl Driver {
         }
     }
 
-    fn note_contact(&self, contact: Result<(), LabError>, reached: &mut Instant) {
+    fn note_contact(&self, contact: Result<(), EngineError>, reached: &mut Instant) {
         match contact {
             Ok(()) => *reached = Instant::now(),
             Err(error) if reached.elapsed() >= self.patience() => self.fail(error, true),
@@ -131,7 +131,8 @@ impl Driver {
 
     /// `known` are the workers that the user has been told of.
     fn review(&self, cards: &[Card], known: &mut BTreeSet<String>) {
-        let wanted: BTreeSet<_> = lock(&self.errands).values().map(|errand| errand.queue.clone()).collect();
+        let wanted: BTreeSet<_> =
+            lock(&self.remote_jobs).values().map(|remote_job| remote_job.queue.clone()).collect();
         let (mut queues, progress) = (lock(&self.queues), &self.options.progress);
         let serves = |card: &&Card| queues.keys().any(|queue| card.serving.contains(queue));
         let refuses = |card: &&Card| queues.keys().any(|queue| card.refused.contains_key(queue));
@@ -189,13 +190,13 @@ impl Driver {
             [] => {
                 format!("no worker can take the work: none is running on the store {}", self.settings.store)
             }
-            _ => format!("no worker can take the work:{}", reasons.take(MOST_NAMED).collect::<String>()),
+            _ => format!("no worker can take the work:{}", reasons.take(MAX_NAMED).collect::<String>()),
         }
     }
 }
 
 fn some_of<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
-    let first: Vec<&str> = names.by_ref().take(MOST_NAMED).map(String::as_str).collect();
+    let first: Vec<&str> = names.by_ref().take(MAX_NAMED).map(String::as_str).collect();
     match names.count() {
         0 => first.join(", "),
         more => format!("{} and {more} more", first.join(", ")),

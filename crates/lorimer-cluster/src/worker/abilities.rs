@@ -70,8 +70,8 @@ impl Abilities {
     }
 
     pub fn check(&self, notice: &Notice, replica: &Replica) -> Result<(), InputError> {
-        let confine = replica.runtime.confine();
-        let engines: &[&str] = match confine.config().sandbox.containers {
+        let isolation = replica.runtime.isolation();
+        let engines: &[&str] = match isolation.config().sandbox.containers {
             Some(ContainerEngine::Podman) => &["podman"],
             Some(ContainerEngine::Docker) => &["docker"],
             None => &["podman", "docker"],
@@ -82,7 +82,7 @@ impl Abilities {
                     format!("Install {} there, and start it without --no-containers.", engines.join(" or "));
                 return Err(InputError::new("it runs no containers, and the tasks need them", remedy));
             }
-            Place::Bubblewrap if confine.sandbox()?.name() != "bubblewrap" => {
+            Place::Bubblewrap if isolation.sandbox()?.name() != "bubblewrap" => {
                 return Err(InputError::new(
                     "it has no bubblewrap, which task folders need",
                     "Install that there.",
@@ -94,7 +94,7 @@ impl Abilities {
             && let Some(cli) = CLIS.into_iter().find(|cli| cli.name() == name)
         {
             // The archive files each rollout under the build that made it.
-            if Program::find(cli, confine)?.id != *build {
+            if Program::find(cli, isolation)?.id != *build {
                 let problem = format!("its {} is another build than the command's", cli.title());
                 return Err(InputError::new(
                     problem,
@@ -103,7 +103,7 @@ impl Abilities {
             }
         }
         if notice.runs_code {
-            confine.sandbox()?;
+            isolation.sandbox()?;
             if self.no_sandbox && !notice.no_sandbox {
                 let remedy = "Start it without --no-sandbox, or give the command that flag too.";
                 return Err(InputError::new("it would run the harness's code with no sandbox", remedy));

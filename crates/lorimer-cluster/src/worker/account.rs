@@ -1,4 +1,4 @@
-//! One delivery's ledger and purse: it writes each call in the journal, and asks the driver for money.
+//! One delivery's ledger and budget lease: it writes each call in the journal, and asks the driver for money.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -7,14 +7,14 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use lorimer_core::Digest;
 use lorimer_core::spend::Role;
-use lorimer_gateway::{Ledger, LedgerError, Need, Purse, Recorded, Settlement, Stop};
-use lorimer_lab::{Halt, LabError};
+use lorimer_engine::{EngineError, Halt};
+use lorimer_gateway::{BudgetLease, Ledger, LedgerError, Need, Recorded, Settlement, Stop};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Worker;
+use crate::job_message::{Ask, JobMessage};
 use crate::journal::{Journal, Line};
-use crate::parcel::{Ask, Parcel};
 use crate::roster::ROUND;
 use crate::{blocking, lock};
 
@@ -26,29 +26,29 @@ pub struct Account {
     bank: String,
     journal: Journal,
     /// The next line's number, or why this delivery may write no more.
-    next: Mutex<Result<u64, LabError>>,
+    next: Mutex<Result<u64, EngineError>>,
     roles: Mutex<HashMap<u64, Role>>,
     /// After it, no new call is sent, so that those in flight can end and none is cut off.
     cancel: CancellationToken,
 }
 
 impl Account {
-    /// Shuts out any earlier delivery. `None` if the errand is over already.
+    /// Shuts out any earlier delivery. `None` if the job is over already.
     pub(super) async fn open(
         worker: &Arc<Worker>,
         queue: String,
-        parcel: &Parcel,
+        job_message: &JobMessage,
         cancel: CancellationToken,
-    ) -> Result<Option<Self>, LabError> {
-        let journal = Journal::new(&worker.store, parcel.archive, &parcel.name);
+    ) -> Result<Option<Self>, EngineError> {
+        let journal = Journal::new(&worker.store, job_message.archive, &job_message.name);
         let lines = match journal.write(0, &Line::Begun).await? {
             true => vec![Line::Begun],
             false => journal.take_over(0, Line::Begun).await?,
         };
         Ok((lines.last() == Some(&Line::Begun)).then(|| Self {
             worker: worker.clone(),
-            name: parcel.name.clone(),
-            bank: parcel.bank.clone().unwrap_or_default(),
+            name: job_message.name.clone(),
+            bank: job_message.bank.clone().unwrap_or_default(),
             next: Mutex::new(Ok(lines.len() as u64)),
             roles: Mutex::default(),
             queue,
@@ -58,7 +58,7 @@ impl Account {
     }
 
     /// Returns its number.
-    pub fn write(&self, line: &Line) -> Result<u64, LabError> {
+    pub fn write(&self, line: &Line) -> Result<u64, EngineError> {
         let write = async |number| match self.journal.write(number, line).await? {
             true => Ok(number + 1),
             false => {
@@ -73,7 +73,7 @@ impl Account {
     }
 
     /// A failure ends the delivery, so that Temporal makes another.
-    fn wait<T>(&self, request: impl Future<Output = Result<T, LabError>>) -> Result<T, LedgerError> {
+    fn wait<T>(&self, request: impl Future<Output = Result<T, EngineError>>) -> Result<T, LedgerError> {
         let answer = blocking(request);
         answer.inspect_err(|error| *lock(&self.next) = Err(error.clone())).map_err(failed)
     }
@@ -122,12 +122,12 @@ impl Ledger for Account {
     }
 }
 
-impl Purse for Account {
+impl BudgetLease for Account {
     fn draw(&self, need: Need) -> BoxFuture<'_, Result<f64, Stop>> {
         let draw = async move {
             let lines = 1 + self.write(&Line::Asked).map_err(|error| Stop::Ledger(failed(error).0))?;
             let (name, ask) =
-                (format!("{}-{lines}", self.name), json!(Ask { errand: self.name.clone(), lines, need }));
+                (format!("{}-{lines}", self.name), json!(Ask { remote_job: self.name.clone(), lines, need }));
             let why = tokio::select! {
                 answer = self.worker.link.send(&self.bank, &name, ask) => match answer {
                     Ok(Ok(lent)) => return serde_json::from_value(lent).map_err(|error| Stop::Ledger(error.to_string()))?,
@@ -144,6 +144,6 @@ impl Purse for Account {
     }
 }
 
-fn failed(error: LabError) -> LedgerError {
+fn failed(error: EngineError) -> LedgerError {
     LedgerError(error.to_string().lines().next().unwrap_or_default().to_owned())
 }

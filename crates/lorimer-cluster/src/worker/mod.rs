@@ -2,7 +2,7 @@
 
 mod abilities;
 mod account;
-mod errand;
+mod remote_job;
 mod replica;
 
 use std::collections::HashMap;
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use lorimer_core::config::ClusterSettings;
 use lorimer_core::{Digest, InputError, text};
-use lorimer_lab::{LabError, Progress};
+use lorimer_engine::{EngineError, Progress};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore};
@@ -66,7 +66,7 @@ struct Post {
 }
 
 /// Works until `drain` is cancelled and the rollouts in hand are done. Returns how many it finished.
-pub async fn work(offer: Offer, drain: CancellationToken) -> Result<u64, LabError> {
+pub async fn work(offer: Offer, drain: CancellationToken) -> Result<u64, EngineError> {
     let abilities = Abilities::find(&offer).await;
     apart(async move {
         let link = Link::open(&offer.settings, &offer.name).await?;
@@ -183,7 +183,7 @@ impl Worker {
                 this.changed.notify_one();
             };
             match this.serve(&name, &notice, own_stop, || decide(Ok(()))).await {
-                Err(LabError::Input(error)) => {
+                Err(EngineError::Input(error)) => {
                     let reason = text::one_line(&format!("{}. {}", error.problem, error.remedy), 600);
                     this.offer.progress.warn(&format!("refusing the work of {name}: {reason}"));
                     decide(Err(reason));
@@ -209,32 +209,34 @@ impl Worker {
         notice: &Value,
         stop: CancellationToken,
         accept: impl Fn(),
-    ) -> Result<(), LabError> {
+    ) -> Result<(), EngineError> {
         let version = notice["version"].as_str().unwrap_or("an unknown version");
         if version != VERSION {
             return Err(InputError::new(other_version(VERSION, version), "").into());
         }
         let notice = Notice::deserialize(notice).map_err(fault)?;
-        let known = lock(&self.replicas).get(&notice.shipment).and_then(Weak::upgrade);
+        let known = lock(&self.replicas).get(&notice.project_bundle).and_then(Weak::upgrade);
         let replica = match known {
             Some(replica) => replica,
-            None => Arc::new(Replica::fetch(self, notice.shipment).await?),
+            None => Arc::new(Replica::fetch(self, notice.project_bundle).await?),
         };
         self.abilities.check(&notice, &replica)?;
         lock(&self.replicas).retain(|_, replica| replica.strong_count() > 0);
-        lock(&self.replicas).insert(notice.shipment, Arc::downgrade(&replica));
+        lock(&self.replicas).insert(notice.project_bundle, Arc::downgrade(&replica));
         // Before the set-up, which may take longer than a driver waits for a worker.
         accept();
         self.offer.progress.note(&format!("Serving {queue}."));
         replica.runtime.set_up(&|text| self.offer.progress.note(text)).await??;
 
         let (this, name) = (self.clone(), queue.to_owned());
-        let handler: Handler = Arc::new(move |parcel, cancel| {
+        let handler: Handler = Arc::new(move |job_message, cancel| {
             let (this, replica, queue) = (this.clone(), replica.clone(), name.clone());
             let answer = async move {
                 let _place = this.places.acquire().await;
-                let (worker, parcel) = (this.clone(), serde_json::from_value(parcel).map_err(fault)?);
-                on_a_thread(async move || worker.carry_out(&replica, queue, parcel, cancel).await).await?;
+                let (worker, job_message) =
+                    (this.clone(), serde_json::from_value(job_message).map_err(fault)?);
+                on_a_thread(async move || worker.carry_out(&replica, queue, job_message, cancel).await)
+                    .await?;
                 Ok(Value::Null)
             };
             answer.boxed()
@@ -246,7 +248,7 @@ impl Worker {
         Duration::from_secs(self.offer.settings.wait_seconds)
     }
 
-    fn complain(&self, error: &LabError) {
+    fn complain(&self, error: &EngineError) {
         let text = error.to_string();
         self.offer.progress.warn(&format!("{}. Trying again.", text.lines().next().unwrap_or_default()));
     }

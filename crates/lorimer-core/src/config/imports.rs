@@ -8,13 +8,13 @@ use ignore::WalkBuilder;
 
 use crate::decode;
 
-const MOST_FILES: usize = 500;
+const MAX_FILES: usize = 500;
 
 /// The modules and packages beside `script` that it imports, directly or through each other.
 pub(super) fn beside(script: &Path) -> BTreeSet<PathBuf> {
     let (mut found, mut unread) = (BTreeSet::new(), vec![script.to_owned()]);
     let (folder, mut read) = (script.parent().unwrap_or(script), 0);
-    while let Some(file) = unread.pop().filter(|_| read < MOST_FILES) {
+    while let Some(file) = unread.pop().filter(|_| read < MAX_FILES) {
         if file.extension().is_none_or(|extension| extension != "py") {
             continue;
         }

@@ -11,7 +11,7 @@ pub use self::hosts::{Host, HostRule, OpenHosts};
 use super::Config;
 use crate::InputError;
 
-const MOST_SETUP_SECONDS: u64 = 24 * 3600;
+const MAX_SETUP_SECONDS: u64 = 24 * 3600;
 /// Variables that the sandbox and the gateway set.
 const TAKEN: [&str; 12] = [
     "PATH",
@@ -222,8 +222,8 @@ fn check_setup(config: &Config, setup: &SetupSettings) -> Result<(), InputError>
     if !setup.env.iter().all(|name| is_variable(name)) {
         return fail("env", "holds something that is not a variable's name", "List names, without values.");
     }
-    if !setup.seconds.is_none_or(|seconds| (1..=MOST_SETUP_SECONDS).contains(&seconds)) {
-        return fail("seconds", "is out of range", &format!("Give a number from 1 to {MOST_SETUP_SECONDS}."));
+    if !setup.seconds.is_none_or(|seconds| (1..=MAX_SETUP_SECONDS).contains(&seconds)) {
+        return fail("seconds", "is out of range", &format!("Give a number from 1 to {MAX_SETUP_SECONDS}."));
     }
     let private = config.private_paths();
     for file in setup.files.iter().chain(&config.setup_files()) {

@@ -153,7 +153,7 @@ pub fn read(
         let mut question = canonical_input(&visible.input);
         let named = optional(&layout.files).unwrap_or_default();
         if let Some(files) = starts.read(&named).map_err(locate)? {
-            // It is split by its files' names, so that mending one never moves it to the other side.
+            // It is split by its files' names, so that fixing one never moves it to the other side.
             bond = bond.or_else(|| set.path.as_ref().map(|_| format!("{question} {named}")));
             question = format!("{question} {}", files.id);
             visible = visible.starting_from(files);

@@ -7,9 +7,9 @@ use unicode_normalization::UnicodeNormalization;
 use super::entry::Entry;
 use super::text::{list, number, quote};
 
-const MOST_LABELS: usize = 1000;
+const MAX_LABELS: usize = 1000;
 /// More whole numbers than this are quantities, not a scale such as 1 to 5.
-const MOST_NUMERIC_LABELS: usize = 10;
+const MAX_NUMERIC_LABELS: usize = 10;
 const LONGEST_LABEL: usize = 100;
 
 pub fn is_short(target: &str) -> bool {
@@ -22,11 +22,11 @@ pub fn of<'a>(targets: impl IntoIterator<Item = &'a str>) -> Option<Vec<String>>
     let distinct: BTreeSet<_> = targets.iter().copied().collect();
     let numbers: Vec<_> = distinct.iter().filter_map(|target| number(target)).collect();
     let plausible = if numbers.len() * 10 >= distinct.len() * 9 {
-        distinct.len() <= MOST_NUMERIC_LABELS
+        distinct.len() <= MAX_NUMERIC_LABELS
             && distinct.len() * 3 <= targets.len()
             && numbers.iter().all(|number| number.fract() == 0.0)
     } else {
-        distinct.len() <= MOST_LABELS && distinct.len() * 3 <= targets.len() * 2
+        distinct.len() <= MAX_LABELS && distinct.len() * 3 <= targets.len() * 2
     };
     (plausible && distinct.len() >= 2 && distinct.iter().all(|target| is_short(target)))
         .then(|| distinct.into_iter().map(str::to_owned).collect())

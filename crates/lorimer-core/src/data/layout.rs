@@ -190,7 +190,7 @@ impl Layout {
                 .map(|it| it.as_str().trim())
                 .ok_or_else(|| {
                     let problem = format!("`target_pattern` finds nothing in the target {}", quote(&text));
-                    InputError::new(problem, "Mend the target, or the pattern.")
+                    InputError::new(problem, "Fix the target, or the pattern.")
                 })?,
         };
         if self.choices.is_some() { choices::target(&input.choices, text) } else { Ok(text.to_owned()) }

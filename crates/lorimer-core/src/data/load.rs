@@ -11,7 +11,7 @@ use super::{Copies, Targets, TaskSettings, labels, normal_form, split};
 use crate::task::{Example, Task};
 use crate::{InputError, answer};
 
-const MOST_WARNINGS: usize = 30;
+const MAX_WARNINGS: usize = 30;
 
 /// A project's tasks. Maps are keyed by the name of the set, which is empty for a lone one.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -72,8 +72,8 @@ pub fn load(settings: &TaskSettings, root: &Path, needs_target: bool) -> Result<
 
     let mut seen = HashSet::new();
     warnings.retain(|warning| seen.insert(warning.clone()));
-    if warnings.len() > MOST_WARNINGS {
-        let more = warnings.split_off(MOST_WARNINGS - 1).len();
+    if warnings.len() > MAX_WARNINGS {
+        let more = warnings.split_off(MAX_WARNINGS - 1).len();
         warnings.push(format!("There are {more} more warnings about the data."));
     }
     Ok(data)

@@ -10,7 +10,7 @@ use super::passages::{self, Form};
 use super::{File, Harness};
 
 /// Past this many, neighbours are joined, since no budget could tell so many apart.
-const MOST_CHANGES: usize = 64;
+const MAX_CHANGES: usize = 64;
 
 /// One part of a diff that can be kept or left out by itself.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -154,7 +154,7 @@ impl Changes {
     }
 
     fn join_neighbours(&mut self) {
-        let size = self.list.len().div_ceil(MOST_CHANGES).max(1);
+        let size = self.list.len().div_ceil(MAX_CHANGES).max(1);
         let join = |parts: &[Change]| {
             let mut paths: Vec<String> = parts.iter().flat_map(|it| it.paths.clone()).collect();
             paths.dedup();

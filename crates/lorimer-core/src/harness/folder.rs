@@ -75,8 +75,7 @@ pub fn load_included(folder: &Path, filter: &Filter, include: &[String]) -> Resu
     let walks = starts(&root, include).into_iter().map(|start| walk(&root, &start, filter, include));
     for entry in walks.collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
         let entry = entry.map_err(|error| {
-            InputError::new(format!("it cannot be read: {error}"), "Mend or remove that file.")
-                .in_file(folder)
+            InputError::new(format!("it cannot be read: {error}"), "Fix or remove that file.").in_file(folder)
         })?;
         let path = entry.path();
         if entry.depth() > MAX_DEPTH {

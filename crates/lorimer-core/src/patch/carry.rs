@@ -9,7 +9,7 @@ use crate::decode;
 use crate::harness::Harness;
 
 /// The most lines on each side of a change that are used to make its search text unique.
-const MOST_CONTEXT: usize = 12;
+const MAX_CONTEXT: usize = 12;
 
 impl Patch {
     /// The edit that takes `from` to `to`, made again on `onto`, with the harness that results. `None` if it is
@@ -68,7 +68,7 @@ fn replacing(
 ) -> Option<Block> {
     // A line that is only added or removed needs a neighbour, or it would leave an empty one.
     let least = usize::from(gone.is_empty() || come.is_empty());
-    let widths = (least..=MOST_CONTEXT).flat_map(|lines| [(lines, 0), (0, lines), (lines, lines)]);
+    let widths = (least..=MAX_CONTEXT).flat_map(|lines| [(lines, 0), (0, lines), (lines, lines)]);
     let widths = widths.map(|(up, down)| (up.min(before.len()), down.min(after.len())));
     widths.filter(|(up, down)| up + down >= least).chain([(0, 0)]).find_map(|(up, down)| {
         let around =

@@ -9,8 +9,8 @@ use crate::harness::Harness;
 use crate::text::one_line;
 
 pub const ABSTAIN: &str = "NO_PATCH_NEEDED";
-const MOST_BYTES: usize = 1 << 20;
-const MOST_BLOCKS: usize = 100;
+const MAX_BYTES: usize = 1 << 20;
+const MAX_BLOCKS: usize = 100;
 const LONGEST_PATH: usize = 200;
 
 /// One instruction in a patcher's reply.
@@ -69,7 +69,7 @@ impl Patch {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        if text.len() > MOST_BYTES {
+        if text.len() > MAX_BYTES {
             return Err("it is over 1 MiB".into());
         }
         let (mut blocks, mut lines) = (Vec::new(), text.lines().peekable());
@@ -99,8 +99,8 @@ impl Patch {
         }
         match blocks.len() {
             0 => Err("it holds no patch".into()),
-            1..=MOST_BLOCKS => Ok(Self(blocks)),
-            _ => Err(format!("it has over {MOST_BLOCKS} blocks")),
+            1..=MAX_BLOCKS => Ok(Self(blocks)),
+            _ => Err(format!("it has over {MAX_BLOCKS} blocks")),
         }
     }
 

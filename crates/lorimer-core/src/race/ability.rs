@@ -12,7 +12,7 @@ const EASE_SPREAD: f64 = 1.5;
 const ROOT_SPREAD: f64 = 3.0;
 /// The spread expected of one edit's effect. Half a unit moves an even task by 12 points.
 pub(super) const EDIT_SPREAD: f64 = 0.5;
-const MOST_STEPS: usize = 25;
+const MAX_STEPS: usize = 25;
 
 /// The scores of one harness on one task.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ impl Abilities {
             eases: vec![0.0; tasks.len()],
             precision: Vec::new(),
         };
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             if fit.step(parents, tasks) < 0.02 {
                 break;
             }

@@ -10,7 +10,7 @@ use crate::stats::solve;
 const LEVEL_SPREAD: f64 = 3.0;
 const EASE_SPREAD: f64 = 2.0;
 const EFFECT_SPREAD: f64 = 1.0;
-const MOST_STEPS: usize = 30;
+const MAX_STEPS: usize = 30;
 
 /// One rollout.
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ impl Effects {
         let mut by_task = vec![Vec::new(); tasks];
         rollouts.iter().for_each(|it| by_task[it.task].push(it));
         let mut fit = Self { terms: vec![0.0; changes + 1], eases: vec![0.0; tasks], precision: Vec::new() };
-        (0..MOST_STEPS).find(|_| fit.step(&by_task) < 0.01);
+        (0..MAX_STEPS).find(|_| fit.step(&by_task) < 0.01);
         fit
     }
 

@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 
 use super::ability::{Abilities, Cell};
-use super::field::{FIRST_FRESH_TRIAL, Field};
 use super::pairs::{Pairs, Stratum};
+use super::population::{FIRST_FRESH_TRIAL, Population};
 use crate::stats;
 
-/// Older entrants add little, and leaving them out keeps each decision's cost the same as a run grows.
+/// Older candidates add little, and leaving them out keeps each decision's cost the same as a run grows.
 const RECENT: usize = 16;
 const ANCESTORS: usize = 6;
 /// This many repeats with no change of score, on tasks picked for being uncertain, rarely happen by chance.
 const REPEATS_NEEDED: usize = 8;
 
 pub(super) struct Evidence<'a> {
-    field: &'a Field,
+    population: &'a Population,
     challenger: usize,
-    /// The entrants in the fit, in order.
+    /// The candidates in the fit, in order.
     members: Vec<usize>,
     fit: Abilities,
     pub repeats: Repeats,
@@ -33,9 +33,9 @@ pub(super) enum Repeats {
 }
 
 impl Repeats {
-    fn of(field: &Field, members: &[usize]) -> Self {
+    fn of(population: &Population, members: &[usize]) -> Self {
         let (mut repeats, mut changes, mut flips) = (0, 0, 0);
-        for samples in members.iter().flat_map(|&member| field.entrants[member].samples.values()) {
+        for samples in members.iter().flat_map(|&member| population.members[member].samples.values()) {
             let mut scores = samples.iter().filter_map(|sample| sample.score);
             let first = scores.next().unwrap_or_default();
             for score in scores {
@@ -45,7 +45,7 @@ impl Repeats {
             }
         }
         match changes {
-            0 if repeats < REPEATS_NEEDED.min(field.weights.len()) => Self::TooFew,
+            0 if repeats < REPEATS_NEEDED.min(population.weights.len()) => Self::TooFew,
             0 => Self::AlwaysAgree,
             _ if flips * REPEATS_NEEDED < repeats => Self::MostlyAgree,
             _ => Self::Vary,
@@ -58,12 +58,13 @@ impl Repeats {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn gather(field: &'a Field, challenger: usize, rival: Option<usize>) -> Self {
-        let line = |from: usize| std::iter::successors(Some(from), |&it| field.entrants[it].parent);
-        let recent = (0..field.entrants.len()).rev().filter(|&it| !field.entrants[it].samples.is_empty());
+    pub fn gather(population: &'a Population, challenger: usize, rival: Option<usize>) -> Self {
+        let line = |from: usize| std::iter::successors(Some(from), |&it| population.members[it].parent);
+        let recent =
+            (0..population.members.len()).rev().filter(|&it| !population.members[it].samples.is_empty());
         let members: BTreeSet<usize> = recent
             .take(RECENT)
-            .chain(line(field.leader).take(ANCESTORS))
+            .chain(line(population.leader).take(ANCESTORS))
             .chain(line(challenger).take(2))
             .chain(rival)
             .collect();
@@ -71,20 +72,20 @@ impl<'a> Evidence<'a> {
         let parent = |&member: &usize| line(member).skip(1).find_map(|it| members.binary_search(&it).ok());
         let parents: Vec<Option<usize>> = members.iter().map(parent).collect();
 
-        let precision = 1.0 / noise(field, &members);
-        let mut tasks = vec![Vec::new(); field.weights.len()];
+        let precision = 1.0 / noise(population, &members);
+        let mut tasks = vec![Vec::new(); population.weights.len()];
         for (harness, &member) in members.iter().enumerate() {
-            for &task in field.entrants[member].samples.keys() {
+            for &task in population.members[member].samples.keys() {
                 let (count, total) =
-                    own_scores(field, member, task).fold((0.0, 0.0), |(n, sum), it| (n + 1.0, sum + it));
+                    own_scores(population, member, task).fold((0.0, 0.0), |(n, sum), it| (n + 1.0, sum + it));
                 tasks[task].push(Cell { harness, count: precision * count, total: precision * total });
             }
         }
         Self {
-            field,
+            population,
             challenger,
             fit: Abilities::fit(&parents, &tasks),
-            repeats: Repeats::of(field, &members),
+            repeats: Repeats::of(population, &members),
             members,
         }
     }
@@ -94,15 +95,15 @@ impl<'a> Evidence<'a> {
         self.fit.chance_ahead(self.place(self.challenger), self.place(other), margin)
     }
 
-    pub fn expected_score(&self, entrant: usize, task: usize) -> f64 {
-        self.fit.expected_score(self.place(entrant), task)
+    pub fn expected_score(&self, member: usize, task: usize) -> f64 {
+        self.fit.expected_score(self.place(member), task)
     }
 
     /// Whether the challenger's fresh trials, taken alone, fall clearly short of what the leader would score.
     pub fn fresh_trials_refute(&self) -> bool {
         let (mut surplus, mut variance) = (0.0, 0.0);
-        for (&task, samples) in &self.field.entrants[self.challenger].samples {
-            let expected = self.expected_score(self.field.leader, task);
+        for (&task, samples) in &self.population.members[self.challenger].samples {
+            let expected = self.expected_score(self.population.leader, task);
             for score in samples.iter().filter(|it| it.trial >= FIRST_FRESH_TRIAL).filter_map(|it| it.score) {
                 surplus += score - expected;
                 variance += expected * (1.0 - expected);
@@ -111,36 +112,37 @@ impl<'a> Evidence<'a> {
         surplus < -2.0 * variance.sqrt()
     }
 
-    /// How many of an entrant's scores are evidence of their own.
-    pub fn own_samples(&self, entrant: usize) -> usize {
-        self.field.entrants[entrant]
+    /// How many of a candidate's scores are evidence of their own.
+    pub fn own_samples(&self, member: usize) -> usize {
+        self.population.members[member]
             .samples
             .keys()
-            .map(|&task| own_scores(self.field, entrant, task).count())
+            .map(|&task| own_scores(self.population, member, task).count())
             .sum()
     }
 
     /// The leader's score on a task: as seen, where that is what another trial would give, and else as expected.
     pub fn level(&self, task: usize) -> f64 {
-        let seen =
-            self.field.entrants[self.field.leader].score_on(task).filter(|_| self.repeats != Repeats::Vary);
-        seen.unwrap_or_else(|| self.expected_score(self.field.leader, task))
+        let seen = self.population.members[self.population.leader]
+            .score_on(task)
+            .filter(|_| self.repeats != Repeats::Vary);
+        seen.unwrap_or_else(|| self.expected_score(self.population.leader, task))
     }
 
     /// The share of all the tasks, by weight, that the leader passes.
     pub fn share_passed(&self) -> f64 {
-        self.field.mean(|task| Some(f64::from(self.level(task) >= 0.5))).unwrap_or(0.0)
+        self.population.mean(|task| Some(f64::from(self.level(task) >= 0.5))).unwrap_or(0.0)
     }
 
     pub fn pairs(&self) -> Pairs {
-        let field = self.field;
+        let population = self.population;
         // Where scores vary, sorting tasks by the leader's luck would count that luck against the challenger.
         let sorted = self.repeats.are_steady();
         let passed = if sorted { self.share_passed() } else { 0.0 };
         let mut strata = [1.0 - passed, passed].map(|share| Stratum { share, differences: Vec::new() });
-        for &task in field.entrants[self.challenger].samples.keys() {
+        for &task in population.members[self.challenger].samples.keys() {
             if let (Some(score), Some(bar)) =
-                (field.score_on(self.challenger, task), field.score_on(field.leader, task))
+                (population.score_on(self.challenger, task), population.score_on(population.leader, task))
             {
                 strata[usize::from(sorted && bar >= 0.5)].differences.push(score - bar);
             }
@@ -151,30 +153,38 @@ impl<'a> Evidence<'a> {
     /// The challenger's likely score over all the search tasks, and its likely gain over the leader.
     pub fn estimate(&self) -> (f64, f64) {
         let gap = |task| {
-            Some(self.expected_score(self.challenger, task) - self.expected_score(self.field.leader, task))
+            Some(
+                self.expected_score(self.challenger, task)
+                    - self.expected_score(self.population.leader, task),
+            )
         };
-        let gain =
-            if self.repeats.are_steady() { self.pairs().gain } else { self.field.mean(gap).unwrap_or(0.0) };
-        ((self.field.mean(|task| Some(self.level(task))).unwrap_or(0.0) + gain).clamp(0.0, 1.0), gain)
+        let gain = if self.repeats.are_steady() {
+            self.pairs().gain
+        } else {
+            self.population.mean(gap).unwrap_or(0.0)
+        };
+        ((self.population.mean(|task| Some(self.level(task))).unwrap_or(0.0) + gain).clamp(0.0, 1.0), gain)
     }
 
-    fn place(&self, entrant: usize) -> usize {
-        self.members.binary_search(&entrant).unwrap_or_default()
+    fn place(&self, member: usize) -> usize {
+        self.members.binary_search(&member).unwrap_or_default()
     }
 }
 
-/// An entrant's scores on a task, less those that only echo an earlier entrant's.
-fn own_scores(field: &Field, entrant: usize, task: usize) -> impl Iterator<Item = f64> {
-    let own =
-        field.entrants[entrant].on(task).iter().filter(move |it| field.echoed(entrant, task, it).is_none());
+/// A candidate's scores on a task, less those that only echo an earlier candidate's.
+fn own_scores(population: &Population, member: usize, task: usize) -> impl Iterator<Item = f64> {
+    let own = population.members[member]
+        .on(task)
+        .iter()
+        .filter(move |it| population.echoed(member, task, it).is_none());
     own.filter_map(|sample| sample.score)
 }
 
 /// How noisy scores are beside pass-or-fail ones with the same means: 1 for those, and less for graded scores.
-fn noise(field: &Field, members: &[usize]) -> f64 {
+fn noise(population: &Population, members: &[usize]) -> f64 {
     let (mut variance, mut greatest) = (0.0, 0.0);
     for &member in members {
-        let scores = || field.entrants[member].all().filter_map(|sample| sample.score);
+        let scores = || population.members[member].all().filter_map(|sample| sample.score);
         let mean = stats::mean(scores()).unwrap_or(0.0);
         variance += scores().map(|score| (score - mean).powi(2)).sum::<f64>();
         greatest += scores().count() as f64 * mean * (1.0 - mean);

@@ -6,16 +6,16 @@
 mod ability;
 mod effects;
 mod evidence;
-mod field;
-mod heats;
 mod pairs;
+mod planned_trials;
+mod population;
 
 use self::ability::EDIT_SPREAD;
 pub use self::effects::{Effects, Omission};
 use self::evidence::{Evidence, Repeats};
-pub use self::field::{Entrant, FIRST_FRESH_TRIAL, Field, Sample};
-pub use self::heats::Heat;
 use self::pairs::Pairs;
+pub use self::planned_trials::PlannedTrial;
+pub use self::population::{FIRST_FRESH_TRIAL, Population, Sample, ScoredCandidate};
 
 /// A challenger on less than this share of another's context is much cheaper than it.
 const MUCH_CHEAPER: f64 = 0.8;
@@ -29,7 +29,7 @@ pub const FRESH_TRIALS: usize = 16;
 /// What a race should do next: run more rollouts, or end.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    Run(Vec<Heat>),
+    Run(Vec<PlannedTrial>),
     /// Dropped early, with this chance left of being worth keeping.
     RacedOut {
         chance: f64,
@@ -92,18 +92,18 @@ impl Patience {
 /// about `candidates` (`None` for as many as they buy). The baseline and the winner try all of them.
 pub fn affordable_tasks(available: usize, rollouts: u64, candidates: Option<u64>) -> usize {
     const FEWEST: u64 = 30;
-    const MOST_EVALUATIONS: u64 = 14;
+    const MAX_EVALUATIONS: u64 = 14;
     // Racing spends about a third of an evaluation on the average candidate.
-    let evaluations = candidates.map_or(MOST_EVALUATIONS, |count| (2 + count / 3).min(MOST_EVALUATIONS));
+    let evaluations = candidates.map_or(MAX_EVALUATIONS, |count| (2 + count / 3).min(MAX_EVALUATIONS));
     available.min((rollouts / evaluations).max(FEWEST) as usize)
 }
 
-impl Field {
+impl Population {
     /// About how many more rollouts `challenger` needs to take the lead.
     pub fn needs(&self, challenger: usize, patience: Patience) -> usize {
         let complete = self.weights.len() * self.trials as usize;
         let first = if patience.is_hurried() { complete.min(2 * FRESH_TRIALS) } else { complete };
-        (first + FRESH_TRIALS).saturating_sub(self.entrants[challenger].all().count())
+        (first + FRESH_TRIALS).saturating_sub(self.members[challenger].all().count())
     }
 
     /// What to do next about `challenger`.
@@ -114,7 +114,7 @@ impl Field {
         if untried.is_empty() {
             return self.decide_complete(challenger, &evidence, patience);
         }
-        let tried = self.entrants[challenger].all().filter(|sample| sample.score.is_some()).count();
+        let tried = self.members[challenger].all().filter(|sample| sample.score.is_some()).count();
         if tried >= patience.batch() {
             let pairs = evidence.pairs();
             let chance = chance_if_beaten(self.leader, challenger, tried, pairs, &evidence, patience);
@@ -132,18 +132,18 @@ impl Field {
             {
                 // Where repeats teach nothing, tasks that it has not met are the fresh measurement.
                 let sure = evidence.repeats == Repeats::AlwaysAgree;
-                let fresh =
-                    if sure { tried - FRESH_TRIALS } else { self.entrants[challenger].fresh_trials() };
+                let fresh = if sure { tried - FRESH_TRIALS } else { self.members[challenger].fresh_trials() };
                 if fresh >= FRESH_TRIALS {
                     return Step::Leads;
                 } else if !sure {
-                    return Step::Run(self.fresh_heats(challenger, FRESH_TRIALS / 2, &evidence));
+                    return Step::Run(self.fresh_planned_trials(challenger, FRESH_TRIALS / 2, &evidence));
                 }
             }
         }
-        let mut heats = self.most_telling(challenger, untried, patience.batch().max(tried / 4), &evidence);
-        heats.extend(self.leader_heats(challenger, &heats, &evidence));
-        Step::Run(heats)
+        let mut planned_trials =
+            self.most_telling(challenger, untried, patience.batch().max(tried / 4), &evidence);
+        planned_trials.extend(self.leader_planned_trials(challenger, &planned_trials, &evidence));
+        Step::Run(planned_trials)
     }
 
     /// For a challenger that has not met every task: its likely score on all of them, and its likely gain over the
@@ -152,11 +152,11 @@ impl Field {
         Evidence::gather(self, challenger, None).estimate()
     }
 
-    /// The entrant to hand over at the end: the leader, unless a ranked one now looks better on every count.
+    /// The candidate to hand over at the end: the leader, unless a ranked one now looks better on every count.
     pub fn winner(&self) -> usize {
         let is_abler = |other: usize| {
             let evidence = Evidence::gather(self, other, None);
-            let exact = evidence.repeats.are_steady() && self.entrants[self.leader].ranked;
+            let exact = evidence.repeats.are_steady() && self.members[self.leader].ranked;
             exact || (evidence.chance_ahead(self.leader, 0.0) > 0.5 && !evidence.fresh_trials_refute())
         };
         let overtakes = |&other: &usize| {
@@ -177,7 +177,7 @@ impl Field {
         let tasks = self.weights.len();
         let least = FRESH_TRIALS.min(tasks);
         let most = FRESH_TRIALS.max(patience.between(0.0, tasks as f64) as usize);
-        let fresh = self.entrants[challenger].fresh_trials();
+        let fresh = self.members[challenger].fresh_trials();
         let chance = if evidence.repeats.are_steady() {
             evidence.pairs().chance
         } else {
@@ -190,20 +190,20 @@ impl Field {
             return if chance > 0.5 { Step::Leads } else { Step::Trails };
         }
         let count = (FRESH_TRIALS / 2).max(fresh / 3);
-        let mut heats = self.fresh_heats(challenger, count, evidence);
+        let mut planned_trials = self.fresh_planned_trials(challenger, count, evidence);
         // The leader's own scores may be the lucky or unlucky ones.
         if fresh >= least && evidence.own_samples(self.leader) < evidence.own_samples(challenger) {
-            heats.extend(self.fresh_heats(self.leader, count, evidence));
+            planned_trials.extend(self.fresh_planned_trials(self.leader, count, evidence));
         }
-        Step::Run(heats)
+        Step::Run(planned_trials)
     }
 
-    /// The entrant that would keep `challenger` off the frontier: the best that is not much dearer than it.
+    /// The candidate that would keep `challenger` off the frontier: the best that is not much dearer than it.
     fn rival(&self, challenger: usize) -> Option<usize> {
-        let entrant = &self.entrants[challenger];
-        let context = entrant.context();
-        let as_cheap = |other: &usize| context >= MUCH_CHEAPER * self.entrants[*other].context();
-        if entrant.tasks_scored() == 0 || as_cheap(&self.leader) {
+        let member = &self.members[challenger];
+        let context = member.context();
+        let as_cheap = |other: &usize| context >= MUCH_CHEAPER * self.members[*other].context();
+        if member.tasks_scored() == 0 || as_cheap(&self.leader) {
             return Some(self.leader);
         }
         self.frontier().into_iter().find(as_cheap)
@@ -222,7 +222,7 @@ fn chance_if_beaten(
     // Where scores vary by chance, a few tasks with no loss are no sign of a sure gain.
     let noisy = evidence.repeats == Repeats::Vary && evidence.own_samples(challenger) > 0;
     let chance = match (pairs.won, pairs.lost) {
-        // It may yet mend a rare kind of task, though by the rule of three it differs on under 3 in `tried`.
+        // It may yet fix a rare kind of task, though by the rule of three it differs on under 3 in `tried`.
         (0, 0) if !noisy => 6.0 / tried as f64,
         (_, 0) if !noisy => return None,
         _ if pairs.chance > patience.between(0.9, 0.25) => return None,

@@ -77,7 +77,7 @@ impl Detectable {
     /// For test tasks with these weights. Unequal ones are worth fewer tasks: Kish's effective number.
     pub fn with(weights: impl IntoIterator<Item = f64>) -> Self {
         /// Six wins and no loss is the least lopsided record with a two-sided chance under 5%.
-        const FEWEST_WINS: f64 = 6.0;
+        const MIN_WINS: f64 = 6.0;
         const LOSSES: f64 = 0.1;
         /// Normal quantiles: 97.5% for the interval, and 80% for the power.
         const Z: [f64; 2] = [1.96, 0.8416];
@@ -89,7 +89,7 @@ impl Detectable {
             gain - 1.0 / n >= (Z[0] * changed.sqrt() + Z[1] * (changed - gain * gain).sqrt()) / n.sqrt()
         };
         Self {
-            at_best: (n >= FEWEST_WINS).then(|| FEWEST_WINS / n),
+            at_best: (n >= MIN_WINS).then(|| MIN_WINS / n),
             usually: (1..=800).map(|step| f64::from(step) / 1000.0).find(shows),
         }
     }

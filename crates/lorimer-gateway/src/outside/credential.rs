@@ -1,4 +1,4 @@
-//! A service's credential: added to what goes out, and struck from what comes back.
+//! A service's credential: added to what goes out, and redacted from what comes back.
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderName, HeaderValue};
@@ -31,15 +31,15 @@ impl Credential {
         Some(Self { header: header.unwrap_or(AUTHORIZATION), value, forms })
     }
 
-    pub fn strike(&self, bytes: &[u8]) -> Vec<u8> {
+    pub fn redact(&self, bytes: &[u8]) -> Vec<u8> {
         let Some(forms) = &self.forms else { return bytes.to_vec() };
-        let struck = forms.replace_all(bytes, NoExpand(MARK)).into_owned();
+        let redacted = forms.replace_all(bytes, NoExpand(MARK)).into_owned();
         // JSON can escape any letter, and is written plainly when it has been read.
         let plain =
-            serde_json::from_slice::<Value>(&struck).map(|value| value.to_string()).unwrap_or_default();
+            serde_json::from_slice::<Value>(&redacted).map(|value| value.to_string()).unwrap_or_default();
         match forms.is_match(plain.as_bytes()) {
             true => forms.replace_all(plain.as_bytes(), NoExpand(MARK)).into_owned(),
-            false => struck,
+            false => redacted,
         }
     }
 }

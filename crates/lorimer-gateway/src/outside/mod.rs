@@ -32,7 +32,7 @@ use crate::{Gateway, Session, lock};
 /// Each open connection or request of a program holds memory of ours. Its further ones wait.
 const PLACES: usize = 128;
 /// A program that loops cannot flood its trace.
-const MOST_NOTES: usize = 500;
+const MAX_NOTES: usize = 500;
 /// What a program finds in the variable that holds a credential outside.
 const PLACEHOLDER: &str = "added-by-lorimer";
 const SERVICES: &str = "/services/";
@@ -234,13 +234,13 @@ impl Visitor {
             noted.0
         };
         let (tracer, mut note) = (self.session.tracer(), serde_json::json!(contact));
-        if count <= MOST_NOTES {
+        if count <= MAX_NOTES {
             let name = note["name"].as_str().unwrap_or_default().to_owned();
             tracer.record(Event::Note { name, value: note["value"].take() });
-        } else if count == MOST_NOTES + 1 {
+        } else if count == MAX_NOTES + 1 {
             tracer.log(
                 "gateway",
-                format!("Hosts and service calls after the first {MOST_NOTES} are not listed."),
+                format!("Hosts and service calls after the first {MAX_NOTES} are not listed."),
             );
         }
     }
@@ -248,7 +248,7 @@ impl Visitor {
     fn note_once(&self, host: &Host, contact: &Contact) {
         let is_new = {
             let mut noted = lock(&self.noted);
-            noted.0 <= MOST_NOTES && noted.1.insert(host.clone())
+            noted.0 <= MAX_NOTES && noted.1.insert(host.clone())
         };
         if is_new {
             self.note(contact);

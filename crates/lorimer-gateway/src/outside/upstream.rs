@@ -51,7 +51,7 @@ pub(super) struct Asked {
     pub writes: bool,
 }
 
-/// A service's answer, with its credential struck out.
+/// A service's answer, with its credential redacted.
 pub(super) struct Answered {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -202,10 +202,10 @@ impl Service {
         }
         let is_packed = response.headers().get(CONTENT_ENCODING).is_some_and(|it| it != "identity");
         if is_packed && self.credential.is_some() {
-            let why = "compressed its reply unasked, so its credential could not be struck from it";
+            let why = "compressed its reply unasked, so its credential could not be redacted from it";
             return Err(for_good(why.to_owned()));
         }
-        let (status, body) = (response.status(), self.strike(&body));
+        let (status, body) = (response.status(), self.redact(&body));
         let said = format!("answered {status}: {}", text::one_line(&String::from_utf8_lossy(&body), 200));
         match (status.as_u16(), &self.settings.token_env) {
             (401, Some(variable)) => Err(for_good(format!("{said}. Check the credential in {variable}."))),
@@ -234,11 +234,11 @@ impl Service {
     }
 
     fn incoming(&self, headers: &HeaderMap) -> HeaderMap {
-        without(headers, NOT_RETURNED, |value| HeaderValue::from_bytes(&self.strike(value.as_bytes())).ok())
+        without(headers, NOT_RETURNED, |value| HeaderValue::from_bytes(&self.redact(value.as_bytes())).ok())
     }
 
-    fn strike(&self, bytes: &[u8]) -> Vec<u8> {
-        self.credential.as_ref().map_or_else(|| bytes.to_vec(), |credential| credential.strike(bytes))
+    fn redact(&self, bytes: &[u8]) -> Vec<u8> {
+        self.credential.as_ref().map_or_else(|| bytes.to_vec(), |credential| credential.redact(bytes))
     }
 }
 

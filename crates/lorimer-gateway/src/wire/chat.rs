@@ -16,7 +16,7 @@ use crate::dialect::Feature;
 /// Where compatible servers put the reasoning that they want back.
 const REASONING: [&str; 5] =
     ["reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content"];
-const MOST_STOPS: usize = 4;
+const MAX_STOPS: usize = 4;
 
 pub(crate) struct Chat;
 
@@ -48,7 +48,7 @@ impl Wire for Chat {
         set(&mut body, "temperature", target.temperature);
         set(&mut body, "top_p", target.top_p());
         let stops = request.stop.iter().filter(|_| target.dialect.takes(Feature::StopSequences));
-        set(&mut body, "stop", some(stops.take(MOST_STOPS).cloned().collect()));
+        set(&mut body, "stop", some(stops.take(MAX_STOPS).cloned().collect()));
         let format = target.format().map(|format| match &format.schema {
             Some(schema) => json!({"type": "json_schema", "json_schema": {
                 "name": format.name, "schema": schema, "strict": format.strict,

@@ -17,7 +17,7 @@ pub(crate) const ACCOUNT_DISABLED: &str = "PUP_LIMITED_DISABLED";
 
 /// Google's stand-in for the signature of a call that another model made.
 const UNSIGNED: &str = "skip_thought_signature_validator";
-const MOST_STOPS: usize = 5;
+const MAX_STOPS: usize = 5;
 
 pub(super) struct Gemini;
 
@@ -64,7 +64,7 @@ impl Wire for Gemini {
         set(&mut config, "thinkingConfig", thinking);
         set(&mut config, "temperature", target.temperature);
         set(&mut config, "topP", target.top_p());
-        set(&mut config, "stopSequences", some(request.stop.iter().take(MOST_STOPS).cloned().collect()));
+        set(&mut config, "stopSequences", some(request.stop.iter().take(MAX_STOPS).cloned().collect()));
         if let Some(format) = target.format() {
             config["responseMimeType"] = "application/json".into();
             set(&mut config, "responseJsonSchema", format.schema.as_ref().map(plain));

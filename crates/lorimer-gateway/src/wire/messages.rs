@@ -12,7 +12,7 @@ use super::{
     Format, Front, Protocol, Target, Wire, append, arguments_object, count, extend_turns, list, merge_into,
     opening, read_effort, remove, schema, set, some, sse, text, tool_call, with_parts,
 };
-use crate::profile::{LEAST_THINKING, budget_of, effort_of};
+use crate::profile::{MIN_THINKING, budget_of, effort_of};
 
 /// Anthropic defines these tools, but the client runs them.
 const CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "memory_", "computer_"];
@@ -260,7 +260,7 @@ impl Front for Messages {
         // Thinking must fit inside the limit, which we may have lowered.
         if body["thinking"]["budget_tokens"].as_u64().is_some_and(|budget| budget >= limit) {
             match limit / 2 {
-                budget @ LEAST_THINKING.. => body["thinking"]["budget_tokens"] = budget.into(),
+                budget @ MIN_THINKING.. => body["thinking"]["budget_tokens"] = budget.into(),
                 _ => drop(remove(body, "thinking")),
             }
         }
@@ -278,7 +278,7 @@ impl Front for Messages {
         let settings = match target.effort {
             None => json!({}),
             Some(Effort::None) => json!({"thinking": {"type": "disabled"}}),
-            Some(_) if target.profile.takes_budget && budget < LEAST_THINKING => json!({}),
+            Some(_) if target.profile.takes_budget && budget < MIN_THINKING => json!({}),
             Some(_) if target.profile.takes_budget => {
                 json!({"thinking": {"type": "enabled", "budget_tokens": budget}})
             }

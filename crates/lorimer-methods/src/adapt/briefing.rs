@@ -9,9 +9,9 @@ use lorimer_core::patch::Patch;
 use lorimer_core::task::Visible;
 use lorimer_core::text::{clip, fence, one_line};
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::adaptation::{Entry, Playbook, guide};
-use lorimer_lab::editor::render;
-use lorimer_lab::{LabError, Prepared, Project};
+use lorimer_engine::adaptation::{Entry, Playbook, guide};
+use lorimer_engine::editor::render;
+use lorimer_engine::{EngineError, Prepared, Project};
 use minijinja::context;
 use serde_json::json;
 
@@ -19,7 +19,7 @@ use crate::grading::describe_grader;
 
 /// How to write blocks.
 pub(crate) const FORMAT: &str = include_str!("format.md");
-const MOST_SOURCE_CHARS: usize = 400_000;
+const MAX_SOURCE_CHARS: usize = 400_000;
 const TASK_SHOWN: usize = 20_000;
 const PATCH_SHOWN: usize = 2000;
 
@@ -56,9 +56,9 @@ pub(crate) fn source(harness: &Harness) -> Result<String, InputError> {
         None => format!("{}: not text", one_line(path, 200)),
     };
     let text = harness.files().iter().map(show).collect::<Vec<_>>().join("\n\n");
-    if text.chars().count() > MOST_SOURCE_CHARS {
+    if text.chars().count() > MAX_SOURCE_CHARS {
         let problem = format!(
-            "the harness holds over {MOST_SOURCE_CHARS} characters, which a patcher would read for every task"
+            "the harness holds over {MAX_SOURCE_CHARS} characters, which a patcher would read for every task"
         );
         return Err(InputError::new(
             problem,
@@ -69,7 +69,7 @@ pub(crate) fn source(harness: &Harness) -> Result<String, InputError> {
 }
 
 impl Briefing {
-    pub fn new(project: &Project, patching: &Patching, base: &Prepared) -> Result<Self, LabError> {
+    pub fn new(project: &Project, patching: &Patching, base: &Prepared) -> Result<Self, EngineError> {
         let empty = Playbook::default();
         let Playbook { entries, anti_patterns, general_notes, .. } =
             patching.playbook.as_ref().unwrap_or(&empty);

@@ -12,11 +12,12 @@ use lorimer_core::spend::{Role, Spend};
 use lorimer_core::task::{Split, Task};
 use lorimer_core::text::{count, one_line};
 use lorimer_core::{Digest, stats};
-use lorimer_lab::adaptation::{AdaptFindings, Adaptation, Arm, Choice};
-use lorimer_lab::archive::Outcome;
-use lorimer_lab::report::{Comparison, Report};
-use lorimer_lab::{
-    Design, Evaluation, Halt, Lab, LabError, Options, Order, Prepared, Project, Purpose, Sheet, halt_of,
+use lorimer_engine::adaptation::{AdaptFindings, Adaptation, Arm, Choice};
+use lorimer_engine::archive::Outcome;
+use lorimer_engine::report::{Comparison, Report};
+use lorimer_engine::{
+    Design, Engine, EngineError, Evaluation, Halt, Options, Prepared, Project, Purpose, RolloutRequest,
+    Sheet, halt_of,
 };
 use serde_json::json;
 
@@ -46,28 +47,30 @@ struct Done<'a> {
 
 impl Adapt {
     /// Patches the harness in use.
-    pub async fn run(self, project: Project, options: Options) -> Result<Report<AdaptFindings>, LabError> {
+    pub async fn run(self, project: Project, options: Options) -> Result<Report<AdaptFindings>, EngineError> {
         let Evaluation { split, selection, trials } = &self.evaluation;
         project.select(*split, selection)?;
-        let entrant = Digest::of([self.patching.id(project.in_use()), project.model_id(Role::Patcher)?]);
-        let identity = json!({"evaluation": self.evaluation, "seed": self.seed, "patcher": entrant});
-        let lab = Lab::open(project, "adapt", &identity, options)?;
+        let member = Digest::of([self.patching.id(project.in_use()), project.model_id(Role::Patcher)?]);
+        let identity = json!({"evaluation": self.evaluation, "seed": self.seed, "patcher": member});
+        let engine = Engine::open(project, "adapt", &identity, options)?;
         let (tasks, patcher) =
-            (lab.project.select(*split, selection)?, Patcher::new(&lab, &self.patching).await?);
+            (engine.project.select(*split, selection)?, Patcher::new(&engine, &self.patching).await?);
         let mut others = Vec::new();
-        for harness in [&lab.project.harness, lab.project.in_use()].into_iter().filter(|_| self.compare) {
-            others.push(lab.prepare_own(harness).await?);
+        for harness in [&engine.project.harness, engine.project.in_use()].into_iter().filter(|_| self.compare)
+        {
+            others.push(engine.prepare_own(harness).await?);
         }
-        lab.ready(&tasks.iter().map(|task| &task.visible).collect::<Vec<_>>()).await?;
-        let test_uses = (*split == Split::Test).then(|| lab.use_test(entrant, &tasks)).transpose()?;
-        lab.progress()
+        engine.ready(&tasks.iter().map(|task| &task.visible).collect::<Vec<_>>()).await?;
+        let test_uses = (*split == Split::Test).then(|| engine.use_test(member, &tasks)).transpose()?;
+        engine
+            .progress()
             .stage(&format!("Adapting to {}", count(tasks.len(), &format!("{} task", split.name()))));
-        lab.progress().expect((tasks.len() * (others.len() + 1)) as u64 * u64::from(*trials));
+        engine.progress().expect((tasks.len() * (others.len() + 1)) as u64 * u64::from(*trials));
 
-        let pairing = lab.pairing([lab.project.in_use().id(), entrant]);
+        let pairing = engine.pairing([engine.project.in_use().id(), member]);
         let purpose =
             if self.compare && *split == Split::Test { Purpose::Verdict(pairing) } else { Purpose::Score };
-        let kept: HashMap<_, _> = lab.adaptations()?.into_iter().map(|it| (it.task, it)).collect();
+        let kept: HashMap<_, _> = engine.adaptations()?.into_iter().map(|it| (it.task, it)).collect();
 
         // Task by task, so that a stop leaves whole tasks, and no patches that were paid for and never ran.
         let (stopping, mut stop, mut done) = (Cell::new(false), Ok(()), Vec::new());
@@ -77,11 +80,11 @@ impl Adapt {
                 let task = tasks[place];
                 Some((
                     place,
-                    self.one(&lab, &patcher, &others, (task, purpose), kept.get(&task.visible.id)).await,
+                    self.one(&engine, &patcher, &others, (task, purpose), kept.get(&task.visible.id)).await,
                 ))
             }
         };
-        let mut running = futures::stream::iter(0..tasks.len()).map(one).buffer_unordered(lab.places());
+        let mut running = futures::stream::iter(0..tasks.len()).map(one).buffer_unordered(engine.places());
         while let Some(ended) = running.next().await {
             match ended {
                 Some((place, Ok(it))) => done.push((place, it)),
@@ -93,7 +96,7 @@ impl Adapt {
         let done: Vec<Done> = done.into_iter().map(|(_, it)| it).collect();
         let sheet = |arm: usize| Sheet(done.iter().map(|it| (it.task, it.outcomes[arm].clone())).collect());
         let sheets: Vec<Sheet> = (0..=others.len()).map(sheet).collect();
-        let mut findings = AdaptFindings { test_uses, ..self.findings(&lab, &done, &sheets)? };
+        let mut findings = AdaptFindings { test_uses, ..self.findings(&engine, &done, &sheets)? };
         let scores = &findings.measured.scores;
         let is_lost = scores.errored > scores.passed + scores.failed;
         let mut halt = halt_of(stop)?.or_else(|| is_lost.then(|| sheets[others.len()].outage()));
@@ -106,10 +109,10 @@ impl Adapt {
                 split: *split,
                 trials: *trials,
                 first_trials: [0, 0],
-                seen: lab.seen_tasks_with_patches(&best.harness, *split)?,
+                seen: engine.seen_tasks_with_patches(&best.harness, *split)?,
                 one_sided: unpatched.iter().map(|it| (it.task, it.outcomes[1].clone())).collect(),
             };
-            match lab.compare_on(&design).await?.comparison {
+            match engine.compare_on(&design).await?.comparison {
                 Ok(comparison) => findings.comparison = Some(Comparison { test_uses, ..comparison }),
                 // The warning below says why there is no verdict.
                 Err(Halt::Outage(_)) if 2 * unpatched.len() > done.len() => {}
@@ -117,34 +120,35 @@ impl Adapt {
             }
         }
         if done.iter().any(|it| it.adaptation.outage) {
-            lab.warn("tasks for which the patcher could not be reached ran unpatched, and a verdict counts their scores as missing. Repeat the command to ask again.");
+            engine.warn("tasks for which the patcher could not be reached ran unpatched, and a verdict counts their scores as missing. Repeat the command to ask again.");
         }
         if let Some((reason, _)) = findings.fall_backs.iter().find(|(_, times)| 2 * **times > done.len()) {
-            lab.warn(format!(
+            engine.warn(format!(
                 "most tasks ran unpatched, because {reason}. `lorimer show {}` has each reply.",
-                lab.name()
+                engine.name()
             ));
         }
-        lab.conclude(findings, None, halt)
+        engine.conclude(findings, None, halt)
     }
 
     async fn one<'a>(
         &self,
-        lab: &Lab,
+        engine: &Engine,
         patcher: &Patcher<'_>,
         others: &[Arc<Prepared>],
         (task, purpose): (&'a Task, Purpose),
         kept: Option<&Adaptation>,
-    ) -> Result<Done<'a>, LabError> {
+    ) -> Result<Done<'a>, EngineError> {
         let Evaluation { split, trials, .. } = self.evaluation;
         let run = async |harness: &Arc<Prepared>, trials: u32| {
             let mut outcomes = Vec::new();
             for trial in 0..trials {
-                let batch =
-                    lab.run_all(&[Order { harness: harness.clone(), task, split, trial, purpose }]).await;
+                let batch = engine
+                    .run_all(&[RolloutRequest { harness: harness.clone(), task, split, trial, purpose }])
+                    .await;
                 outcomes.extend(batch.stop.map(|()| batch.outcomes)?.into_iter().flatten());
             }
-            Ok::<_, LabError>(outcomes)
+            Ok::<_, EngineError>(outcomes)
         };
         let mut decision = if let Some(kept) = kept
             && let Some(recalled) = patcher.recall(&task.visible, kept).await?
@@ -170,17 +174,22 @@ impl Adapt {
             usd: mean(|it| it.usd),
             ..decision.adaptation
         };
-        lab.keep_adaptation(&adaptation)?;
+        engine.keep_adaptation(&adaptation)?;
         outcomes.push(own);
         Ok(Done { task, adaptation, harness: decision.harness, outcomes })
     }
 
-    fn findings(&self, lab: &Lab, done: &[Done], sheets: &[Sheet]) -> Result<AdaptFindings, LabError> {
+    fn findings(
+        &self,
+        engine: &Engine,
+        done: &[Done],
+        sheets: &[Sheet],
+    ) -> Result<AdaptFindings, EngineError> {
         let all = || done.iter().map(|it| &it.adaptation);
         let those = |choice: Choice| all().filter(|it| it.choice == choice).count();
         // What follows a colon is particular to one reply.
         let kind = |reason: &String| one_line(reason.split(": ").next().unwrap_or_default(), 100);
-        let (base, patcher) = (lab.project.in_use(), all().map(|it| it.patcher).sum::<Spend>());
+        let (base, patcher) = (engine.project.in_use(), all().map(|it| it.patcher).sum::<Spend>());
         let arm = |(name, sheet): (&&str, &Sheet)| {
             let (scores, share) = (sheet.scores(), f64::from(*name == "adapted") / done.len().max(1) as f64);
             Arm {
@@ -193,19 +202,24 @@ impl Adapt {
                 patcher_tokens: share * (patcher.input_tokens + patcher.output_tokens) as f64,
             }
         };
-        let (from, playbook) = (lab.found_by(base.id())?, self.patching.playbook.clone());
+        let (from, playbook) = (engine.found_by(base.id())?, self.patching.playbook.clone());
         let behind = playbook.iter().flat_map(|it| it.metadata.source.iter().chain(&it.metadata.run));
         Ok(AdaptFindings {
-            measured: lab.measured(base, self.evaluation.split, &sheets[sheets.len() - 1])?,
+            measured: engine.measured(base, self.evaluation.split, &sheets[sheets.len() - 1])?,
             patched: those(Choice::Patched),
             abstained: those(Choice::Abstained),
             fell_back: those(Choice::FellBack),
             fall_backs: tally(all().filter_map(|it| it.reason.as_ref().map(kind))),
             picks: tally(all().flat_map(|it| it.picked.clone())),
-            patcher: lab.project.config.model(Role::Patcher).map(|it| it.model.clone()).unwrap_or_default(),
+            patcher: engine
+                .project
+                .config
+                .model(Role::Patcher)
+                .map(|it| it.model.clone())
+                .unwrap_or_default(),
             trained: self.trained.clone(),
             arms: ["default", "best", "adapted"][3 - sheets.len()..].iter().zip(sheets).map(arm).collect(),
-            offline: lab.bills(behind.chain(&from).chain(&self.trained))?,
+            offline: engine.bills(behind.chain(&from).chain(&self.trained))?,
             comparison: None,
             test_uses: None,
             from,

@@ -12,8 +12,8 @@ use lorimer_core::spend::{Role, Spend};
 use lorimer_core::task::Visible;
 use lorimer_core::text::{clip, count};
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::adaptation::{Adaptation, Asked, Choice, is_exploit};
-use lorimer_lab::{Lab, LabError, Prepared};
+use lorimer_engine::adaptation::{Adaptation, Asked, Choice, is_exploit};
+use lorimer_engine::{Engine, EngineError, Prepared};
 
 use super::briefing::{Briefing, Patching};
 
@@ -24,7 +24,7 @@ const REPLY_KEPT: usize = 50_000;
 
 /// Patches the harness for each task, and checks the result.
 pub struct Patcher<'a> {
-    lab: &'a Lab,
+    engine: &'a Engine,
     patching: &'a Patching,
     base: Arc<Prepared>,
     /// For the base, or for each of its variants.
@@ -42,14 +42,19 @@ pub struct Decision {
 
 impl<'a> Patcher<'a> {
     /// For the harness in use.
-    pub async fn new(lab: &'a Lab, patching: &'a Patching) -> Result<Self, LabError> {
-        Self::of(lab, patching, lab.project.in_use()).await
+    pub async fn new(engine: &'a Engine, patching: &'a Patching) -> Result<Self, EngineError> {
+        Self::of(engine, patching, engine.project.in_use()).await
     }
 
-    pub(crate) async fn of(lab: &'a Lab, patching: &'a Patching, base: &Harness) -> Result<Self, LabError> {
-        let base = lab.prepare_own(base).await?;
-        let brief = |it: &Arc<Prepared>| Ok((it.harness.id(), Briefing::new(&lab.project, patching, it)?));
-        let briefings: HashMap<_, _> = base.members().iter().map(brief).collect::<Result<_, LabError>>()?;
+    pub(crate) async fn of(
+        engine: &'a Engine,
+        patching: &'a Patching,
+        base: &Harness,
+    ) -> Result<Self, EngineError> {
+        let base = engine.prepare_own(base).await?;
+        let brief = |it: &Arc<Prepared>| Ok((it.harness.id(), Briefing::new(&engine.project, patching, it)?));
+        let briefings: HashMap<_, _> =
+            base.members().iter().map(brief).collect::<Result<_, EngineError>>()?;
         let fitting = briefings.values().map(|it| it.ready.len()).max().unwrap_or(0);
         if patching.pick_only && fitting == 0 {
             let remedy = "Leave out --pick-only, or run `lorimer playbook` for this harness.";
@@ -61,11 +66,11 @@ impl<'a> Patcher<'a> {
             patching.playbook.iter().flat_map(|it| &it.entries).filter(|it| !it.patch.is_empty()).count();
         if offered > fitting {
             let entries = count(offered - fitting, "playbook item");
-            lab.warn(format!(
+            engine.warn(format!(
                 "the ready patch of {entries} does not fit this harness. `lorimer playbook` makes them again."
             ));
         }
-        Ok(Self { lab, patching, base, briefings, vetted: Mutex::default() })
+        Ok(Self { engine, patching, base, briefings, vetted: Mutex::default() })
     }
 
     /// The harness that would take this task unpatched.
@@ -90,7 +95,7 @@ impl<'a> Patcher<'a> {
 
     /// The limit on the reply of a model whose weights are the user's.
     pub(crate) fn reply_tokens(&self) -> u64 {
-        let set = self.lab.project.config.model(Role::Patcher).and_then(|it| it.max_tokens);
+        let set = self.engine.project.config.model(Role::Patcher).and_then(|it| it.max_tokens);
         if self.patching.pick_only {
             set.unwrap_or(PICK_TOKENS).min(PICK_TOKENS)
         } else {
@@ -99,16 +104,16 @@ impl<'a> Patcher<'a> {
     }
 
     /// Makes the one call for a task. Whatever goes wrong, the unpatched harness is what runs.
-    pub async fn patch(&self, task: &Visible, seed: u64) -> Result<Decision, LabError> {
+    pub async fn patch(&self, task: &Visible, seed: u64) -> Result<Decision, EngineError> {
         let mut request = Request::new(self.messages(task));
         // Hosted models keep their own settings, since many refuse a temperature and spend tokens on thinking.
         let is_open =
             |it: &&ModelSettings| it.weights.is_some() || matches!(it.provider(), Some((Provider::Local, _)));
-        if let Some(settings) = self.lab.project.config.model(Role::Patcher).filter(is_open) {
+        if let Some(settings) = self.engine.project.config.model(Role::Patcher).filter(is_open) {
             request.temperature = settings.temperature.or(Some(TEMPERATURE));
             request.max_tokens = Some(self.reply_tokens());
         }
-        let Asked { reply, outage, spend } = self.lab.ask_patcher(task, &request, seed).await?;
+        let Asked { reply, outage, spend } = self.engine.ask_patcher(task, &request, seed).await?;
         let mut decision = match reply {
             Ok(reply) if matches!(reply.ending, Ending::Refused | Ending::Filtered) => {
                 let detail = reply.detail.unwrap_or_default();
@@ -128,7 +133,7 @@ impl<'a> Patcher<'a> {
         &self,
         task: &Visible,
         kept: &Adaptation,
-    ) -> Result<Option<Decision>, LabError> {
+    ) -> Result<Option<Decision>, EngineError> {
         let Decision { harness, adaptation } = self.decide(task, &kept.reply, false).await?;
         let holds = !kept.outage && (adaptation.choice, adaptation.harness) == (kept.choice, kept.harness);
         Ok((holds && !kept.reply.is_empty()).then(|| Decision { harness, adaptation: kept.clone() }))
@@ -139,7 +144,7 @@ impl<'a> Patcher<'a> {
         task: &Visible,
         reply: &str,
         truncated: bool,
-    ) -> Result<Decision, LabError> {
+    ) -> Result<Decision, EngineError> {
         let (unpatched, base) = (self.unpatched(task, reply), &self.base_for(task).harness);
         let Applied { harness, edits, picked, remarks } = match self.read(task, reply, truncated) {
             Ok(Some(applied)) => applied,
@@ -185,12 +190,12 @@ impl<'a> Patcher<'a> {
         &self,
         base: &Harness,
         patched: &Harness,
-    ) -> Result<Result<Arc<Prepared>, String>, LabError> {
+    ) -> Result<Result<Arc<Prepared>, String>, EngineError> {
         let (mut vetted, key) = (self.vetted.lock().await, Digest::of([base.id(), patched.id()]));
         if let Some(known) = vetted.get(&key) {
             return Ok(known.clone());
         }
-        let found = self.lab.vet(base, patched).await?;
+        let found = self.engine.vet(base, patched).await?;
         Ok(vetted.entry(key).or_insert(found).clone())
     }
 

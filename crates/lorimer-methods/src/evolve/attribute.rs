@@ -1,11 +1,11 @@
 //! After a ship, on new trials: did it do what it predicted, did it do harm, and has anything been forgotten?
 
-use lorimer_core::race::Heat;
+use lorimer_core::race::PlannedTrial;
 use lorimer_core::stats;
 use lorimer_core::text::count;
-use lorimer_lab::LabError;
-use lorimer_lab::contest::Status;
-use lorimer_lab::evolution::{Attribution, Fate, Link, Manifest, Pathology, Prediction, Roster, Stage};
+use lorimer_engine::EngineError;
+use lorimer_engine::contest::Status;
+use lorimer_engine::evolution::{Attribution, Fate, Link, Manifest, Pathology, Prediction, Roster, Stage};
 
 use super::Evolution;
 use super::measure::{Ring, Sheet, Trouble};
@@ -32,12 +32,13 @@ fn did_harm(gain: Gain, published: bool) -> bool {
 }
 
 impl Evolution<'_, '_> {
-    pub(super) async fn attribute(&mut self) -> Result<(), LabError> {
+    pub(super) async fn attribute(&mut self) -> Result<(), EngineError> {
         let (old, new) = (self.before().clone(), self.round.roster.clone());
         // A set's first trials are its variants' own, so they are already paid for.
-        let heats = |task| (0..self.trials()).map(move |trial| Heat { entrant: new.harness, task, trial });
-        let heats: Vec<Heat> = (0..self.cluster_of.len()).flat_map(heats).collect();
-        self.contest.measure(&heats).await?;
+        let planned_trials =
+            |task| (0..self.trials()).map(move |trial| PlannedTrial { member: new.harness, task, trial });
+        let planned_trials: Vec<PlannedTrial> = (0..self.cluster_of.len()).flat_map(planned_trials).collect();
+        self.contest.measure(&planned_trials).await?;
         let (before, after) = (self.sheet(&old).await?, self.sheet(&new).await?);
         let (was, is) = (self.takers(&old), self.takers(&new));
         let changed: Vec<usize> = (0..is.len()).filter(|&task| was[task] != is[task]).collect();
@@ -85,7 +86,7 @@ impl Evolution<'_, '_> {
         changed: &[usize],
         before: &Sheet,
         after: &Sheet,
-    ) -> Result<Attribution, LabError> {
+    ) -> Result<Attribution, EngineError> {
         let mut tasks = Vec::new();
         for &task in changed {
             let name = self.name_of(task);
@@ -146,9 +147,9 @@ impl Evolution<'_, '_> {
 
     /// Damage too small for any one seesaw adds up. So each task is also run again beside the oldest harness that
     /// did best on it, if it now seems worse. The seesaw has just done that for the harness before this one.
-    async fn forgotten(&mut self, changed: &[usize], now: &Sheet) -> Result<Vec<usize>, LabError> {
+    async fn forgotten(&mut self, changed: &[usize], now: &Sheet) -> Result<Vec<usize>, EngineError> {
         // Earlier harnesses ran on earlier weights, and running them again would be rollouts of training's making.
-        if self.contest.standing().weights > 0 {
+        if self.contest.search_state().weights > 0 {
             return Ok(Vec::new());
         }
         let mut rosters: Vec<Roster> = self.past.iter().map(|round| round.roster.clone()).collect();
@@ -168,12 +169,12 @@ impl Evolution<'_, '_> {
         scores.0.retain(|&task, _| before[task] != after[task]);
         let (seesaw, mut trouble) = (self.seesaw(self.round.roster.harness, 3), Trouble::default());
         let mut ring = Ring { contest: self.contest, before: &before, after: &after, trouble: &mut trouble };
-        let weighing = seesaw.rerun(scores, async |bouts: &[_]| ring.play(bouts).await).await?;
+        let weighing = seesaw.rerun(scores, async |gate_trials: &[_]| ring.play(gate_trials).await).await?;
         let ungraded = trouble.edits_own(&weighing);
         match weighing.ruling {
             Ruling::Breaks(tasks) | Ruling::Ungraded(tasks) => Ok(tasks),
             Ruling::Outage if !ungraded.is_empty() => Ok(ungraded),
-            Ruling::Outage => Err(lorimer_lab::Halt::Outage(trouble.cause).into()),
+            Ruling::Outage => Err(lorimer_engine::Halt::Outage(trouble.cause).into()),
             Ruling::Passes | Ruling::NoGain => Ok(Vec::new()),
         }
     }

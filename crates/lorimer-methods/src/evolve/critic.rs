@@ -1,10 +1,10 @@
 //! The Critic: sets each candidate's claims beside the traces, and ranks those that may go to the gates.
 
 use lorimer_core::text;
-use lorimer_lab::LabError;
-use lorimer_lab::contest::{Claim, Draft, Status};
-use lorimer_lab::editor::render;
-use lorimer_lab::evolution::{Decision, Edit, Fate, Opinion, Pathology, Review, Role, Stage, Stance};
+use lorimer_engine::EngineError;
+use lorimer_engine::contest::{Claim, Draft, Status};
+use lorimer_engine::editor::render;
+use lorimer_engine::evolution::{Decision, Edit, Fate, Opinion, Pathology, Review, Role, Stage, Stance};
 use minijinja::context;
 
 use super::history::listing;
@@ -17,7 +17,7 @@ const STEPS_CITED: usize = 4;
 const STEP_CHARS: usize = 3000;
 
 impl Evolution<'_, '_> {
-    pub(super) async fn criticise(&mut self) -> Result<(), LabError> {
+    pub(super) async fn criticise(&mut self) -> Result<(), EngineError> {
         // What cannot be read goes straight to the gate that refuses it.
         let readable: Vec<&Edit> = self.round.edits.iter().filter(|edit| edit.unreadable.is_none()).collect();
         if !self.has_judges() || readable.is_empty() {
@@ -26,7 +26,8 @@ impl Evolution<'_, '_> {
         }
         let may_ask = self.round.reviews.is_empty() && edits_by_model(self.config());
         let prompt = self.critic_prompt(&readable, may_ask)?;
-        let review = match self.lab.consult(&prompt, |review| self.check_review(review, &readable)).await? {
+        let review = match self.engine.consult(&prompt, |review| self.check_review(review, &readable)).await?
+        {
             Ok(review) => review,
             Err(fault) => {
                 self.fault(Role::Critic, &fault);
@@ -52,7 +53,7 @@ impl Evolution<'_, '_> {
             let opinion = review.verdicts.iter().find(|opinion| opinion.candidate_id == edit.id());
             format!("the Critic: {}", opinion.map_or("it was not ranked", |opinion| &opinion.reason))
         };
-        self.turn_away(|edit| edit.unreadable.is_none() && !ranked(edit), reason)?;
+        self.reject(|edit| edit.unreadable.is_none() && !ranked(edit), reason)?;
         let addressed = |task: &&String| {
             let predicts = |edit: &Edit| edit.manifest.predicted_impact.predicted().any(|it| it == *task);
             review.justified_regressions.contains_key(*task)
@@ -98,7 +99,7 @@ impl Evolution<'_, '_> {
         Ok(())
     }
 
-    fn critic_prompt(&self, edits: &[&Edit], may_ask: bool) -> Result<String, LabError> {
+    fn critic_prompt(&self, edits: &[&Edit], may_ask: bool) -> Result<String, EngineError> {
         let parent = self.contest.harness(self.parent().candidate)?;
         let mut candidates = Vec::new();
         for edit in edits {
@@ -133,7 +134,7 @@ impl Evolution<'_, '_> {
     }
 
     /// Enters the round's edits in the contest, where the guards see them.
-    fn submit_all(&mut self) -> Result<(), LabError> {
+    fn submit_all(&mut self) -> Result<(), EngineError> {
         for place in 0..self.round.edits.len() {
             let edit = &self.round.edits[place];
             if edit.candidate.is_none() {
@@ -147,16 +148,16 @@ impl Evolution<'_, '_> {
     }
 
     /// Rejects the pending edits that `which` picks, before any gate.
-    pub(super) fn turn_away(
+    pub(super) fn reject(
         &mut self,
         which: impl Fn(&Edit) -> bool,
         reason: impl Fn(&Edit) -> String,
-    ) -> Result<(), LabError> {
+    ) -> Result<(), EngineError> {
         self.submit_all()?;
         for place in 0..self.round.edits.len() {
             let edit = &self.round.edits[place];
             if edit.fate == Fate::Pending && which(edit) {
-                self.settle(place, Fate::Rejected, "it was turned away before the gates", reason(edit));
+                self.settle(place, Fate::Rejected, "it was rejected before the gates", reason(edit));
             }
         }
         Ok(())

@@ -7,16 +7,16 @@ use lorimer_core::rollout::Exit;
 use lorimer_core::task::canonical_input;
 use lorimer_core::text::{self, count};
 use lorimer_core::trace::Event;
-use lorimer_lab::LabError;
-use lorimer_lab::editor::render;
-use lorimer_lab::evolution::{Attempt, Class, Diagnosis, Finding, Role, Severity, Stage, TaskDigest};
+use lorimer_engine::EngineError;
+use lorimer_engine::editor::render;
+use lorimer_engine::evolution::{Attempt, Class, Diagnosis, Finding, Role, Severity, Stage, TaskDigest};
 use minijinja::context;
 
 use super::Evolution;
 use crate::grading::describe_grader;
 
 /// The most tasks that the model reads in a round. Code digests the rest, and they get their turn later.
-const MOST_READ: usize = 24;
+const MAX_READ: usize = 24;
 const AT_ONCE: usize = 4;
 const ATTEMPTS_SHOWN: usize = 2;
 const ATTEMPT_CHARS: usize = 30_000;
@@ -24,7 +24,7 @@ const ATTEMPT_CHARS: usize = 30_000;
 const BURST: usize = 8;
 
 impl Evolution<'_, '_> {
-    pub(super) async fn digest(&mut self) -> Result<(), LabError> {
+    pub(super) async fn digest(&mut self) -> Result<(), EngineError> {
         let parent = self.parent().clone();
         let mut digests = Vec::new();
         for task in self.tasks_of(&parent.clusters) {
@@ -40,7 +40,7 @@ impl Evolution<'_, '_> {
             .flat_map(|class| unread(class).map(|(place, _)| place).enumerate())
             .collect();
         wanted.sort_unstable();
-        wanted.truncate(if self.has_judges() { MOST_READ } else { 0 });
+        wanted.truncate(if self.has_judges() { MAX_READ } else { 0 });
         let readings = wanted.iter().map(|&(_, place)| self.read(digests[place].0, &digests[place].1));
         let readings: Vec<_> = futures::stream::iter(readings).buffered(AT_ONCE).try_collect().await?;
         for ((_, place), reading) in wanted.iter().zip(readings) {
@@ -76,7 +76,7 @@ impl Evolution<'_, '_> {
         TaskDigest { rounds: old.rounds + 1, ..if same { old.clone() } else { digest } }
     }
 
-    async fn read(&self, task: usize, digest: &TaskDigest) -> Result<Result<Diagnosis, String>, LabError> {
+    async fn read(&self, task: usize, digest: &TaskDigest) -> Result<Result<Diagnosis, String>, EngineError> {
         let mut attempts = self.attempts(self.parent(), task)?;
         // The worst and the best.
         attempts.sort_by(|a, b| {
@@ -87,7 +87,7 @@ impl Evolution<'_, '_> {
         }
         let shown: Vec<_> =
             attempts.iter().map(|it| context! { name => it.name(), steps => shown_steps(it) }).collect();
-        let predicts = |edit: &&lorimer_lab::evolution::Edit| {
+        let predicts = |edit: &&lorimer_engine::evolution::Edit| {
             !edit.manifest.derived && edit.manifest.predicted_impact.predicted().any(|it| *it == digest.task)
         };
         let tried = self
@@ -113,7 +113,7 @@ impl Evolution<'_, '_> {
             }
             diagnosis.findings.iter().try_for_each(|finding| finding.anchor.check(&attempts))
         };
-        self.lab.consult(&render(include_str!("digester.md"), values)?, check).await
+        self.engine.consult(&render(include_str!("digester.md"), values)?, check).await
     }
 }
 

@@ -2,10 +2,10 @@
 
 use lorimer_core::config::{Config, EditorKind};
 use lorimer_core::{InputError, decode, text};
-use lorimer_lab::LabError;
-use lorimer_lab::editor::{self, Delivery, Editor, Piece, Turn};
-use lorimer_lab::evolution::{Change, Class, Edit, Manifest, Role, Stage, Stance, without_nulls};
-use lorimer_lab::view::folder_name;
+use lorimer_engine::EngineError;
+use lorimer_engine::editor::{self, Delivery, Editor, Piece, Turn};
+use lorimer_engine::evolution::{Change, Class, Edit, Manifest, Role, Stage, Stance, without_nulls};
+use lorimer_engine::view::folder_name;
 use minijinja::context;
 use serde::Deserialize;
 use serde_json::Value;
@@ -23,7 +23,7 @@ pub(super) fn own_skill(config: &Config) -> Result<Option<String>, InputError> {
 
 impl Evolution<'_, '_> {
     /// One turn of the editor. A turn that cannot be used is taken once more, with the fault.
-    pub(super) async fn edit(&mut self, editor: &mut Editor<'_>) -> Result<(), LabError> {
+    pub(super) async fn edit(&mut self, editor: &mut Editor<'_>) -> Result<(), EngineError> {
         let (brief, kind, by_model) =
             (self.brief()?, self.config().editor.kind, edits_by_model(self.config()));
         let turn = Turn {
@@ -49,15 +49,15 @@ impl Evolution<'_, '_> {
             }
             edits.push(edit);
         }
-        let (failed, retried) = (failure.is_some(), self.round.to_mend.take().is_some());
+        let (failed, retried) = (failure.is_some(), self.round.to_fix.take().is_some());
         self.round.turns += 1;
         if let Some(fault) = failure.or(Some(problems).filter(|it| !it.is_empty())) {
             self.fault(Role::Evolver, fault.trim());
             if !retried && (by_model || kind == EditorKind::Command) {
-                self.round.to_mend = Some(text::clip(fault.trim(), 8000).into_owned());
+                self.round.to_fix = Some(text::clip(fault.trim(), 8000).into_owned());
             }
         }
-        if self.round.to_mend.is_none() {
+        if self.round.to_fix.is_none() {
             if !failed {
                 self.round.edits = edits;
             }
@@ -73,7 +73,7 @@ impl Evolution<'_, '_> {
     }
 
     /// `None` for a copy that was left as it was, with no manifest.
-    fn read_piece(&self, Piece { slot, draft, manifest }: Piece) -> Result<Option<Edit>, LabError> {
+    fn read_piece(&self, Piece { slot, draft, manifest }: Piece) -> Result<Option<Edit>, EngineError> {
         let parent = self.contest.harness(self.parent().candidate)?;
         if draft.harness.as_ref() == Ok(&parent) && manifest == Ok(Value::Null) {
             return Ok(None);
@@ -146,9 +146,9 @@ impl Evolution<'_, '_> {
         manifest.attribution_signature = manifest.attribution_signature.take().or(change.signature);
     }
 
-    fn brief(&self) -> Result<String, LabError> {
+    fn brief(&self) -> Result<String, EngineError> {
         let (config, parent) = (self.config(), self.parent());
-        let project = &self.lab.project;
+        let project = &self.engine.project;
         let mut landscape = self.round.landscape.clone().unwrap_or_default();
         landscape.top_themes.iter_mut().for_each(|theme| theme.tasks.truncate(TASKS_LISTED));
         landscape.persistent_failures.truncate(TASKS_LISTED);
@@ -164,7 +164,7 @@ impl Evolution<'_, '_> {
             by_model => edits_by_model(config),
             landscape => quoted(&landscape),
             digests => lines(&self.shown_digests()),
-            to_mend => self.round.to_mend.as_deref().map(text::fence),
+            to_fix => self.round.to_fix.as_deref().map(text::fence),
             asked => (!asked.is_empty()).then(|| quoted(&asked)),
             grader => describe_grader(config),
             model => config.models.get("main").map(|main| &main.model),
@@ -175,7 +175,7 @@ impl Evolution<'_, '_> {
             guide => editor::guide(project).trim_end(),
             examples => project.sets().map(|set| project.pool(set).examples().len()).sum::<usize>(),
             has_guides => editor::has_guides(project),
-            imported => self.lab.has_imports()?,
+            imported => self.engine.has_imports()?,
             skill => own_skill(config)?,
             ..self.background()
         };

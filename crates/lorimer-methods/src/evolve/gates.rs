@@ -1,11 +1,11 @@
 //! Takes the ranked edits through the gates. An edit's first failure stops it, and the first survivor ships.
 
-use lorimer_core::race::Heat;
+use lorimer_core::race::PlannedTrial;
 use lorimer_core::rollout::Exit;
 use lorimer_core::text::count;
-use lorimer_lab::contest::{Draft, Status, defeats_grader};
-use lorimer_lab::evolution::{Check, Edit, Fate, Gate, Passage, Pathology, Replayed, Stage};
-use lorimer_lab::{Halt, LabError};
+use lorimer_engine::contest::{Draft, Status, defeats_grader};
+use lorimer_engine::evolution::{Check, Edit, Fate, Gate, Passage, Pathology, Replayed, Stage};
+use lorimer_engine::{EngineError, Halt};
 
 use super::Evolution;
 use super::critic::claim_of;
@@ -18,7 +18,7 @@ const SMOKE_TRIES: usize = 3;
 pub(super) type Finding = (Passage, String);
 
 impl Evolution<'_, '_> {
-    pub(super) async fn gate(&mut self) -> Result<(), LabError> {
+    pub(super) async fn gate(&mut self) -> Result<(), EngineError> {
         let ranking = self.round.reviews.last().map(|review| review.ship_ranking.clone()).unwrap_or_default();
         let mut places: Vec<usize> = (0..self.round.edits.len()).collect();
         places.sort_by_key(|&place| ranking.iter().position(|id| id == self.round.edits[place].id()));
@@ -48,7 +48,7 @@ impl Evolution<'_, '_> {
     }
 
     /// Under `--ship-all`, makes an edit again on top of what has shipped. Returns whether it may go on.
-    fn merge(&mut self, place: usize) -> Result<bool, LabError> {
+    fn merge(&mut self, place: usize) -> Result<bool, EngineError> {
         let (edit, incumbent) = (&self.round.edits[place], self.incumbent());
         let overlaps = |other: &Edit| {
             let (ours, theirs) = (&edit.manifest, &other.manifest);
@@ -86,7 +86,7 @@ impl Evolution<'_, '_> {
         Ok(true)
     }
 
-    async fn try_edit(&mut self, place: usize) -> Result<(), LabError> {
+    async fn try_edit(&mut self, place: usize) -> Result<(), EngineError> {
         let number = self.round.edits[place].candidate.unwrap_or_default();
         self.round.edits[place].gates.clear();
         for gate in [Gate::Structure, Gate::Novelty, Gate::Canonicalise, Gate::Counterfactual, Gate::Smoke] {
@@ -119,7 +119,7 @@ impl Evolution<'_, '_> {
         result != Passage::Failed
     }
 
-    fn structure(&mut self, place: usize, number: usize) -> Result<Finding, LabError> {
+    fn structure(&mut self, place: usize, number: usize) -> Result<Finding, EngineError> {
         let (edit, candidate) = (&self.round.edits[place], &self.contest.candidates()[number]);
         let mut faults = self.faults_of_form(edit)?;
         faults.extend(self.fault_of_strategy(&edit.manifest));
@@ -158,7 +158,7 @@ impl Evolution<'_, '_> {
         }
     }
 
-    fn canonicalise(&mut self, number: usize) -> Result<Finding, LabError> {
+    fn canonicalise(&mut self, number: usize) -> Result<Finding, EngineError> {
         let [candidate, parent] = [number, self.incumbent()].map(|it| &self.contest.candidates()[it]);
         if candidate.status == Status::Failed {
             return Ok((Passage::Failed, candidate.reason.clone().unwrap_or_default()));
@@ -171,13 +171,13 @@ impl Evolution<'_, '_> {
         })
     }
 
-    async fn counterfactual(&self, number: usize) -> Result<Finding, LabError> {
+    async fn counterfactual(&self, number: usize) -> Result<Finding, EngineError> {
         let incumbent = self.incumbent();
         if let Some(reason) = self.contest.why_no_replay(incumbent, number)? {
             return Ok((Passage::NotApplicable, reason.into()));
         }
         let passed = |&task: &usize| {
-            let mut samples = self.contest.entrant(incumbent).on(task).iter();
+            let mut samples = self.contest.member(incumbent).on(task).iter();
             samples.find(|it| it.trial < self.trials() && it.score >= Some(1.0)).map(|it| (task, it.trial))
         };
         let (tasks, mut held, mut tried) = (self.tasks_of(&self.parent().clusters), 0, 0);
@@ -209,21 +209,25 @@ impl Evolution<'_, '_> {
     }
 
     /// Its first rollout, on a task that its parent gets through. The seesaw needs that one too.
-    async fn smoke(&mut self, number: usize) -> Result<Finding, LabError> {
+    async fn smoke(&mut self, number: usize) -> Result<Finding, EngineError> {
         if let Err(cause) = self.contest.load(number).await? {
             return Ok((Passage::Failed, format!("it does not start: {cause}")));
         }
-        let (mut tasks, entrant) = (self.tasks_of(&self.parent().clusters), self.incumbent());
-        let heats: Vec<Heat> = tasks.iter().map(|&task| Heat { entrant, task, trial: 0 }).collect();
-        let parents = self.contest.measure(&heats).await?;
+        let (mut tasks, member) = (self.tasks_of(&self.parent().clusters), self.incumbent());
+        let planned_trials: Vec<PlannedTrial> =
+            tasks.iter().map(|&task| PlannedTrial { member, task, trial: 0 }).collect();
+        let parents = self.contest.measure(&planned_trials).await?;
         let fair = |task: &usize| {
-            heats.iter().zip(&parents).any(|(heat, it)| heat.task == *task && it.exit == Exit::Done)
+            planned_trials
+                .iter()
+                .zip(&parents)
+                .any(|(planned_trial, it)| planned_trial.task == *task && it.exit == Exit::Done)
         };
         tasks.retain(fair);
         let mut lost = None;
         for task in tasks.into_iter().take(SMOKE_TRIES) {
-            let (name, heat) = (self.name_of(task), Heat { entrant: number, task, trial: 0 });
-            let Some(outcome) = self.contest.measure(&[heat]).await?.pop() else { continue };
+            let (name, planned_trial) = (self.name_of(task), PlannedTrial { member: number, task, trial: 0 });
+            let Some(outcome) = self.contest.measure(&[planned_trial]).await?.pop() else { continue };
             match (outcome.score, outcome.exit) {
                 (None, _) => lost = Some(outcome),
                 (_, Exit::Error) => {

@@ -2,7 +2,7 @@
 
 use lorimer_core::harness::Harness;
 use lorimer_core::{stats, text};
-use lorimer_lab::evolution::{Bucket, Edit, Link, Pathology, Review, Round};
+use lorimer_engine::evolution::{Bucket, Edit, Link, Pathology, Review, Round};
 use serde_json::{Value, json};
 
 use super::Evolution;

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lorimer_core::race::Heat;
+use lorimer_core::race::PlannedTrial;
 use lorimer_core::stats::{self, Observation};
-use lorimer_lab::contest::{Contest, Status, defeats_grader};
-use lorimer_lab::evolution::{Attempt, Cues, Figures, Roster, Round, Set, Stage, Variant};
-use lorimer_lab::{Halt, Lab, LabError};
+use lorimer_engine::contest::{Contest, Status, defeats_grader};
+use lorimer_engine::evolution::{Attempt, Cues, Figures, Roster, Round, Set, Stage, Variant};
+use lorimer_engine::{Engine, EngineError, Halt};
 
-use super::seesaw::{Bout, Pair, Ruling, Seesaw, Weighing};
+use super::seesaw::{GateTrial, Pair, Ruling, Seesaw, Weighing};
 use super::{Evolution, Evolve, variants};
 
 /// Each candidate has a hundred trials from here for reruns of its edits' regressions, which nothing else looks at.
@@ -20,18 +20,18 @@ pub(super) type Sheet = Vec<Vec<f64>>;
 impl<'e, 'a> Evolution<'e, 'a> {
     pub(super) async fn resume(
         plan: &'e Evolve,
-        lab: &'a Lab,
+        engine: &'a Engine,
         contest: &'e mut Contest<'a>,
-    ) -> Result<Self, LabError> {
+    ) -> Result<Self, EngineError> {
         let mut past = contest.rounds()?;
         let round = match past.pop() {
             Some(round) => round,
             None => Round { stage: Stage::Done, roster: first_roster(plan, contest)?, ..Round::default() },
         };
         let cluster_of = contest.tasks().iter().map(|task| round.roster.cluster_of(&task.visible)).collect();
-        let mut it = Self { plan, lab, contest, past, round, cluster_of };
+        let mut it = Self { plan, engine, contest, past, round, cluster_of };
         if plan.settings.variants > 1 && it.cluster_of.iter().collect::<BTreeSet<_>>().len() < 2 {
-            lab.warn(
+            engine.warn(
                 "no variant can be made, since neither groups nor words sort these tasks into kinds. Add tasks, or \
                  name a column with `group` under [tasks].",
             );
@@ -45,7 +45,7 @@ impl<'e, 'a> Evolution<'e, 'a> {
         Ok(it)
     }
 
-    pub(super) async fn open_round(&mut self) -> Result<(), LabError> {
+    pub(super) async fn open_round(&mut self) -> Result<(), EngineError> {
         let roster = self.round.roster.clone();
         let sheet = self.sheet(&roster).await?;
         let need = |variant: &Variant| {
@@ -62,11 +62,11 @@ impl<'e, 'a> Evolution<'e, 'a> {
         }
         let next = Round {
             number: self.round.number + 1,
-            iteration: self.contest.standing().iterations + 1,
+            iteration: self.contest.search_state().iterations + 1,
             variant: variant.id,
             figures: self.round.figures,
             regressions: self.round.regressions.clone(),
-            billed: self.lab.spent()?.0,
+            billed: self.engine.spent()?.0,
             roster,
             ..Round::default()
         };
@@ -111,20 +111,24 @@ impl<'e, 'a> Evolution<'e, 'a> {
     }
 
     /// The rollouts that show how a variant does on a task now.
-    pub(super) fn attempts(&self, variant: &Variant, task: usize) -> Result<Vec<Attempt<'a>>, LabError> {
+    pub(super) fn attempts(&self, variant: &Variant, task: usize) -> Result<Vec<Attempt<'a>>, EngineError> {
         let trials = variant.first_trial..variant.first_trial + self.trials();
         trials.filter_map(|trial| self.contest.attempt(variant.candidate, task, trial).transpose()).collect()
     }
 
-    pub(super) async fn sheet(&mut self, roster: &Roster) -> Result<Sheet, LabError> {
-        let heats_of = |task| {
-            let &Variant { candidate: entrant, first_trial, .. } = self.taker(roster, task);
-            (first_trial..first_trial + self.trials()).map(move |trial| Heat { entrant, task, trial })
+    pub(super) async fn sheet(&mut self, roster: &Roster) -> Result<Sheet, EngineError> {
+        let planned_trials_of = |task| {
+            let &Variant { candidate: member, first_trial, .. } = self.taker(roster, task);
+            (first_trial..first_trial + self.trials()).map(move |trial| PlannedTrial { member, task, trial })
         };
-        let heats: Vec<Heat> = (0..self.cluster_of.len()).flat_map(heats_of).collect();
-        let outcomes = self.contest.measure(&heats).await?;
+        let planned_trials: Vec<PlannedTrial> =
+            (0..self.cluster_of.len()).flat_map(planned_trials_of).collect();
+        let outcomes = self.contest.measure(&planned_trials).await?;
         let mut sheet = vec![Vec::new(); self.cluster_of.len()];
-        heats.iter().zip(&outcomes).for_each(|(heat, outcome)| sheet[heat.task].extend(outcome.score));
+        planned_trials
+            .iter()
+            .zip(&outcomes)
+            .for_each(|(planned_trial, outcome)| sheet[planned_trial.task].extend(outcome.score));
         match outcomes.into_iter().find(|outcome| outcome.score.is_none()) {
             Some(lost) if 2 * sheet.iter().filter(|it| it.is_empty()).count() > sheet.len() => {
                 Err(Halt::Outage(lost.feedback).into())
@@ -156,7 +160,7 @@ impl<'e, 'a> Evolution<'e, 'a> {
     }
 }
 
-/// Plays bouts between two candidates, which may differ from task to task.
+/// Plays trials between two candidates, which may differ from task to task.
 pub(super) struct Ring<'r, 'a> {
     pub contest: &'r mut Contest<'a>,
     /// By task.
@@ -190,16 +194,16 @@ impl Trouble {
 }
 
 impl Ring<'_, '_> {
-    pub async fn play(&mut self, bouts: &[Bout]) -> Result<Vec<Pair>, LabError> {
-        let heats = |&(task, trial): &Bout| {
-            [self.before, self.after].map(|side| Heat { entrant: side[task], task, trial })
+    pub async fn play(&mut self, gate_trials: &[GateTrial]) -> Result<Vec<Pair>, EngineError> {
+        let planned_trials = |&(task, trial): &GateTrial| {
+            [self.before, self.after].map(|side| PlannedTrial { member: side[task], task, trial })
         };
-        let heats: Vec<Heat> = bouts.iter().flat_map(heats).collect();
-        let outcomes = self.contest.measure(&heats).await?;
+        let planned_trials: Vec<PlannedTrial> = gate_trials.iter().flat_map(planned_trials).collect();
+        let outcomes = self.contest.measure(&planned_trials).await?;
         if let Some(lost) = outcomes.iter().rfind(|outcome| outcome.score.is_none()) {
             self.trouble.cause.clone_from(&lost.feedback);
         }
-        for (&(task, _), both) in bouts.iter().zip(outcomes.chunks(2)) {
+        for (&(task, _), both) in gate_trials.iter().zip(outcomes.chunks(2)) {
             match (both[0].score, both[1].score) {
                 (Some(_), Some(_)) => {}
                 (Some(before), None) if defeats_grader(&both[1]) => {
@@ -215,7 +219,7 @@ impl Ring<'_, '_> {
 }
 
 /// The leader as one variant, or as the variants that it is a set of.
-fn first_roster(plan: &Evolve, contest: &mut Contest) -> Result<Roster, LabError> {
+fn first_roster(plan: &Evolve, contest: &mut Contest) -> Result<Roster, EngineError> {
     let harness = contest.leader().number;
     let Some(Set { members, clusters, takers }) = Set::of(&contest.harness(harness)?)? else {
         let tasks: Vec<_> = contest.tasks().iter().map(|task| &task.visible).collect();

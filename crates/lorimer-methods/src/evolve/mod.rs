@@ -17,11 +17,11 @@ mod weights;
 use lorimer_core::config::{Config, EditorKind, ViewLevel};
 use lorimer_core::text::{self, count};
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::contest::{Closed, Contest, Ending, Rules};
-use lorimer_lab::editor::{self, Editor, edits_by_model};
-use lorimer_lab::evolution::{Alarm, EvolveFindings, Fault, Pathology, Role, Round, Stage};
-use lorimer_lab::report::Report;
-use lorimer_lab::{Lab, LabError, Options, Project};
+use lorimer_engine::contest::{Closed, Contest, Ending, Rules};
+use lorimer_engine::editor::{self, Editor, edits_by_model};
+use lorimer_engine::evolution::{Alarm, EvolveFindings, Fault, Pathology, Role, Round, Stage};
+use lorimer_engine::report::Report;
+use lorimer_engine::{Engine, EngineError, Options, Project};
 use serde::{Deserialize, Serialize};
 
 pub use self::weights::CoEvolution;
@@ -70,7 +70,7 @@ pub enum Approval {
 /// One run's rounds, as far as they have come.
 struct Evolution<'e, 'a> {
     plan: &'e Evolve,
-    lab: &'a Lab,
+    engine: &'a Engine,
     contest: &'e mut Contest<'a>,
     /// Those that are done, from round 0.
     past: Vec<Round>,
@@ -80,7 +80,11 @@ struct Evolution<'e, 'a> {
 }
 
 impl Evolve {
-    pub async fn run(self, project: Project, options: Options) -> Result<Report<EvolveFindings>, LabError> {
+    pub async fn run(
+        self,
+        project: Project,
+        options: Options,
+    ) -> Result<Report<EvolveFindings>, EngineError> {
         #[derive(Serialize)]
         struct Identity<'a> {
             #[serde(flatten)]
@@ -90,27 +94,28 @@ impl Evolve {
         check(&project.config)?;
         let co_evolve = self.settings.co_evolve.as_ref();
         co_evolve.map(|it| it.model(&project.config)).transpose()?;
-        if co_evolve.is_some() && self.last_round(&project.config) > weights::MOST_ROUNDS {
-            let problem = format!("a co-evolution can have at most {} rounds", weights::MOST_ROUNDS);
+        if co_evolve.is_some() && self.last_round(&project.config) > weights::MAX_ROUNDS {
+            let problem = format!("a co-evolution can have at most {} rounds", weights::MAX_ROUNDS);
             return Err(InputError::new(problem, "Lower --iterations.").into());
         }
         let skill = evolver::own_skill(&project.config)?.unwrap_or_default();
         let editor = Digest::of([&editor::identity(&project.config).0[..], skill.as_bytes()]);
-        let lab = Lab::open(project, "evolve", &Identity { settings: &self.settings, editor }, options)?;
-        let config = &lab.project.config;
+        let engine =
+            Engine::open(project, "evolve", &Identity { settings: &self.settings, editor }, options)?;
+        let config = &engine.project.config;
         if self.settings.variants > 1 && !config.include.is_empty() {
-            lab.warn("`apply` can write a set of variants only if `include` holds \"/variants.toml\" and \"/variants/\"");
+            engine.warn("`apply` can write a set of variants only if `include` holds \"/variants.toml\" and \"/variants/\"");
         }
         // The contest expects half an evaluation for each candidate, and here each gets a whole one.
         let planned = 2 * u64::from(self.last_round(config)) * self.settings.candidates as u64;
-        let mut editor = Editor::new(&lab)?;
-        let mut contest = Contest::new(&lab, self.settings.rules.clone(), Some(planned))?;
+        let mut editor = Editor::new(&engine)?;
+        let mut contest = Contest::new(&engine, self.settings.rules.clone(), Some(planned))?;
         let evolved = async {
             if let Some(co_evolve) = co_evolve {
-                co_evolve.ready(&lab).await?;
+                co_evolve.ready(&engine).await?;
             }
             contest.begin(None).await?;
-            self.evolve(&lab, &mut contest, &mut editor).await
+            self.evolve(&engine, &mut contest, &mut editor).await
         };
         let evolved = evolved.await;
         let Closed { mut findings, ended, halt } = contest.close(evolved, false).await?;
@@ -119,20 +124,20 @@ impl Evolve {
             rounds.iter().filter(|round| round.stage == Stage::Done && round.number > 0).count() as u32;
         let stand_ins = [Role::Digester, Role::Planner, Role::Critic];
         let stand_ins = if self.has_judges(config) { Vec::new() } else { stand_ins.into() };
-        let training = co_evolve.map(|it| it.findings(&lab, &contest)).transpose()?;
-        let findings = EvolveFindings::new(findings, &rounds, trials, stand_ins, lab.spent()?.1);
-        lab.conclude(EvolveFindings { training, ..findings }, ended, halt)
+        let training = co_evolve.map(|it| it.findings(&engine, &contest)).transpose()?;
+        let findings = EvolveFindings::new(findings, &rounds, trials, stand_ins, engine.spent()?.1);
+        engine.conclude(EvolveFindings { training, ..findings }, ended, halt)
     }
 
     /// Evolves the leader of a contest that has begun, or goes on doing so. What it leaves in service is the leader.
     pub async fn evolve<'a>(
         &self,
-        lab: &'a Lab,
+        engine: &'a Engine,
         contest: &mut Contest<'a>,
         editor: &mut Editor<'_>,
-    ) -> Result<Ending, LabError> {
-        check(&lab.project.config)?;
-        let mut it = Evolution::resume(self, lab, contest).await?;
+    ) -> Result<Ending, EngineError> {
+        check(&engine.project.config)?;
+        let mut it = Evolution::resume(self, engine, contest).await?;
         loop {
             let (number, stage) = (it.round.number, it.round.stage);
             let (role, doing) = match stage {
@@ -153,7 +158,7 @@ impl Evolve {
                         .count();
                     // A person who edits the folder again after a turn is asking for another round.
                     if it.round.turns == 0 || !editor.has_new_edits(it.contest, self.settings.candidates) {
-                        if number >= self.last_round(&lab.project.config) {
+                        if number >= self.last_round(&engine.project.config) {
                             return Ok(Ending::Complete);
                         } else if idle >= self.patience as usize {
                             let rounds = count(self.patience, "round");
@@ -166,7 +171,7 @@ impl Evolve {
                     continue;
                 }
             };
-            lab.progress().stage(&format!("Round {number}: {doing}"));
+            engine.progress().stage(&format!("Round {number}: {doing}"));
             let done = match stage {
                 Stage::Digest => it.digest().await,
                 Stage::Plan => it.make_plan().await,
@@ -205,20 +210,20 @@ fn quoted(data: &impl Serialize) -> String {
 
 impl Evolution<'_, '_> {
     fn config(&self) -> &Config {
-        &self.lab.project.config
+        &self.engine.project.config
     }
 
     fn has_judges(&self) -> bool {
         self.plan.has_judges(self.config())
     }
 
-    fn save(&mut self) -> Result<(), LabError> {
+    fn save(&mut self) -> Result<(), EngineError> {
         self.contest.save_round(&self.round, None)
     }
 
     /// Puts what the editor's model has cost since the last charge down to `role`.
-    fn charge(&mut self, role: Role) -> Result<(), LabError> {
-        let now = self.lab.spent()?.0;
+    fn charge(&mut self, role: Role) -> Result<(), EngineError> {
+        let now = self.engine.spent()?.0;
         let before = std::mem::replace(&mut self.round.billed, now);
         if now != before {
             *self.round.spend.entry(role).or_default() += now - before;
@@ -227,9 +232,9 @@ impl Evolution<'_, '_> {
     }
 
     /// Ends the round with nothing shipped.
-    fn rest(&mut self, reason: impl Into<String>) -> Result<(), LabError> {
+    fn rest(&mut self, reason: impl Into<String>) -> Result<(), EngineError> {
         let reason = reason.into();
-        self.turn_away(|_| true, |_| reason.clone())?;
+        self.reject(|_| true, |_| reason.clone())?;
         self.note(&format!("no change: {reason}."));
         (self.round.no_op, self.round.stage) = (Some(reason), Stage::Done);
         self.watch_exploration();
@@ -237,12 +242,12 @@ impl Evolution<'_, '_> {
     }
 
     fn note(&self, text: &str) {
-        self.lab.progress().note(&format!("Round {}: {}", self.round.number, text::one_line(text, 400)));
+        self.engine.progress().note(&format!("Round {}: {}", self.round.number, text::one_line(text, 400)));
     }
 
     fn fault(&mut self, role: Role, problem: &str) {
         let problem = text::clip(problem, 2000).into_owned();
-        self.lab.warn(format!(
+        self.engine.warn(format!(
             "the {}'s work could not be used: {}",
             role.name(),
             text::one_line(&problem, 200)

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use lorimer_lab::LabError;
-use lorimer_lab::editor::render;
-use lorimer_lab::evolution::{Class, Direction, Landscape, Pathology, Role, Stage, TaskDigest, Theme};
+use lorimer_engine::EngineError;
+use lorimer_engine::editor::render;
+use lorimer_engine::evolution::{Class, Direction, Landscape, Pathology, Role, Stage, TaskDigest, Theme};
 use minijinja::context;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use super::{Evolution, quoted};
 const DIGESTS_SHOWN: usize = 60;
 
 impl Evolution<'_, '_> {
-    pub(super) async fn make_plan(&mut self) -> Result<(), LabError> {
+    pub(super) async fn make_plan(&mut self) -> Result<(), EngineError> {
         let landscape = if self.has_judges() { self.ask_planner().await? } else { Ok(self.plan_by_code()) };
         for bucket in self.barred() {
             let detail = format!(
@@ -55,7 +55,7 @@ impl Evolution<'_, '_> {
         digests.into_iter().take(DIGESTS_SHOWN).map(show).collect()
     }
 
-    async fn ask_planner(&self) -> Result<Result<Landscape, String>, LabError> {
+    async fn ask_planner(&self) -> Result<Result<Landscape, String>, EngineError> {
         let digests = &self.round.digests;
         let of_class = |class| digests.iter().filter(|digest| digest.class == class).count();
         let values = context! {
@@ -82,7 +82,7 @@ impl Evolution<'_, '_> {
                 None => Ok(()),
             }
         };
-        self.lab.consult(&render(&with_background(include_str!("planner.md")), values)?, check).await
+        self.engine.consult(&render(&with_background(include_str!("planner.md")), values)?, check).await
     }
 
     /// What `background.md` needs, and what the roles are told of variants.

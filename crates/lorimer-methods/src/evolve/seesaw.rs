@@ -11,14 +11,14 @@ use lorimer_core::stats;
 const LOOKS: [(f64, f64); 3] = [(2.0, 0.0), (1.7, 0.7), (1.4, 1.4)];
 /// A task is suspected while the edit is this far behind on it.
 const SUSPECT_GAP: f64 = 0.4;
-pub const MOST_RERUNS: u32 = 16;
+pub const MAX_RERUNS: u32 = 16;
 /// An edit that harms no task reaches this much evidence against it at most once in as many times.
 const ENOUGH_EVIDENCE: f64 = 25.0;
 /// The share of its evidence that is staked on each rerun of a task.
 const STAKE: f64 = 0.8;
 
 /// A task, and a trial of it.
-pub type Bout = (usize, u32);
+pub type GateTrial = (usize, u32);
 /// The parent's score and the edit's. `None` if an outage took either.
 pub type Pair = Option<(f64, f64)>;
 
@@ -127,11 +127,11 @@ impl Seesaw {
         LOOKS.len() as u32 * self.trials
     }
 
-    /// An edit must gain, and break nothing. `play` runs parent and edit on each bout.
+    /// An edit must gain, and break nothing. `play` runs parent and edit on each trial.
     pub async fn weigh<E>(
         &self,
         tasks: &[usize],
-        mut play: impl AsyncFnMut(&[Bout]) -> Result<Vec<Pair>, E>,
+        mut play: impl AsyncFnMut(&[GateTrial]) -> Result<Vec<Pair>, E>,
     ) -> Result<Weighing, E> {
         let mut scores = Scores::default();
         for (look, (believed, given_up)) in (0..).zip(LOOKS) {
@@ -153,7 +153,7 @@ impl Seesaw {
     pub async fn spare<E>(
         &self,
         tasks: &[usize],
-        mut play: impl AsyncFnMut(&[Bout]) -> Result<Vec<Pair>, E>,
+        mut play: impl AsyncFnMut(&[GateTrial]) -> Result<Vec<Pair>, E>,
     ) -> Result<Weighing, E> {
         let mut scores = Scores::default();
         if !self.look(0, tasks, &mut scores, &mut play).await? {
@@ -168,14 +168,14 @@ impl Seesaw {
         look: u32,
         tasks: &[usize],
         scores: &mut Scores,
-        play: &mut impl AsyncFnMut(&[Bout]) -> Result<Vec<Pair>, E>,
+        play: &mut impl AsyncFnMut(&[GateTrial]) -> Result<Vec<Pair>, E>,
     ) -> Result<bool, E> {
         let first = self.first_trial + look * self.trials;
-        let bouts: Vec<Bout> = tasks
+        let gate_trials: Vec<GateTrial> = tasks
             .iter()
             .flat_map(|&task| (first..first + self.trials).map(move |trial| (task, trial)))
             .collect();
-        for ((task, _), pair) in bouts.iter().zip(play(&bouts).await?) {
+        for ((task, _), pair) in gate_trials.iter().zip(play(&gate_trials).await?) {
             scores.0.entry(*task).or_default().extend(pair);
         }
         Ok(4 * scores.gain().tasks >= 3 * tasks.len())
@@ -189,7 +189,7 @@ impl Seesaw {
     pub async fn rerun<E>(
         &self,
         scores: Scores,
-        mut play: impl AsyncFnMut(&[Bout]) -> Result<Vec<Pair>, E>,
+        mut play: impl AsyncFnMut(&[GateTrial]) -> Result<Vec<Pair>, E>,
     ) -> Result<Weighing, E> {
         if self.published {
             let lost = scores.unsolved();
@@ -205,13 +205,14 @@ impl Seesaw {
         let mut suspects: Vec<Suspect> =
             scores.0.iter().map(suspect).filter(|it| gap(&it.pairs) >= SUSPECT_GAP).collect();
         let (count, mut together) = (suspects.len(), 1.0);
-        for rerun in 0..MOST_RERUNS {
+        for rerun in 0..MAX_RERUNS {
             let open: Vec<&mut Suspect> = suspects.iter_mut().filter(|it| it.is_open(rerun)).collect();
             if open.is_empty() {
                 break;
             }
-            let bouts: Vec<Bout> = open.iter().map(|it| (it.task, self.first_rerun + rerun)).collect();
-            for (suspect, pair) in open.into_iter().zip(play(&bouts).await?) {
+            let gate_trials: Vec<GateTrial> =
+                open.iter().map(|it| (it.task, self.first_rerun + rerun)).collect();
+            for (suspect, pair) in open.into_iter().zip(play(&gate_trials).await?) {
                 match pair {
                     Some(pair) => together *= suspect.bet(stark(pair)),
                     None => suspect.missing += 1,

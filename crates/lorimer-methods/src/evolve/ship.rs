@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lorimer_core::race::{FIRST_FRESH_TRIAL, Heat};
+use lorimer_core::race::{FIRST_FRESH_TRIAL, PlannedTrial};
 use lorimer_core::text::count;
-use lorimer_lab::contest::Status;
-use lorimer_lab::evolution::{Bucket, Change, Fate, Passage, Pathology, Roster, Set, Variant};
-use lorimer_lab::{Halt, LabError};
+use lorimer_engine::contest::Status;
+use lorimer_engine::evolution::{Bucket, Change, Fate, Passage, Pathology, Roster, Set, Variant};
+use lorimer_engine::{EngineError, Halt};
 
 use super::digester::signs;
 use super::gates::Finding;
@@ -21,7 +21,7 @@ const TASKS_TO_COMPARE: usize = 12;
 const TASKS_NAMED: usize = 8;
 
 /// What would be in service, were an edit to ship.
-pub(super) struct Shipment {
+pub(super) struct GatedEdit {
     roster: Roster,
     fate: Fate,
     retired: Option<usize>,
@@ -33,10 +33,10 @@ impl Evolution<'_, '_> {
         &mut self,
         place: usize,
         number: usize,
-    ) -> Result<(Finding, Option<Shipment>), LabError> {
+    ) -> Result<(Finding, Option<GatedEdit>), EngineError> {
         let (incumbent, tasks) = (self.incumbent(), self.tasks_of(&self.parent().clusters));
         let sides = [incumbent, number].map(|candidate| vec![candidate; self.cluster_of.len()]);
-        let weighing = self.bout(self.seesaw(incumbent, 0), &tasks, &sides, true).await?;
+        let weighing = self.gate_trial(self.seesaw(incumbent, 0), &tasks, &sides, true).await?;
         let mut story = self.tell(&weighing);
         if let Some(exploit) = self.exploit(number, &weighing)? {
             self.alarm(Pathology::RewardHacking, format!("with {}, {exploit}", self.round.edits[place].id()));
@@ -54,7 +54,7 @@ impl Evolution<'_, '_> {
             (roster.variants[target].candidate, roster.variants[target].first_trial) = (number, first_trial);
             return Ok((
                 (Passage::Passed, story),
-                Some(Shipment { roster, fate: Fate::Shipped, retired: None }),
+                Some(GatedEdit { roster, fate: Fate::Shipped, retired: None }),
             ));
         }
         let (most, published) = (self.most_variants(), self.plan.settings.published);
@@ -70,7 +70,7 @@ impl Evolution<'_, '_> {
         // The clusters were picked by the first weighing's scores, so the second has trials of its own.
         let mut seesaw = self.seesaw(incumbent, 1);
         seesaw.first_trial = if published { 0 } else { seesaw.span() };
-        let again = self.bout(seesaw, &self.tasks_of(&clusters), &sides, true).await?;
+        let again = self.gate_trial(seesaw, &self.tasks_of(&clusters), &sides, true).await?;
         let labels = roster.labels(&fork).join("; ");
         story =
             format!("as a variant for {labels}, {}. For all its parent's tasks, {story}", self.tell(&again));
@@ -79,7 +79,7 @@ impl Evolution<'_, '_> {
         }
         roster.variants.push(fork);
         clusters.iter().for_each(|&cluster| roster.hand_over(cluster, roster.variants.len() - 1));
-        let mut shipment = Shipment { roster, fate: Fate::Forked, retired: None };
+        let mut shipment = GatedEdit { roster, fate: Fate::Forked, retired: None };
         if shipment.roster.variants.len() > most {
             let gain = again.scores.gain();
             if let Err(cost) = self.make_room(&mut shipment, gain.mean * gain.tasks as f64).await? {
@@ -90,17 +90,17 @@ impl Evolution<'_, '_> {
     }
 
     /// Weighs two sides, each of which names a candidate for every task. An outage stops the run.
-    async fn bout(
+    async fn gate_trial(
         &mut self,
         seesaw: Seesaw,
         tasks: &[usize],
         sides: &[Vec<usize>; 2],
         must_gain: bool,
-    ) -> Result<Weighing, LabError> {
+    ) -> Result<Weighing, EngineError> {
         let mut trouble = Trouble::default();
         let mut ring =
             Ring { contest: self.contest, before: &sides[0], after: &sides[1], trouble: &mut trouble };
-        let play = async |bouts: &[_]| ring.play(bouts).await;
+        let play = async |gate_trials: &[_]| ring.play(gate_trials).await;
         let mut weighing =
             if must_gain { seesaw.weigh(tasks, play).await? } else { seesaw.spare(tasks, play).await? };
         let ungraded = trouble.edits_own(&weighing);
@@ -113,18 +113,23 @@ impl Evolution<'_, '_> {
     /// Retires the variant that is missed least. The inner error says why none can go.
     async fn make_room(
         &mut self,
-        shipment: &mut Shipment,
+        shipment: &mut GatedEdit,
         gained: f64,
-    ) -> Result<Result<(), String>, LabError> {
+    ) -> Result<Result<(), String>, EngineError> {
         let roster = &shipment.roster;
         let sample = |cluster: usize| self.tasks_of(&[cluster]).into_iter().take(TASKS_TO_COMPARE);
         let older = roster.variants[..roster.variants.len() - 1].iter().flat_map(|variant| &variant.clusters);
-        let heats_on =
-            |task| roster.variants.iter().map(move |it| Heat { entrant: it.candidate, task, trial: 0 });
-        let heats: Vec<Heat> = older.flat_map(|&cluster| sample(cluster)).flat_map(heats_on).collect();
+        let planned_trials_on = |task| {
+            roster.variants.iter().map(move |it| PlannedTrial { member: it.candidate, task, trial: 0 })
+        };
+        let planned_trials: Vec<PlannedTrial> =
+            older.flat_map(|&cluster| sample(cluster)).flat_map(planned_trials_on).collect();
         let mut records: BTreeMap<(usize, usize), (f64, usize)> = BTreeMap::new();
-        for (heat, outcome) in heats.iter().zip(self.contest.measure(&heats).await?) {
-            let record = records.entry((heat.entrant, self.cluster_of[heat.task])).or_default();
+        for (planned_trial, outcome) in
+            planned_trials.iter().zip(self.contest.measure(&planned_trials).await?)
+        {
+            let record =
+                records.entry((planned_trial.member, self.cluster_of[planned_trial.task])).or_default();
             outcome.score.into_iter().for_each(|score| *record = (record.0 + score, record.1 + 1));
         }
         let record = |place: usize, cluster| {
@@ -133,7 +138,7 @@ impl Evolution<'_, '_> {
         let (smaller, id) = variants::retire_one(roster, record, |cluster| self.tasks_of(&[cluster]).len());
         let gone = &roster.variants[roster.place_of(id)];
         let (tasks, sides) = (self.tasks_of(&gone.clusters), [self.takers(roster), self.takers(&smaller)]);
-        let weighing = self.bout(self.seesaw(gone.candidate, 2), &tasks, &sides, false).await?;
+        let weighing = self.gate_trial(self.seesaw(gone.candidate, 2), &tasks, &sides, false).await?;
         let change = weighing.scores.gain();
         if !self.plan.settings.published
             && (weighing.ruling != Ruling::Passes || -change.mean * change.tasks as f64 >= gained)
@@ -185,7 +190,7 @@ impl Evolution<'_, '_> {
     }
 
     /// Finds one output that wins tasks whose targets differ, as a list of every label does under `contains`.
-    fn exploit(&self, number: usize, weighing: &Weighing) -> Result<Option<String>, LabError> {
+    fn exploit(&self, number: usize, weighing: &Weighing) -> Result<Option<String>, EngineError> {
         if !self.config().grader.has(lorimer_core::config::GraderKind::Contains) {
             return Ok(None);
         }
@@ -200,7 +205,7 @@ impl Evolution<'_, '_> {
     }
 
     /// Where no score moves at all, passing more cleanly is an improvement too.
-    fn is_steadier(&self, number: usize, Weighing { scores, .. }: &Weighing) -> Result<bool, LabError> {
+    fn is_steadier(&self, number: usize, Weighing { scores, .. }: &Weighing) -> Result<bool, EngineError> {
         if scores.0.values().flatten().any(|(before, after)| before != after) {
             return Ok(false);
         }
@@ -210,7 +215,7 @@ impl Evolution<'_, '_> {
                 let attempts = self.attempts(&Variant { candidate, ..Variant::default() }, task)?;
                 troubled += attempts.iter().filter(|it| it.passed() && !signs(it).is_empty()).count();
             }
-            Ok::<_, LabError>(troubled)
+            Ok::<_, EngineError>(troubled)
         };
         let before = troubled(self.incumbent())?;
         Ok(before >= 4 && 2 * troubled(number)? <= before)
@@ -220,8 +225,8 @@ impl Evolution<'_, '_> {
     pub(super) fn ship(
         &mut self,
         place: usize,
-        Shipment { mut roster, fate, retired }: Shipment,
-    ) -> Result<(), LabError> {
+        GatedEdit { mut roster, fate, retired }: GatedEdit,
+    ) -> Result<(), EngineError> {
         let number = self.round.edits[place].candidate.unwrap_or_default();
         // A manifest may call a change to a program or its settings a prompt, so the files decide too.
         let change =
@@ -258,7 +263,7 @@ impl Evolution<'_, '_> {
         );
         if roster.variants.len() > 1 {
             let member = |it: &Variant| Ok((it.id, self.contest.harness(it.candidate)?));
-            let members = roster.variants.iter().map(member).collect::<Result<_, LabError>>()?;
+            let members = roster.variants.iter().map(member).collect::<Result<_, EngineError>>()?;
             let takers = (0..=unmatched).map(|cluster| roster.taker(cluster)).collect();
             let set = Set::new(members, roster.clusters.clone(), takers).harness();
             let numbers: Vec<String> = roster.variants.iter().map(|it| it.candidate.to_string()).collect();

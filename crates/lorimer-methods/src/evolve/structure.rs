@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use lorimer_core::text;
-use lorimer_lab::LabError;
-use lorimer_lab::evolution::{Bucket, Change, Edit, Manifest, VARIANTS_FILE};
+use lorimer_engine::EngineError;
+use lorimer_engine::evolution::{Bucket, Change, Edit, Manifest, VARIANTS_FILE};
 
 use super::{Evolution, edits_by_model};
 
 impl Evolution<'_, '_> {
     /// All that is wrong with an edit's form, in words that its author can act on.
-    pub(super) fn faults_of_form(&self, edit: &Edit) -> Result<Vec<String>, LabError> {
+    pub(super) fn faults_of_form(&self, edit: &Edit) -> Result<Vec<String>, EngineError> {
         let (manifest, parent) = (&edit.manifest, self.parent().candidate);
         let (None, Some(harness)) = (&edit.unreadable, edit.harness) else {
             return Ok(edit.unreadable.clone().into_iter().collect());
@@ -52,14 +52,14 @@ impl Evolution<'_, '_> {
 
     fn fault_of_descent(&self, manifest: &Manifest) -> Option<String> {
         let earlier = manifest.iterates_from.as_deref().filter(|id| !id.is_empty())?;
-        let standing = || self.earlier_edits().filter(|edit| edit.fate.stands());
+        let search_state = || self.earlier_edits().filter(|edit| edit.fate.stands());
         let shown = text::one_line(earlier, 40);
-        if standing().all(|edit| edit.id() != earlier) {
+        if search_state().all(|edit| edit.id() != earlier) {
             return Some(format!(
                 "`iterates_from` names {shown}, which is no earlier ship that still stands"
             ));
         }
-        let later = standing().find(|edit| edit.manifest.iterates_from.as_deref() == Some(earlier))?;
+        let later = search_state().find(|edit| edit.manifest.iterates_from.as_deref() == Some(earlier))?;
         Some(format!("`iterates_from` names {shown}, which {} has superseded", later.id()))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lorimer_lab::evolution::Roster;
+use lorimer_engine::evolution::Roster;
 
 use super::seesaw::{Ruling, Weighing};
 

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use lorimer_core::InputError;
 use lorimer_core::config::Config;
 use lorimer_core::spend::Role;
-use lorimer_lab::contest::Contest;
-use lorimer_lab::training::{TrainFindings, Trainable, Trainer, TrainingStep};
-use lorimer_lab::{Lab, LabError};
+use lorimer_engine::contest::Contest;
+use lorimer_engine::training::{TrainFindings, Trainable, Trainer, TrainingStep};
+use lorimer_engine::{Engine, EngineError};
 use serde::{Deserialize, Serialize};
 
 use super::Evolution;
@@ -15,7 +15,7 @@ use crate::train::{Buffer, Learning, check_serving, learn};
 
 const ROUNDS_IN_BUFFER: usize = 4;
 /// Each version of the weights has its own range of trial numbers, and this many fit.
-pub const MOST_ROUNDS: u32 = 200;
+pub const MAX_ROUNDS: u32 = 200;
 
 /// How the model is trained between rounds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,31 +40,32 @@ impl CoEvolution {
         Ok(model)
     }
 
-    async fn start<'a>(&self, lab: &'a Lab) -> Result<Trainer<'a>, LabError> {
-        let (model, from) = (self.model(&lab.project.config)?, lab.lasting_steps()?.last().map(|it| it.step));
-        Trainer::start(lab, &model, &self.learning.tuning, self.processes, from).await
+    async fn start<'a>(&self, engine: &'a Engine) -> Result<Trainer<'a>, EngineError> {
+        let (model, from) =
+            (self.model(&engine.project.config)?, engine.lasting_steps()?.last().map(|it| it.step));
+        Trainer::start(engine, &model, &self.learning.tuning, self.processes, from).await
     }
 
     /// Before any rollout: puts trained weights back in service, and finds out whether the model can be trained at all.
-    pub(super) async fn ready(&self, lab: &Lab) -> Result<(), LabError> {
-        self.put_in_service(lab, &mut self.start(lab).await?).await
+    pub(super) async fn ready(&self, engine: &Engine) -> Result<(), EngineError> {
+        self.put_in_service(engine, &mut self.start(engine).await?).await
     }
 
     /// Has the weights of the last checkpoint answer the trials of their version.
-    async fn put_in_service(&self, lab: &Lab, trainer: &mut Trainer<'_>) -> Result<(), LabError> {
-        let steps = lab.lasting_steps()?;
+    async fn put_in_service(&self, engine: &Engine, trainer: &mut Trainer<'_>) -> Result<(), EngineError> {
+        let steps = engine.lasting_steps()?;
         let Some(last) = steps.last() else { return Ok(()) };
         let version = trained_rounds(&steps).len() as u32;
-        let folder = lab.model_folder(Some(version));
+        let folder = engine.model_folder(Some(version));
         if !folder.exists() {
             trainer.export(last.step, &folder).await?;
         }
-        lab.remove_model(version - 1)?;
-        let model = match self.model(&lab.project.config)?.server(None) {
+        engine.remove_model(version - 1)?;
+        let model = match self.model(&engine.project.config)?.server(None) {
             Some(server) => {
                 // A server may be shared by projects, and a reply is recorded under the model's name.
                 let name = |version: u32| {
-                    let place = lab.model_folder(Some(version));
+                    let place = engine.model_folder(Some(version));
                     format!(
                         "lorimer-{}",
                         lorimer_core::Digest::of([place.as_os_str().as_encoded_bytes()]).short()
@@ -75,16 +76,16 @@ impl CoEvolution {
             }
             None => format!("local/{}", folder.display()),
         };
-        lab.use_weights(version, model)
+        engine.use_weights(version, model)
     }
 
-    pub(super) fn findings(&self, lab: &Lab, contest: &Contest) -> Result<TrainFindings, LabError> {
-        let (curve, version) = (lab.lasting_steps()?, contest.standing().weights);
+    pub(super) fn findings(&self, engine: &Engine, contest: &Contest) -> Result<TrainFindings, EngineError> {
+        let (curve, version) = (engine.lasting_steps()?, contest.search_state().weights);
         let last = curve.last().filter(|_| version > 0);
         Ok(TrainFindings {
             trained: "agent".into(),
-            base_model: self.model(&lab.project.config)?.weights,
-            path: last.map(|_| lab.model_folder(Some(version))).filter(|folder| folder.exists()),
+            base_model: self.model(&engine.project.config)?.weights,
+            path: last.map(|_| engine.model_folder(Some(version))).filter(|folder| folder.exists()),
             chosen_step: last.map(|it| it.step),
             training_tasks: contest.tasks().len(),
             curve,
@@ -95,14 +96,14 @@ impl CoEvolution {
 
 impl Evolution<'_, '_> {
     /// Trains on the buffer, once for each finished round. It runs no rollout.
-    pub(super) async fn train(&mut self) -> Result<(), LabError> {
-        let (lab, number, settings) = (self.lab, self.round.number, &self.plan.settings);
+    pub(super) async fn train(&mut self) -> Result<(), EngineError> {
+        let (engine, number, settings) = (self.engine, self.round.number, &self.plan.settings);
         let Some(plan) = settings.co_evolve.as_ref().filter(|_| number > 0) else { return Ok(()) };
-        let steps = lab.lasting_steps()?;
+        let steps = engine.lasting_steps()?;
         if !trained_rounds(&steps).contains(&number) {
             let each_round = self.cluster_of.len() * self.trials() as usize * (settings.candidates + 1);
             let buffer =
-                Buffer::new(lab.held()?, plan.learning.buffer.unwrap_or(ROUNDS_IN_BUFFER * each_round));
+                Buffer::new(engine.held()?, plan.learning.buffer.unwrap_or(ROUNDS_IN_BUFFER * each_round));
             if buffer.informative() == 0 {
                 self.note(
                     "the weights stay as they are, since no task has both a better and a worse rollout.",
@@ -110,18 +111,18 @@ impl Evolution<'_, '_> {
                 return Ok(());
             }
             // Started for each round, so that its memory is free while the rollouts run.
-            let mut trainer = plan.start(lab).await?;
-            let lessons = learn(lab, &mut trainer, &buffer, self.contest.standing().weights).await?;
+            let mut trainer = plan.start(engine).await?;
+            let lessons = learn(engine, &mut trainer, &buffer, self.contest.search_state().weights).await?;
             if lessons.is_empty() {
                 return Ok(());
             }
             let done = steps.last().map_or(0, |it| it.step);
             for step in 1..=plan.steps {
-                lessons.step(lab, &mut trainer, (done + step, Some(number)), step == plan.steps).await?;
+                lessons.step(engine, &mut trainer, (done + step, Some(number)), step == plan.steps).await?;
             }
-            plan.put_in_service(lab, &mut trainer).await?;
+            plan.put_in_service(engine, &mut trainer).await?;
         }
-        if (self.contest.standing().weights as usize) < trained_rounds(&lab.lasting_steps()?).len() {
+        if (self.contest.search_state().weights as usize) < trained_rounds(&engine.lasting_steps()?).len() {
             self.contest.count_training();
             // Every trial of the new weights is fresh, so the next round's gates can use the same ones as its digest.
             self.round.roster.variants.iter_mut().for_each(|variant| variant.first_trial = 0);

@@ -2,34 +2,34 @@
 
 use lorimer_core::stats;
 use lorimer_core::task::{Split, canonical_input};
-use lorimer_lab::archive::Outcome;
-use lorimer_lab::contest::Rules;
-use lorimer_lab::optimization::{Alternative, Goal};
-use lorimer_lab::report::{Scores, SearchFindings};
-use lorimer_lab::{Compared, Lab, LabError, Order, Purpose, Sheet, halt_of};
+use lorimer_engine::archive::Outcome;
+use lorimer_engine::contest::Rules;
+use lorimer_engine::optimization::{Alternative, Goal};
+use lorimer_engine::report::{Scores, SearchFindings};
+use lorimer_engine::{Compared, Engine, EngineError, Purpose, RolloutRequest, Sheet, halt_of};
 
-use super::Journey;
+use super::OptimizeRun;
 
 const DEARER: f64 = 1.1;
-const MOST_TRIES: u32 = 8;
+const MAX_TRIES: u32 = 8;
 /// Tasks are retried this many at a time, and it takes as many to say anything.
 const TASKS_AT_ONCE: usize = 16;
 
 /// The winner's cost over the baseline's, if that is clearly above 1, and the tries that it would buy.
 fn tries(baseline: &Scores, winner: &Scores) -> Option<(f64, u32)> {
     let ratio = Goal::Cheapest.cost(winner)?.0 / Goal::Cheapest.cost(baseline)?.0;
-    (ratio > DEARER).then_some((ratio, (ratio.round() as u32).min(MOST_TRIES)))
+    (ratio > DEARER).then_some((ratio, (ratio.round() as u32).min(MAX_TRIES)))
 }
 
-impl Journey<'_, '_> {
+impl OptimizeRun<'_, '_> {
     /// Up to a sixth of what is left, since pruning may yet make the winner cheap.
-    pub(super) fn keep_for_retries(&mut self) -> Result<u64, LabError> {
+    pub(super) fn keep_for_retries(&mut self) -> Result<u64, EngineError> {
         let (baseline, winner) =
             (self.contest.scores(0)?, self.contest.scores(self.contest.leader().number)?);
         let Some((_, tries)) = tries(&baseline, &winner).filter(|_| self.plan.goal == Goal::Score) else {
             return Ok(0);
         };
-        let tasks = self.lab.project.select(Split::Test, &self.plan.rules.test)?.len() as u64;
+        let tasks = self.engine.project.select(Split::Test, &self.plan.rules.test)?.len() as u64;
         self.contest.reserve(0);
         Ok((u64::from(tries - 1) * tasks).min(self.contest.left().unwrap_or(0) / 6))
     }
@@ -37,10 +37,10 @@ impl Journey<'_, '_> {
 
 /// After the test, with what is left of the budget. `None` if the winner costs no more.
 pub(super) async fn retry(
-    lab: &Lab,
+    engine: &Engine,
     rules: &Rules,
     found: &SearchFindings,
-) -> Result<Option<Alternative>, LabError> {
+) -> Result<Option<Alternative>, EngineError> {
     let Some((cost_ratio, tries)) = tries(&found.baseline.scores, &found.best.scores) else {
         return Ok(None);
     };
@@ -49,15 +49,15 @@ pub(super) async fn retry(
     if tries < 2 {
         return Ok(Some(noted("that does not buy the baseline a second try")));
     }
-    lab.progress().stage(&format!("Giving the baseline {tries} tries"));
-    let baseline = lab.prepare_own(&lab.project.harness).await?;
-    let winner = lab.prepare_own(&lab.stored(found.best.harness)?).await?;
-    let (tasks, mut done) = (lab.project.select(Split::Test, &rules.test)?, Vec::new());
-    let purpose = Purpose::Verdict(lab.pairing([baseline.harness.id(), winner.harness.id()]));
+    engine.progress().stage(&format!("Giving the baseline {tries} tries"));
+    let baseline = engine.prepare_own(&engine.project.harness).await?;
+    let winner = engine.prepare_own(&engine.stored(found.best.harness)?).await?;
+    let (tasks, mut done) = (engine.project.select(Split::Test, &rules.test)?, Vec::new());
+    let purpose = Purpose::Verdict(engine.pairing([baseline.harness.id(), winner.harness.id()]));
     for some in tasks.chunks(TASKS_AT_ONCE) {
         let sides = || [(&winner, 0)].into_iter().chain((0..tries).map(|trial| (&baseline, trial)));
         let orders = some.iter().flat_map(|task| {
-            sides().map(|(harness, trial)| Order {
+            sides().map(|(harness, trial)| RolloutRequest {
                 harness: harness.clone(),
                 task,
                 split: Split::Test,
@@ -65,7 +65,7 @@ pub(super) async fn retry(
                 purpose,
             })
         });
-        let batch = lab.run_all(&orders.collect::<Vec<_>>()).await;
+        let batch = engine.run_all(&orders.collect::<Vec<_>>()).await;
         for (&task, outcomes) in some.iter().zip(batch.outcomes.chunks(tries as usize + 1)) {
             let scored: Option<Vec<Outcome>> =
                 outcomes.iter().map(|it| it.clone().filter(|it| it.score.is_some())).collect();
@@ -94,7 +94,7 @@ pub(super) async fn retry(
         Sheet(done.iter().map(|(task, all)| (*task, vec![pick(all)])).collect())
     };
     let (voted, own) = (sheet(&|all| commonest(&all[1..]).clone()), sheet(&|all| all[0].clone()));
-    let seen = lab.seen_tasks(&winner.harness, &baseline.harness, Split::Test)?;
+    let seen = engine.seen_tasks(&winner.harness, &baseline.harness, Split::Test)?;
     Ok(Some(Alternative {
         cost_ratio,
         tries,

@@ -7,30 +7,30 @@ use futures::{StreamExt, TryStreamExt};
 use lorimer_core::stats;
 use lorimer_core::task::Task;
 use lorimer_core::text::count;
-use lorimer_lab::contest::Status;
-use lorimer_lab::evolution::{Cues, Set};
-use lorimer_lab::{LabError, Order, Prepared};
+use lorimer_engine::contest::Status;
+use lorimer_engine::evolution::{Cues, Set};
+use lorimer_engine::{EngineError, Prepared, RolloutRequest};
 
 use super::plan::too_few;
-use super::{Journey, Upshot, sureness};
+use super::{OptimizeResult, OptimizeRun, sureness};
 use crate::adapt::{Patcher, Patching};
 use crate::playbook::Distil;
 
 /// Two wins and no loss are worth a second look, and on new trials a variant must be surer than that.
 const SUSPECTED: f64 = 1.4;
 const CONFIRMED: f64 = 1.7;
-const MOST_KINDS: usize = 4;
+const MAX_KINDS: usize = 4;
 /// No earlier choice was made on this trial.
 const TRIAL: u32 = 400;
-const FEWEST_PATCHED: u64 = 10;
+const MIN_PATCHED: u64 = 10;
 
-impl Journey<'_, '_> {
+impl OptimizeRun<'_, '_> {
     /// Makes a set from the candidates that are already paid for.
-    pub(super) async fn try_variants(&mut self, allowed: Option<u64>) -> Result<Upshot, LabError> {
+    pub(super) async fn try_variants(&mut self, allowed: Option<u64>) -> Result<OptimizeResult, EngineError> {
         let (leader, tasks) = (self.contest.leader().number, self.contest.tasks().to_vec());
         let own = self.contest.harness(leader)?;
         if Set::of(&own)?.is_some() {
-            return Ok(Upshot::Skipped("the leader is already a set of variants".into()));
+            return Ok(OptimizeResult::Skipped("the leader is already a set of variants".into()));
         }
         let clusters =
             Cues::learn(&tasks.iter().map(|task| &task.visible).collect::<Vec<_>>(), self.plan.rules.seed);
@@ -50,26 +50,26 @@ impl Journey<'_, '_> {
             .collect();
         suspects.sort_by(|a, b| b.0.total_cmp(&a.0));
         let Some(&(_, first, _)) = suspects.first() else {
-            return Ok(Upshot::Skipped("no kind of task did better under another candidate".into()));
+            return Ok(OptimizeResult::Skipped("no kind of task did better under another candidate".into()));
         };
         let (mut left, mut winners) = (allowed.unwrap_or(u64::MAX), BTreeMap::new());
         if left < 2 * of_kind(first).len() as u64 {
-            return Ok(Upshot::Skipped(too_few(2 * of_kind(first).len() as u64, left)));
+            return Ok(OptimizeResult::Skipped(too_few(2 * of_kind(first).len() as u64, left)));
         }
-        self.lab.progress().stage("Trying variants");
-        let incumbent = self.lab.prepare_own(&own).await?;
-        for &(_, kind, number) in suspects.iter().take(MOST_KINDS) {
+        self.engine.progress().stage("Trying variants");
+        let incumbent = self.engine.prepare_own(&own).await?;
+        for &(_, kind, number) in suspects.iter().take(MAX_KINDS) {
             let theirs: Vec<&Task> = of_kind(kind).into_iter().map(|task| tasks[task]).collect();
             let Some(rest) = left.checked_sub(2 * theirs.len() as u64) else { continue };
-            let Ok(rival) = self.lab.vet(&own, &self.contest.harness(number)?).await? else { continue };
+            let Ok(rival) = self.engine.vet(&own, &self.contest.harness(number)?).await? else { continue };
             left = rest;
-            let bouts: Vec<_> = theirs.into_iter().map(|task| (task, rival.clone())).collect();
-            if sureness(&self.duel(&incumbent, &bouts).await?) >= CONFIRMED {
+            let gate_trials: Vec<_> = theirs.into_iter().map(|task| (task, rival.clone())).collect();
+            if sureness(&self.duel(&incumbent, &gate_trials).await?) >= CONFIRMED {
                 winners.insert(kind, rival.harness.clone());
             }
         }
         if winners.is_empty() {
-            return Ok(Upshot::Done("no variant held up on new trials".into()));
+            return Ok(OptimizeResult::Done("no variant held up on new trials".into()));
         }
         let (mut members, mut takers) = (vec![(1, own)], vec![0; clusters.len() + 1]);
         for (&kind, harness) in &winners {
@@ -82,40 +82,42 @@ impl Journey<'_, '_> {
         self.contest
             .install(Set::new(members, clusters, takers).harness(), "a set of variants", true)
             .await?;
-        Ok(Upshot::Done(format!("another harness takes tasks like: {}", kinds.join("; "))))
+        Ok(OptimizeResult::Done(format!("another harness takes tasks like: {}", kinds.join("; "))))
     }
 
     /// Patches are no diff, so this only says whether `adapt` is worth a test of its own.
-    pub(super) async fn try_patches(&mut self, allowed: Option<u64>) -> Result<Upshot, LabError> {
-        let (lab, leader) = (self.lab, self.contest.harness(self.contest.leader().number)?);
-        if allowed.is_some_and(|allowed| allowed < 2 * FEWEST_PATCHED) {
-            return Ok(Upshot::Skipped(too_few(2 * FEWEST_PATCHED, allowed.unwrap_or(0))));
+    pub(super) async fn try_patches(&mut self, allowed: Option<u64>) -> Result<OptimizeResult, EngineError> {
+        let (engine, leader) = (self.engine, self.contest.harness(self.contest.leader().number)?);
+        if allowed.is_some_and(|allowed| allowed < 2 * MIN_PATCHED) {
+            return Ok(OptimizeResult::Skipped(too_few(2 * MIN_PATCHED, allowed.unwrap_or(0))));
         }
         let Some((path, playbook)) =
-            Distil::within(lab, &leader).await?.filter(|it| !it.1.entries.is_empty())
+            Distil::within(engine, &leader).await?.filter(|it| !it.1.entries.is_empty())
         else {
-            return Ok(Upshot::Skipped("no edit suits one kind of task better than the leader does".into()));
+            return Ok(OptimizeResult::Skipped(
+                "no edit suits one kind of task better than the leader does".into(),
+            ));
         };
-        lab.progress().stage("Trying a patch for each task");
+        engine.progress().stage("Trying a patch for each task");
         let patching = Patching { playbook: Some(playbook), ..Patching::default() };
-        let patcher = Patcher::of(lab, &patching, &leader).await?;
+        let patcher = Patcher::of(engine, &patching, &leader).await?;
         let tasks = (0..self.contest.tasks().len()).take(allowed.map_or(usize::MAX, |it| it as usize / 2));
         let patch = async |place: usize| {
             let task = self.contest.tasks()[place];
-            Ok::<_, LabError>((task, patcher.patch(&task.visible, self.plan.rules.seed).await?.harness))
+            Ok::<_, EngineError>((task, patcher.patch(&task.visible, self.plan.rules.seed).await?.harness))
         };
-        let bouts: Vec<_> =
-            futures::stream::iter(tasks).map(patch).buffered(lab.jobs()).try_collect().await?;
-        let gains = self.duel(&lab.prepare_own(&leader).await?, &bouts).await?;
+        let gate_trials: Vec<_> =
+            futures::stream::iter(tasks).map(patch).buffered(engine.jobs()).try_collect().await?;
+        let gains = self.duel(&engine.prepare_own(&leader).await?, &gate_trials).await?;
         let figure = format!(
             "{:+.1} points on {}",
             100.0 * stats::mean(gains.iter().copied()).unwrap_or(0.0),
             count(gains.len(), "search task")
         );
-        Ok(Upshot::Done(match sureness(&gains) >= CONFIRMED {
+        Ok(OptimizeResult::Done(match sureness(&gains) >= CONFIRMED {
             true => format!(
                 "{figure}. Test that with `lorimer adapt --from {} --playbook {path:?} --split test --compare`",
-                lab.name()
+                engine.name()
             ),
             false => format!("{figure}, which shows no gain"),
         }))
@@ -125,23 +127,23 @@ impl Journey<'_, '_> {
     async fn duel(
         &self,
         incumbent: &Arc<Prepared>,
-        bouts: &[(&Task, Arc<Prepared>)],
-    ) -> Result<Vec<f64>, LabError> {
+        gate_trials: &[(&Task, Arc<Prepared>)],
+    ) -> Result<Vec<f64>, EngineError> {
         let differs = |(task, harness): &&(&Task, Arc<Prepared>)| {
             incumbent.route(&task.visible).harness != harness.harness
         };
-        let order = |task, harness: &Arc<Prepared>| Order::to_select(harness.clone(), task, TRIAL);
-        let orders: Vec<_> = bouts
+        let order = |task, harness: &Arc<Prepared>| RolloutRequest::to_select(harness.clone(), task, TRIAL);
+        let orders: Vec<_> = gate_trials
             .iter()
             .filter(differs)
             .flat_map(|(task, own)| [order(task, incumbent), order(task, own)])
             .collect();
-        let batch = self.lab.run_all(&orders).await;
+        let batch = self.engine.run_all(&orders).await;
         batch.stop?;
         let gains = batch
             .outcomes
             .chunks(2)
             .filter_map(|both| Some(both[1].as_ref()?.score? - both[0].as_ref()?.score?));
-        Ok(gains.chain(std::iter::repeat_n(0.0, bouts.len() - orders.len() / 2)).collect())
+        Ok(gains.chain(std::iter::repeat_n(0.0, gate_trials.len() - orders.len() / 2)).collect())
     }
 }

@@ -9,11 +9,11 @@ use lorimer_core::config::Config;
 use lorimer_core::harness::Harness;
 use lorimer_core::text::count;
 use lorimer_core::{Digest, stats};
-use lorimer_lab::contest::{Closed, Contest, Ending, Rules};
-use lorimer_lab::editor::{self, Editor};
-use lorimer_lab::optimization::{Course, Goal, OptimizeFindings, Saving, Stage, State, Work};
-use lorimer_lab::report::{Report, SearchFindings};
-use lorimer_lab::{Lab, LabError, Options, Project, halt_of};
+use lorimer_engine::contest::{Closed, Contest, Ending, Rules};
+use lorimer_engine::editor::{self, Editor};
+use lorimer_engine::optimization::{Course, Goal, OptimizeFindings, Saving, Stage, State, Work};
+use lorimer_engine::report::{Report, SearchFindings};
+use lorimer_engine::{Engine, EngineError, Options, Project, halt_of};
 use serde::Serialize;
 
 pub use self::plan::Estimate;
@@ -42,14 +42,14 @@ pub struct Optimize {
 }
 
 /// What a stage came to.
-enum Upshot {
+enum OptimizeResult {
     Done(String),
     Skipped(String),
 }
 
-struct Journey<'j, 'a> {
+struct OptimizeRun<'j, 'a> {
     plan: &'j Optimize,
-    lab: &'a Lab,
+    engine: &'a Engine,
     contest: Contest<'a>,
     editor: Option<Editor<'a>>,
     course: Course,
@@ -63,7 +63,7 @@ impl Optimize {
         command: &str,
         project: Project,
         mut options: Options,
-    ) -> Result<Report<OptimizeFindings>, LabError> {
+    ) -> Result<Report<OptimizeFindings>, EngineError> {
         #[derive(Serialize)]
         struct Identity<'a> {
             #[serde(flatten)]
@@ -79,11 +79,11 @@ impl Optimize {
             Digest::of([&editor::identity(&project.config).0[..], skill.unwrap_or_default().as_bytes()])
         });
         let identity = Identity { settings: &self, start: self.start.as_ref().map(Harness::id), editor };
-        let lab = Lab::open(project, command, &identity, options)?;
-        let contest = Contest::new(&lab, self.rules.clone(), self.planned(&lab.project.config))?;
-        let course = contest.standing().course.clone().unwrap_or_default();
-        let editor = edits.then(|| Editor::new(&lab)).transpose()?;
-        let mut it = Journey { plan: &self, lab: &lab, contest, editor, course };
+        let engine = Engine::open(project, command, &identity, options)?;
+        let contest = Contest::new(&engine, self.rules.clone(), self.planned(&engine.project.config))?;
+        let course = contest.search_state().course.clone().unwrap_or_default();
+        let editor = edits.then(|| Editor::new(&engine)).transpose()?;
+        let mut it = OptimizeRun { plan: &self, engine: &engine, contest, editor, course };
         let travelled = it.travel().await;
         it.contest.reserve(0);
         let before_test = it.contest.used();
@@ -91,7 +91,7 @@ impl Optimize {
         let mut alternative = None;
         if halt.is_none() && self.goal == Goal::Score && findings.best_candidate != 0 {
             halt = halt_of(
-                alternative::retry(&lab, &self.rules, &findings).await.map(|found| alternative = found),
+                alternative::retry(&engine, &self.rules, &findings).await.map(|found| alternative = found),
             )?;
         }
         if let Some(test) =
@@ -107,7 +107,7 @@ impl Optimize {
         let Course { stages: mut plan, changes, .. } = it.course;
         plan.iter_mut().for_each(|stage| stage.begun = None);
         let saving = self.saving(&findings);
-        lab.conclude(
+        engine.conclude(
             OptimizeFindings { search: findings, goal: self.goal, plan, changes, alternative, saving },
             ended,
             halt,
@@ -137,14 +137,14 @@ impl Optimize {
     }
 }
 
-impl Journey<'_, '_> {
-    async fn travel(&mut self) -> Result<Ending, LabError> {
-        self.contest.begin(Some(self.plan.estimate(&self.lab.project)?.rollouts)).await?;
+impl OptimizeRun<'_, '_> {
+    async fn travel(&mut self) -> Result<Ending, EngineError> {
+        self.contest.begin(Some(self.plan.estimate(&self.engine.project)?.rollouts)).await?;
         if self.course.stages.is_empty() {
             if let Some(start) = &self.plan.start {
                 self.contest.install(start.clone(), "to be pruned", true).await?;
             }
-            self.course.stages = self.plan.stages(&self.lab.project, self.complete(), self.contest.left());
+            self.course.stages = self.plan.stages(&self.engine.project, self.complete(), self.contest.left());
             let baseline = &mut self.course.stages[0];
             (baseline.state, baseline.rollouts) = (State::Done, self.contest.used());
             baseline.note = format!(
@@ -171,15 +171,15 @@ impl Journey<'_, '_> {
     }
 
     /// Plans to explore and prune again, if exploring is over and more iterations are now asked for.
-    fn extend(&mut self) -> Result<(), LabError> {
-        let asked = self.plan.iterations(&self.lab.project.config);
+    fn extend(&mut self) -> Result<(), EngineError> {
+        let asked = self.plan.iterations(&self.engine.project.config);
         let stages = &self.course.stages;
         let is_exploring = stages.iter().any(|it| (it.name, it.state) == (Work::Explore, State::Planned));
         if is_exploring || self.editor.is_none() || asked <= Some(self.course.explored) {
             return Ok(());
         }
         self.contest.reserve(0);
-        let again = self.plan.stages(&self.lab.project, self.complete(), self.contest.left());
+        let again = self.plan.stages(&self.engine.project, self.complete(), self.contest.left());
         // Stages that were yet to come keep their turn, and only the test is put off.
         self.course.stages.retain(|stage| stage.name != Work::Test);
         self.course.stages.extend(
@@ -190,7 +190,7 @@ impl Journey<'_, '_> {
     }
 
     /// A stage may spend all that later ones do not need, so what one leaves goes to the next.
-    async fn take(&mut self, place: usize) -> Result<(), LabError> {
+    async fn take(&mut self, place: usize) -> Result<(), EngineError> {
         let name = self.course.stages[place].name;
         if name == Work::Prune && self.course.stages[place].begun.is_none() {
             self.course.for_retries = self.keep_for_retries()?;
@@ -212,7 +212,7 @@ impl Journey<'_, '_> {
             Work::Consolidate => self.consolidate(allowed).await,
             Work::Variants => self.try_variants(allowed).await,
             Work::Prune if self.course.pruned == Some(self.contest.leader().number) => {
-                Ok(Upshot::Skipped("the leader is pruned already".into()))
+                Ok(OptimizeResult::Skipped("the leader is pruned already".into()))
             }
             Work::Prune => {
                 self.prune(allowed).await.inspect(|_| self.course.pruned = Some(self.contest.leader().number))
@@ -222,53 +222,55 @@ impl Journey<'_, '_> {
         };
         let stage = &mut self.course.stages[place];
         (stage.state, stage.note) = match upshot {
-            Ok(Upshot::Done(note)) => (State::Done, note),
-            Ok(Upshot::Skipped(reason)) => (State::Skipped, reason),
-            Err(LabError::Halt(halt)) if halt.is_budget() => {
+            Ok(OptimizeResult::Done(note)) => (State::Done, note),
+            Ok(OptimizeResult::Skipped(reason)) => (State::Skipped, reason),
+            Err(EngineError::Halt(halt)) if halt.is_budget() => {
                 (State::Skipped, "its share of the budget ran out".to_owned())
             }
             Err(other) => return Err(other),
         };
         stage.rollouts = self.contest.used() - used;
         let skipped = if stage.state == State::Skipped { " is skipped" } else { "" };
-        self.lab.progress().note(&format!("The {} stage{skipped}: {}.", name.name(), stage.note));
+        self.engine.progress().note(&format!("The {} stage{skipped}: {}.", name.name(), stage.note));
         self.contest.save_course(&self.course)
     }
 
-    async fn explore(&mut self) -> Result<Upshot, LabError> {
-        let Some(editor) = &mut self.editor else { return Ok(Upshot::Skipped("there is no editor".into())) };
+    async fn explore(&mut self) -> Result<OptimizeResult, EngineError> {
+        let Some(editor) = &mut self.editor else {
+            return Ok(OptimizeResult::Skipped("there is no editor".into()));
+        };
         let mut search = self.plan.search();
         // The contest also counts the rounds of later stages, which an earlier start may have been through.
         let (asked, done) =
-            (self.plan.iterations(&self.lab.project.config), self.contest.standing().iterations);
+            (self.plan.iterations(&self.engine.project.config), self.contest.search_state().iterations);
         let others = *self.course.other_iterations.get_or_insert(done.saturating_sub(self.course.explored));
         if others > 0 {
             search.iterations = asked.map(|asked| asked + others);
         }
         self.contest.save_course(&self.course)?;
-        let mut early = ended_early(search.explore(self.lab, &mut self.contest, editor).await)?;
+        let mut early = ended_early(search.explore(self.engine, &mut self.contest, editor).await)?;
         // While the baseline leads, the later stages have little to do, and a race may have been cut short for them.
         if self.contest.leader().number == 0 && self.plan.goal == Goal::Score {
             self.contest.reserve(0);
-            early = ended_early(search.explore(self.lab, &mut self.contest, editor).await)?;
+            early = ended_early(search.explore(self.engine, &mut self.contest, editor).await)?;
         }
-        self.course.explored = asked.unwrap_or(self.contest.standing().iterations.saturating_sub(others));
+        self.course.explored = asked.unwrap_or(self.contest.search_state().iterations.saturating_sub(others));
         self.contest.settle().await?;
         if self.plan.goal != Goal::Score {
             self.contest.crown(self.thriftiest()?);
         }
         let tried = count(self.contest.candidates().len() - 1, "candidate");
-        Ok(Upshot::Done(format!("{tried}, and {}{early}", self.standing())))
+        Ok(OptimizeResult::Done(format!("{tried}, and {}{early}", self.search_state())))
     }
 
-    async fn consolidate(&mut self, allowed: Option<u64>) -> Result<Upshot, LabError> {
+    async fn consolidate(&mut self, allowed: Option<u64>) -> Result<OptimizeResult, EngineError> {
         let (leader, least) = (self.contest.leader().clone(), plan::least_to_consolidate(self.complete()));
         if leader.score >= Some(1.0) && self.contest.rounds()?.is_empty() {
-            return Ok(Upshot::Skipped("every search task already passes".into()));
+            return Ok(OptimizeResult::Skipped("every search task already passes".into()));
         }
         let Some(editor) = self.editor.as_mut().filter(|_| allowed.is_none_or(|allowed| allowed >= least))
         else {
-            return Ok(Upshot::Skipped(plan::too_few(least, allowed.unwrap_or(0))));
+            return Ok(OptimizeResult::Skipped(plan::too_few(least, allowed.unwrap_or(0))));
         };
         let (rules, candidates) = (self.plan.rules.clone(), self.plan.candidates.min(2));
         let settings = evolve::Settings {
@@ -287,19 +289,19 @@ impl Journey<'_, '_> {
             approval: Approval::None,
             decline: false,
         };
-        ended_early(evolve.evolve(self.lab, &mut self.contest, editor).await)?;
+        ended_early(evolve.evolve(self.engine, &mut self.contest, editor).await)?;
         let rounds = self.contest.rounds()?;
         let shipped = rounds.iter().flat_map(|round| &round.edits).filter(|edit| edit.fate.stands()).count();
         let rounds = count(rounds.len().saturating_sub(1), "round");
-        Ok(Upshot::Done(format!(
+        Ok(OptimizeResult::Done(format!(
             "{} passed the gates in {rounds}, and {}",
             count(shipped, "edit"),
-            self.standing()
+            self.search_state()
         )))
     }
 
     /// The candidate that costs least, of those that are measured whole and not measurably below the baseline.
-    fn thriftiest(&self) -> Result<usize, LabError> {
+    fn thriftiest(&self) -> Result<usize, EngineError> {
         let mut best = (0, f64::INFINITY);
         for it in self.contest.candidates().iter().filter(|it| it.status.is_ranked()) {
             let gains = self.gains(0, it.number, 0..self.contest.tasks().len());
@@ -315,11 +317,11 @@ impl Journey<'_, '_> {
 
     /// What `after` gains over `before` on each of these tasks that both have a score for.
     fn gains(&self, before: usize, after: usize, tasks: impl IntoIterator<Item = usize>) -> Vec<f64> {
-        let (before, after) = (self.contest.entrant(before), self.contest.entrant(after));
+        let (before, after) = (self.contest.member(before), self.contest.member(after));
         tasks.into_iter().filter_map(|task| Some(after.score_on(task)? - before.score_on(task)?)).collect()
     }
 
-    fn standing(&self) -> String {
+    fn search_state(&self) -> String {
         match self.contest.leader() {
             leader if leader.number == 0 => "the baseline still leads".to_owned(),
             leader => {
@@ -335,12 +337,12 @@ impl Journey<'_, '_> {
 }
 
 /// A method's own reason for ending, to add to a note. Using up its share is how most end.
-fn ended_early(ending: Result<Ending, LabError>) -> Result<String, LabError> {
+fn ended_early(ending: Result<Ending, EngineError>) -> Result<String, EngineError> {
     match ending {
         Ok(Ending::Early(reason)) => {
             Ok(format!(". It ended because {}", reason.split(" (").next().unwrap_or_default()))
         }
-        Err(LabError::Halt(halt)) if halt.is_budget() => Ok(String::new()),
+        Err(EngineError::Halt(halt)) if halt.is_budget() => Ok(String::new()),
         other => other.map(|_| String::new()),
     }
 }

@@ -8,15 +8,15 @@ use lorimer_core::race;
 use lorimer_core::spend::Role;
 use lorimer_core::task::Split;
 use lorimer_core::text::count;
-use lorimer_lab::optimization::{Goal, Stage, State, Work};
-use lorimer_lab::{Project, editor};
+use lorimer_engine::optimization::{Goal, Stage, State, Work};
+use lorimer_engine::{Project, editor};
 use serde::Serialize;
 
 use super::Optimize;
 
 pub(super) const ROUNDS: u32 = 3;
 /// Pruning may take this many evaluations.
-pub(super) const MOST_PRUNING: u64 = 20;
+pub(super) const MAX_PRUNING: u64 = 20;
 /// Shares of what the baseline and the test leave. Exploring gets the rest.
 const PRUNING: f64 = 0.2;
 const CONSOLIDATING: f64 = 0.25;
@@ -68,7 +68,7 @@ impl Optimize {
         if self.stages.contains(&Work::Explore) {
             self.search().planned(config)
         } else {
-            Some(2 * MOST_PRUNING)
+            Some(2 * MAX_PRUNING)
         }
     }
 
@@ -84,7 +84,7 @@ impl Optimize {
         let exploring = self
             .planned(config)
             .map(|count| count.saturating_mul(if self.rules.race { complete / 2 } else { complete }));
-        let pruning = share(if explores { PRUNING } else { 1.0 }, MOST_PRUNING * complete);
+        let pruning = share(if explores { PRUNING } else { 1.0 }, MAX_PRUNING * complete);
         let groups: BTreeSet<_> =
             project.search.iter().filter_map(|task| task.visible.group.as_ref()).collect();
         let only_raises = "it can only raise a score, which is not the goal";

@@ -8,12 +8,12 @@ use lorimer_core::race::{Effects, Omission};
 use lorimer_core::stats::{self, Estimate};
 use lorimer_core::task::Task;
 use lorimer_core::text::{CHARS_IN_TOKEN, count};
-use lorimer_lab::evolution::{Cues, Set};
-use lorimer_lab::optimization::{Goal, Worth};
-use lorimer_lab::{Halt, Lab, LabError, Order, halt_of};
+use lorimer_engine::evolution::{Cues, Set};
+use lorimer_engine::optimization::{Goal, Worth};
+use lorimer_engine::{Engine, EngineError, Halt, RolloutRequest, halt_of};
 
-use super::plan::{MOST_PRUNING, too_few};
-use super::{Journey, Upshot, sureness};
+use super::plan::{MAX_PRUNING, too_few};
+use super::{OptimizeResult, OptimizeRun, sureness};
 
 /// A change stays if it is this many standard errors above no effect: odds of about four to one.
 const HELPS: f64 = 0.84;
@@ -24,13 +24,13 @@ const PROHIBITIONS: [&str; 5] = ["never", "do not", "don't", "don’t", "must no
 const FIRST_TRIAL: u32 = 500;
 const WAVES: u32 = 6;
 /// With fewer rollouts than this for each change, leaving out several at once tells too little.
-const LEAST_FOR_EACH: u64 = 12;
+const MIN_FOR_EACH: u64 = 12;
 const FLOOR: f64 = 0.05;
 const DEARER: f64 = 1.25;
 
 /// One harness's changes, and what has been learned of them.
 struct Pruner<'a> {
-    lab: &'a Lab,
+    engine: &'a Engine,
     whole: Harness,
     changes: Changes,
     tasks: Vec<&'a Task>,
@@ -51,11 +51,11 @@ struct Pruner<'a> {
     left: u64,
 }
 
-impl<'a> Journey<'_, 'a> {
-    pub(super) async fn prune(&mut self, allowed: Option<u64>) -> Result<Upshot, LabError> {
-        let (leader, own) = (self.contest.leader().number, &self.lab.project.harness);
+impl<'a> OptimizeRun<'_, 'a> {
+    pub(super) async fn prune(&mut self, allowed: Option<u64>) -> Result<OptimizeResult, EngineError> {
+        let (leader, own) = (self.contest.leader().number, &self.engine.project.harness);
         if !self.plan.trim.is_empty() && self.contest.leader().score <= Some(FLOOR) {
-            return Ok(Upshot::Skipped(
+            return Ok(OptimizeResult::Skipped(
                 "the harness passes almost nothing, so every part of it would look useless".into(),
             ));
         }
@@ -65,7 +65,7 @@ impl<'a> Journey<'_, 'a> {
         let (is_set, own) = (Set::of(&winner)?.is_some(), Set::of(own)?.unwrap_or_else(|| alone(own)));
         let mut set = Set::of(&winner)?.unwrap_or_else(|| alone(&winner));
         let (all, allowed) =
-            (self.contest.tasks().to_vec(), allowed.unwrap_or(u64::MAX).min(MOST_PRUNING * self.complete()));
+            (self.contest.tasks().to_vec(), allowed.unwrap_or(u64::MAX).min(MAX_PRUNING * self.complete()));
         let takers: Vec<usize> =
             all.iter().map(|task| set.takers[Cues::cluster_of(&set.clusters, &task.visible)]).collect();
         let (mut worths, mut is_exact, mut shortage) = (Vec::new(), true, None);
@@ -79,7 +79,7 @@ impl<'a> Journey<'_, 'a> {
                 .fold(from.clone(), |from, path| from.with(path, ""));
             let places: Vec<usize> = (0..all.len()).filter(|&task| takers[task] == place).collect();
             let mut it = Pruner {
-                lab: self.lab,
+                engine: self.engine,
                 whole: member.clone(),
                 changes: Changes::between(&from, member),
                 tasks: places.iter().map(|&task| all[task]).collect(),
@@ -95,11 +95,11 @@ impl<'a> Journey<'_, 'a> {
                 left: allowed * places.len() as u64 / all.len() as u64,
             };
             let first_trials = |number: usize, left_out: Vec<usize>| {
-                let entrant = self.contest.entrant(number);
+                let member = self.contest.member(number);
                 let samples = places
                     .iter()
                     .enumerate()
-                    .filter_map(move |(task, &at)| Some((task, entrant.on(at).first()?)));
+                    .filter_map(move |(task, &at)| Some((task, member.on(at).first()?)));
                 let seen = samples.filter_map(|(task, it)| {
                     Some((
                         Omission { task, left_out: left_out.clone(), score: it.score? },
@@ -132,10 +132,12 @@ impl<'a> Journey<'_, 'a> {
         self.course.changes = worths;
         let how = if is_exact { "one at a time" } else { "several at a time" };
         Ok(match (total, shortage) {
-            (0, _) => Upshot::Skipped("there is nothing to take out".into()),
-            (1, _) if self.plan.trim.is_empty() => Upshot::Skipped("the diff is a single change".into()),
-            (_, Some(reason)) if kept == total => Upshot::Skipped(reason),
-            _ => Upshot::Done(format!(
+            (0, _) => OptimizeResult::Skipped("there is nothing to take out".into()),
+            (1, _) if self.plan.trim.is_empty() => {
+                OptimizeResult::Skipped("the diff is a single change".into())
+            }
+            (_, Some(reason)) if kept == total => OptimizeResult::Skipped(reason),
+            _ => OptimizeResult::Done(format!(
                 "{kept} of {} kept, after taking them out {how}",
                 count(total, "change")
             )),
@@ -155,14 +157,14 @@ fn estimate(gains: &[f64]) -> Option<Estimate> {
 
 impl Pruner<'_> {
     /// Returns whether each change was taken out by itself. The inner error is how many rollouts it would have needed.
-    async fn measure(&mut self) -> Result<Result<bool, u64>, LabError> {
+    async fn measure(&mut self) -> Result<Result<bool, u64>, EngineError> {
         for change in 0..self.changes.list.len() {
-            if self.lab.vet(&self.whole, &self.without(&[change])).await?.is_ok() {
+            if self.engine.vet(&self.whole, &self.without(&[change])).await?.is_ok() {
                 self.free.push(change);
             }
         }
         let (size, complete) = (self.free.len() as u64, self.tasks.len() as u64 * u64::from(self.trials));
-        let (exact, least) = ((size + 2) * complete, LEAST_FOR_EACH * size.max(3));
+        let (exact, least) = ((size + 2) * complete, MIN_FOR_EACH * size.max(3));
         let is_exact = self.left >= exact;
         let measured = match () {
             _ if size == 0 => Ok(()),
@@ -177,13 +179,13 @@ impl Pruner<'_> {
         }
     }
 
-    async fn one_at_a_time(&mut self) -> Result<(), LabError> {
+    async fn one_at_a_time(&mut self) -> Result<(), EngineError> {
         let (whole, mut idle) = (self.evaluate(&[]).await?, Vec::new());
         let loss = |scores: Vec<Option<f64>>| -> Vec<f64> {
             whole.iter().zip(scores).filter_map(|(a, b)| Some((*a)? - b?)).collect()
         };
         for change in self.free.clone() {
-            self.lab.progress().stage(&format!(
+            self.engine.progress().stage(&format!(
                 "Taking out change {} of {}",
                 change + 1,
                 self.changes.list.len()
@@ -210,28 +212,28 @@ impl Pruner<'_> {
     }
 
     /// Each task's score without some changes.
-    async fn evaluate(&mut self, left_out: &[usize]) -> Result<Vec<Option<f64>>, LabError> {
+    async fn evaluate(&mut self, left_out: &[usize]) -> Result<Vec<Option<f64>>, EngineError> {
         let (first, tasks) = (self.seen.len(), 0..self.tasks.len());
-        let heats = tasks
+        let planned_trials = tasks
             .clone()
             .flat_map(|task| (0..self.trials).map(move |trial| (left_out.to_vec(), task, trial)));
-        self.run(heats.collect()).await?;
+        self.run(planned_trials.collect()).await?;
         let scores =
             |task| self.seen[first..].iter().filter(move |it| it.0.task == task).map(|it| it.0.score);
         Ok(tasks.map(|task| stats::mean(scores(task))).collect())
     }
 
     /// In each wave, pairs of harnesses that share the doubtful changes between them meet the tasks that could go either way.
-    async fn several_at_a_time(&mut self) -> Result<(), LabError> {
+    async fn several_at_a_time(&mut self) -> Result<(), EngineError> {
         let (each_wave, mut effects) = (self.left as usize / WAVES as usize, self.fit());
         let pairs = (each_wave / 2).clamp(1, self.free.len().max(8));
         for wave in 0..WAVES {
-            self.lab.progress().stage(&format!("Taking out changes: wave {} of {WAVES}", wave + 1));
+            self.engine.progress().stage(&format!("Taking out changes: wave {} of {WAVES}", wave + 1));
             // Without a change that is plainly essential, a rollout says nothing of the rest.
             let is_doubtful =
                 |change: &usize| matches!(effects.of(*change), (effect, error) if effect - 2.0 * error < 0.8);
             let doubtful: Vec<usize> = self.free.iter().copied().filter(is_doubtful).collect();
-            let mut heats = BTreeSet::new();
+            let mut planned_trials = BTreeSet::new();
             for pair in (0..pairs).filter(|_| !doubtful.is_empty()) {
                 let luck = |what: &str, number: usize| {
                     let hash = Digest::of([format!("{} {wave} {pair} {what} {number}", self.seed)]).to_u64();
@@ -253,12 +255,12 @@ impl Pruner<'_> {
                     .collect();
                 drawn.sort_by(|a, b| a.0.total_cmp(&b.0));
                 for &(_, task) in drawn.iter().take((each_wave / 2 + pair) / pairs) {
-                    heats.extend(halves.map(|half| {
+                    planned_trials.extend(halves.map(|half| {
                         (half.iter().copied().collect::<BTreeSet<_>>().into_iter().collect(), task, wave)
                     }));
                 }
             }
-            self.run(heats.into_iter().collect()).await?;
+            self.run(planned_trials.into_iter().collect()).await?;
             effects = self.fit();
             if wave >= WAVES / 2 {
                 self.decide(&effects).await?;
@@ -269,7 +271,7 @@ impl Pruner<'_> {
 
     /// How many standard errors above no effect a change must be to stay.
     fn bar(&self, change: usize) -> f64 {
-        let (change, own) = (&self.changes.list[change], &self.lab.project.harness);
+        let (change, own) = (&self.changes.list[change], &self.engine.project.harness);
         let is_prohibition = |path: &String| {
             let text = own.text(path).unwrap_or_default();
             let Some((before, _)) = text.split_once(change.added.trim()) else { return false };
@@ -310,14 +312,14 @@ impl Pruner<'_> {
         Effects::fit(self.changes.list.len(), self.tasks.len(), &rollouts)
     }
 
-    async fn decide(&mut self, effects: &Effects) -> Result<(), LabError> {
+    async fn decide(&mut self, effects: &Effects) -> Result<(), EngineError> {
         let mut dropped = Vec::new();
         for &change in &self.free {
             let (effect, error) = effects.of(change);
             dropped.push(change);
             if effect >= self.bar(change) * error
                 || self.saves(change)
-                || self.lab.vet(&self.whole, &self.without(&dropped)).await?.is_err()
+                || self.engine.vet(&self.whole, &self.without(&dropped)).await?.is_err()
             {
                 dropped.pop();
             }
@@ -333,17 +335,23 @@ impl Pruner<'_> {
     }
 
     /// Runs each task and trial without its changes, and notes what has a score.
-    async fn run(&mut self, heats: Vec<(Vec<usize>, usize, u32)>) -> Result<(), LabError> {
+    async fn run(&mut self, planned_trials: Vec<(Vec<usize>, usize, u32)>) -> Result<(), EngineError> {
         let (mut orders, mut asked) = (Vec::new(), Vec::new());
-        for same in heats.chunk_by(|a, b| a.0 == b.0) {
-            let Ok(harness) = self.lab.vet(&self.whole, &self.without(&same[0].0)).await? else { continue };
-            for heat @ &(_, task, trial) in same {
-                orders.push(Order::to_select(harness.clone(), self.tasks[task], FIRST_TRIAL + trial));
-                asked.push(heat);
+        for same in planned_trials.chunk_by(|a, b| a.0 == b.0) {
+            let Ok(harness) = self.engine.vet(&self.whole, &self.without(&same[0].0)).await? else {
+                continue;
+            };
+            for planned_trial @ &(_, task, trial) in same {
+                orders.push(RolloutRequest::to_select(
+                    harness.clone(),
+                    self.tasks[task],
+                    FIRST_TRIAL + trial,
+                ));
+                asked.push(planned_trial);
             }
         }
         self.left = self.left.checked_sub(orders.len() as u64).ok_or(Halt::Rollouts)?;
-        let (batch, before) = (self.lab.run_all(&orders).await, self.seen.len());
+        let (batch, before) = (self.engine.run_all(&orders).await, self.seen.len());
         batch.stop?;
         for ((left_out, task, _), outcome) in asked.into_iter().zip(batch.outcomes.iter().flatten()) {
             let omission =

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use lorimer_core::Digest;
 use lorimer_core::text::clip;
-use lorimer_lab::LabError;
-use lorimer_lab::adaptation::{Showing, Tried};
+use lorimer_engine::EngineError;
+use lorimer_engine::adaptation::{Showing, Tried};
 use serde::Serialize;
 
 use super::Study;
@@ -65,7 +65,7 @@ impl Contrast {
 
 impl Study<'_> {
     /// Contrastive tasks come first, and kinds take turns, so that a limit cuts what teaches least.
-    pub(super) fn extract(&mut self) -> Result<Vec<Experience>, LabError> {
+    pub(super) fn extract(&mut self) -> Result<Vec<Experience>, EngineError> {
         let (mut chosen, mut turns) = (Vec::new(), HashMap::new());
         for (place, tried) in self.past.tasks.iter().enumerate() {
             let (contrast, pass, fail) = pair(tried);
@@ -86,20 +86,20 @@ impl Study<'_> {
         });
         let experiences = chosen.iter().take(self.plan.limit).map(|&(_, _, place)| self.experience(place));
         let experiences = experiences.collect::<Result<Vec<_>, _>>()?;
-        self.lab.write_rows("experiences.jsonl", &experiences)?;
+        self.engine.write_rows("experiences.jsonl", &experiences)?;
         Ok(experiences)
     }
 
-    fn experience(&self, place: usize) -> Result<Experience, LabError> {
+    fn experience(&self, place: usize) -> Result<Experience, EngineError> {
         let (past, tried) = (self.past, &self.past.tasks[place]);
         let (contrast_type, pass, fail) = pair(tried);
         let trajectory = |showing: Option<&Showing>| {
             let text = showing.map(|showing| past.transcript(&tried.task, showing)).transpose()?;
-            Ok::<_, LabError>(text.map(|text| clip(&text, TRAJECTORY_KEPT).into_owned()))
+            Ok::<_, EngineError>(text.map(|text| clip(&text, TRAJECTORY_KEPT).into_owned()))
         };
         let diff = |(pass, fail): (&Showing, &Showing)| {
             let diff = past.harness(fail.harness)?.diff(&past.harness(pass.harness)?);
-            Ok::<_, LabError>(clip(&diff, DIFF_KEPT).into_owned())
+            Ok::<_, EngineError>(clip(&diff, DIFF_KEPT).into_owned())
         };
         Ok(Experience {
             place,

@@ -1,13 +1,13 @@
 //! Decides what enters the playbook, and counts its evidence.
 
 use lorimer_core::text::one_line;
-use lorimer_lab::LabError;
-use lorimer_lab::adaptation::{Entry, Evidence, Playbook, is_brittle, is_exploit};
+use lorimer_engine::EngineError;
+use lorimer_engine::adaptation::{Entry, Evidence, Playbook, is_brittle, is_exploit};
 
 use super::{Draft, Study};
 
-const MOST_CONDITIONS: usize = 5;
-const MOST_NOTES: usize = 20;
+const MAX_CONDITIONS: usize = 5;
+const MAX_NOTES: usize = 20;
 const LONGEST_TEXT: usize = 1000;
 
 impl Study<'_> {
@@ -15,7 +15,7 @@ impl Study<'_> {
     pub(super) fn objection(&self, text: &str) -> Option<&'static str> {
         if is_exploit(text) {
             Some("exploits the environment")
-        } else if self.lab.project.config.editor.screen && self.screen.flags(text) {
+        } else if self.engine.project.config.editor.screen && self.screen.flags(text) {
             Some("leaks a task or its answer")
         } else {
             None
@@ -31,11 +31,11 @@ impl Study<'_> {
         &mut self,
         drafts: Vec<Draft>,
         notes: Vec<String>,
-    ) -> Result<Playbook, LabError> {
+    ) -> Result<Playbook, EngineError> {
         let mut playbook = Playbook::default();
         for mut draft in drafts {
             let (helpful, harmful) = draft.tally();
-            let condition = draft.conditions[..draft.conditions.len().min(MOST_CONDITIONS)].join("; ");
+            let condition = draft.conditions[..draft.conditions.len().min(MAX_CONDITIONS)].join("; ");
             let said = format!("{condition}\n{}", draft.strategy);
             let is_written = self.metadata.curator_model.is_some();
             let objection =
@@ -51,7 +51,7 @@ impl Study<'_> {
             let warns = draft.warns || harmful > helpful;
             let patch = draft.patch.take().filter(|_| !warns);
             let fits = match patch.as_ref().map(|patch| patch.applied_to(&self.base)) {
-                Some(Ok(patched)) => self.lab.vet(&self.base, &patched).await?.is_ok(),
+                Some(Ok(patched)) => self.engine.vet(&self.base, &patched).await?.is_ok(),
                 _ => false,
             };
             if patch.is_some() && !fits {
@@ -75,7 +75,7 @@ impl Study<'_> {
                 evidence: Evidence { helpful, harmful, rollouts },
             });
         }
-        for note in notes.iter().take(MOST_NOTES) {
+        for note in notes.iter().take(MAX_NOTES) {
             match self.objection_to_advice(note) {
                 Some(reason) => self.leave_out(reason),
                 None => playbook.general_notes.push(one_line(note, LONGEST_TEXT)),

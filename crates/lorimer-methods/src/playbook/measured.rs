@@ -7,14 +7,14 @@ use lorimer_core::Digest;
 use lorimer_core::harness::Harness;
 use lorimer_core::patch::Patch;
 use lorimer_core::text::one_line;
-use lorimer_lab::adaptation::{Past, StrategyType};
-use lorimer_lab::evolution::Cues;
-use lorimer_lab::{LabError, Project};
+use lorimer_engine::adaptation::{Past, StrategyType};
+use lorimer_engine::evolution::Cues;
+use lorimer_engine::{EngineError, Project};
 
 use super::{Draft, Study, Witness};
 
-const MOST_ENTRIES: usize = 15;
-const MOST_WARNINGS: usize = 5;
+const MAX_ENTRIES: usize = 15;
+const MAX_WARNINGS: usize = 5;
 const WORDS_NAMED: usize = 12;
 /// Tasks with no gain that each mean is taken to include, so that a lucky pair does not outrank a steady dozen.
 const DOUBT: f64 = 2.0;
@@ -85,7 +85,7 @@ impl Effect {
 impl Study<'_> {
     /// For each kind: the harness that beat the base by most, and the best edit that has not been tried on the base,
     /// put in or taken out. Then the edits that did most harm.
-    pub(super) async fn measure(&mut self) -> Result<Vec<Draft>, LabError> {
+    pub(super) async fn measure(&mut self) -> Result<Vec<Draft>, EngineError> {
         let (scores, base) = (self.past.scores(), self.base.id());
         let edits: BTreeSet<[Digest; 2]> = self.past.edits.iter().map(|it| [it.parent, it.child]).collect();
         let direct = scores.keys().filter(|&&other| other != base).map(|&other| [base, other]).collect();
@@ -132,7 +132,7 @@ impl Study<'_> {
             drafts.into_iter().take(most)
         };
         let (entries, warnings) = (entries.collect::<Result<_, _>>()?, warnings.collect::<Result<_, _>>()?);
-        Ok(strongest(entries, MOST_ENTRIES).chain(strongest(warnings, MOST_WARNINGS)).collect())
+        Ok(strongest(entries, MAX_ENTRIES).chain(strongest(warnings, MAX_WARNINGS)).collect())
     }
 
     /// The clear ones, best first.
@@ -157,17 +157,17 @@ impl Study<'_> {
     }
 
     /// An edit as a patch for the base, with the harness that results, if it fits and may be used.
-    async fn carry(&mut self, [from, to]: [Digest; 2]) -> Result<Option<(Patch, Digest)>, LabError> {
+    async fn carry(&mut self, [from, to]: [Digest; 2]) -> Result<Option<(Patch, Digest)>, EngineError> {
         let carried = Patch::carry(&self.past.harness(from)?, &self.past.harness(to)?, &self.base);
         let Some((patch, result)) = carried else { return Ok(None) };
         if let Some(reason) = self.objection(&patch.added()) {
             self.leave_out(reason);
             return Ok(None);
         }
-        Ok(self.lab.vet(&self.base, &result).await?.ok().map(|_| (patch, result.id())))
+        Ok(self.engine.vet(&self.base, &result).await?.ok().map(|_| (patch, result.id())))
     }
 
-    fn draft(&self, effects: &[Effect], patch: Option<Patch>) -> Result<Draft, LabError> {
+    fn draft(&self, effects: &[Effect], patch: Option<Patch>) -> Result<Draft, EngineError> {
         let mut witnesses = BTreeMap::new();
         for Effect { sides, gains, .. } in effects {
             for (&place, &gain) in gains.iter().filter(|(_, gain)| **gain != 0.0) {

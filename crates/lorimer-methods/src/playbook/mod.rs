@@ -12,11 +12,11 @@ use lorimer_core::config::ViewLevel;
 use lorimer_core::harness::Harness;
 use lorimer_core::patch::Patch;
 use lorimer_core::spend::Role;
-use lorimer_lab::adaptation::{Metadata, Past, Playbook, PlaybookFindings, StrategyType};
-use lorimer_lab::contest::Screen;
-use lorimer_lab::evolution::Set;
-use lorimer_lab::report::Report;
-use lorimer_lab::{Lab, LabError, Options, Project, editor, halt_of};
+use lorimer_engine::adaptation::{Metadata, Past, Playbook, PlaybookFindings, StrategyType};
+use lorimer_engine::contest::Screen;
+use lorimer_engine::evolution::Set;
+use lorimer_engine::report::Report;
+use lorimer_engine::{Engine, EngineError, Options, Project, editor, halt_of};
 use serde::Serialize;
 use serde_json::json;
 
@@ -62,7 +62,7 @@ struct Witness {
 /// One playbook in the making.
 struct Study<'a> {
     plan: &'a Distil,
-    lab: &'a Lab,
+    engine: &'a Engine,
     past: &'a Past,
     /// What its ready patches must fit.
     base: Harness,
@@ -74,61 +74,65 @@ struct Study<'a> {
 
 impl Distil {
     /// The harness in use is the one that the playbook is for.
-    pub async fn run(self, project: Project, options: Options) -> Result<Report<PlaybookFindings>, LabError> {
+    pub async fn run(
+        self,
+        project: Project,
+        options: Options,
+    ) -> Result<Report<PlaybookFindings>, EngineError> {
         let (past, config) = (Past::read(&project, &self.runs)?, &project.config);
         let reader =
             editor::reader(config).filter(|_| !self.measured && config.editor.view == ViewLevel::Traces);
         let curator_model = reader.map(|settings| settings.model.clone());
         let reader_id = reader.map(|_| project.model_id(Role::Editor)).transpose()?;
         let identity = json!({"settings": self, "rollouts": past.id(), "reader": reader_id});
-        let lab = Lab::open(project, "playbook", &identity, options)?;
-        lab.expose_search_tasks()?;
-        let mut study = self.study(&lab, &past, lab.project.in_use(), curator_model).await?;
+        let engine = Engine::open(project, "playbook", &identity, options)?;
+        engine.expose_search_tasks()?;
+        let mut study = self.study(&engine, &past, engine.project.in_use(), curator_model).await?;
         let halt = halt_of(study.write().await)?;
         if study.findings.playbook.as_ref().is_some_and(|it| it.entries.is_empty()) {
-            lab.warn("no strategy had evidence in its favour. A search that tries more edits on more tasks would give some.");
+            engine.warn("no strategy had evidence in its favour. A search that tries more edits on more tasks would give some.");
         }
-        lab.conclude(study.findings, None, halt)
+        engine.conclude(study.findings, None, halt)
     }
 
     /// A playbook of another method's own measured effects, in its run's folder. `None` if it has measured none.
     pub(crate) async fn within(
-        lab: &Lab,
+        engine: &Engine,
         harness: &Harness,
-    ) -> Result<Option<(PathBuf, Playbook)>, LabError> {
-        let (runs, path) = (vec![lab.name()], lab.folder().join("playbook.json"));
+    ) -> Result<Option<(PathBuf, Playbook)>, EngineError> {
+        let (runs, path) = (vec![engine.name()], engine.folder().join("playbook.json"));
         let plan =
             Self { runs, limit: 0, min_gap: None, per_kind: None, min_evidence: 1, measured: true, path };
-        let past = match Past::read(&lab.project, &plan.runs) {
-            Err(LabError::Input(_)) => return Ok(None),
+        let past = match Past::read(&engine.project, &plan.runs) {
+            Err(EngineError::Input(_)) => return Ok(None),
             past => past?,
         };
-        let mut study = plan.study(lab, &past, harness, None).await?;
+        let mut study = plan.study(engine, &past, harness, None).await?;
         study.write().await?;
         Ok(study.findings.path.zip(study.findings.playbook))
     }
 
     async fn study<'a>(
         &'a self,
-        lab: &'a Lab,
+        engine: &'a Engine,
         past: &'a Past,
         harness: &Harness,
         curator_model: Option<String>,
-    ) -> Result<Study<'a>, LabError> {
-        lab.prepare_own(harness).await?;
+    ) -> Result<Study<'a>, EngineError> {
+        engine.prepare_own(harness).await?;
         let base = Set::of(harness)?.map_or(harness.clone(), |set| set.members[0].1.clone());
         let metadata = Metadata {
-            run: Some(lab.name()),
+            run: Some(engine.name()),
             source: past.runs.clone(),
             harness: Some(base.id()),
             min_evidence: self.min_evidence,
             curator_model,
             ..Metadata::default()
         };
-        let (kinds, screen) = (measured::Kinds::of(&lab.project, past), Screen::new(&lab.project));
+        let (kinds, screen) = (measured::Kinds::of(&engine.project, past), Screen::new(&engine.project));
         Ok(Study {
             plan: self,
-            lab,
+            engine,
             past,
             base,
             kinds,
@@ -140,8 +144,8 @@ impl Distil {
 }
 
 impl Study<'_> {
-    async fn write(&mut self) -> Result<(), LabError> {
-        self.lab.progress().stage("Measuring each edit on each kind of task");
+    async fn write(&mut self) -> Result<(), EngineError> {
+        self.engine.progress().stage("Measuring each edit on each kind of task");
         let experiences = self.extract()?;
         let (mut drafts, mut notes) = (self.measure().await?, Vec::new());
         if self.metadata.curator_model.is_some() {
@@ -149,7 +153,7 @@ impl Study<'_> {
             match self.curate(&reflections, &drafts).await? {
                 Ok(curated) => (drafts, notes) = curated,
                 Err(fault) => {
-                    self.lab.warn(format!(
+                    self.engine.warn(format!(
                         "the curator's reply could not be used, so measured effects stand in: {fault}"
                     ));
                     self.metadata.curator_model = None;
@@ -158,7 +162,7 @@ impl Study<'_> {
         }
         self.metadata.clusters = drafts.len();
         let playbook = Playbook { metadata: self.metadata.clone(), ..self.filter(drafts, notes).await? };
-        self.lab.write_playbook(&playbook, &self.plan.path)?;
+        self.engine.write_playbook(&playbook, &self.plan.path)?;
         (self.findings.path, self.findings.playbook) = (Some(self.plan.path.clone()), Some(playbook));
         Ok(())
     }

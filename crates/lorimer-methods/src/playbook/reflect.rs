@@ -4,9 +4,9 @@ use futures::{StreamExt, TryStreamExt};
 use lorimer_core::patch::{Block, Patch};
 use lorimer_core::stats;
 use lorimer_core::text::{clip, count, fence, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::adaptation::{StrategyType, guide};
-use lorimer_lab::editor::render;
+use lorimer_engine::EngineError;
+use lorimer_engine::adaptation::{StrategyType, guide};
+use lorimer_engine::editor::render;
 use minijinja::context;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -18,8 +18,8 @@ use crate::adapt;
 use crate::grading::describe_grader;
 
 const TASK_SHOWN: usize = 3000;
-const LEAST_CONFIDENCE: f64 = 0.1;
-const MOST_CLUSTERS: usize = 40;
+const MIN_CONFIDENCE: f64 = 0.1;
+const MAX_CLUSTERS: usize = 40;
 const EDITS_SHOWN: usize = 60;
 /// Replies are shared by every playbook of the project, so a longer archive pays only for what is new in it.
 const RECORD: &str = "playbook";
@@ -76,23 +76,31 @@ struct Cluster {
 
 impl Study<'_> {
     /// Returns those that are fit to curate.
-    pub(super) async fn reflect(&mut self, experiences: &[Experience]) -> Result<Vec<Reflection>, LabError> {
-        let lab = self.lab;
-        lab.progress().stage(&format!("Reflecting on {}", count(experiences.len(), "task")));
+    pub(super) async fn reflect(
+        &mut self,
+        experiences: &[Experience],
+    ) -> Result<Vec<Reflection>, EngineError> {
+        let engine = self.engine;
+        engine.progress().stage(&format!("Reflecting on {}", count(experiences.len(), "task")));
         let ask = async |it: &Experience| {
             let values = context! {
                 contrast => it.contrast_type,
-                grader => describe_grader(&lab.project.config),
+                grader => describe_grader(&engine.project.config),
                 task => fence(&clip(&it.problem_statement, TASK_SHOWN)),
                 better => it.pass_trajectory.as_deref().map(fence),
                 worse => it.fail_trajectory.as_deref().map(fence),
                 diff => it.harness_diff.as_deref().map(fence),
             };
-            lab.consult_once::<Reflection>(RECORD, &render(include_str!("reflector.md"), values)?, |_| Ok(()))
+            engine
+                .consult_once::<Reflection>(
+                    RECORD,
+                    &render(include_str!("reflector.md"), values)?,
+                    |_| Ok(()),
+                )
                 .await
         };
         let replies: Vec<_> =
-            futures::stream::iter(experiences).map(ask).buffered(lab.jobs()).try_collect().await?;
+            futures::stream::iter(experiences).map(ask).buffered(engine.jobs()).try_collect().await?;
         let mut reflections = Vec::new();
         for (experience, reply) in experiences.iter().zip(replies) {
             let mut it = reply.unwrap_or_default();
@@ -114,9 +122,9 @@ impl Study<'_> {
             }
             reflections.push(it);
         }
-        lab.write_rows("reflections.jsonl", &reflections)?;
+        engine.write_rows("reflections.jsonl", &reflections)?;
         self.metadata.total_reflections = reflections.len();
-        reflections.retain(|it| it.confidence >= LEAST_CONFIDENCE);
+        reflections.retain(|it| it.confidence >= MIN_CONFIDENCE);
         self.metadata.valid_reflections = reflections.len();
         Ok(reflections)
     }
@@ -126,8 +134,8 @@ impl Study<'_> {
         &self,
         reflections: &[Reflection],
         measured: &[Draft],
-    ) -> Result<Result<(Vec<Draft>, Vec<String>), String>, LabError> {
-        self.lab.progress().stage("Curating");
+    ) -> Result<Result<(Vec<Draft>, Vec<String>), String>, EngineError> {
+        self.engine.progress().stage("Curating");
         let reflection = |it: &Reflection| {
             json!({
                 "id": it.instance_id, "outcome": it.outcome, "confidence": it.confidence,
@@ -144,18 +152,18 @@ impl Study<'_> {
         let lines = |rows: Vec<Value>| fence(&rows.iter().map(|row| format!("{row}\n")).collect::<String>());
         let values = context! {
             harness => adapt::source(&self.base).ok(),
-            guide => guide(&self.lab.project, &self.lab.prepare_own(&self.base).await?.spec).trim_end(),
+            guide => guide(&self.engine.project, &self.engine.prepare_own(&self.base).await?.spec).trim_end(),
             reflections => lines(reflections.iter().map(reflection).collect()),
             measured => lines(measured.iter().enumerate().map(effect).collect()),
             scorecard => lines(self.scorecard()),
             format => adapt::FORMAT.trim_end(),
         };
         let check = |it: &Curation| match it.clusters.len() + it.anti_patterns.len() {
-            0..=MOST_CLUSTERS => Ok(()),
-            _ => Err(format!("it has over {MOST_CLUSTERS} entries")),
+            0..=MAX_CLUSTERS => Ok(()),
+            _ => Err(format!("it has over {MAX_CLUSTERS} entries")),
         };
         let curation =
-            self.lab.consult_once(RECORD, &render(include_str!("curator.md"), values)?, check).await?;
+            self.engine.consult_once(RECORD, &render(include_str!("curator.md"), values)?, check).await?;
         Ok(curation.map(|Curation { clusters, anti_patterns, notes }| {
             let all = clusters
                 .into_iter()

@@ -2,9 +2,9 @@
 
 use lorimer_core::Digest;
 use lorimer_core::text::{clip, fence};
-use lorimer_lab::LabError;
-use lorimer_lab::blind::{
-    Attempt, Choice, Component, Decider, Desk, Ending, Evidence, Part, Shape, Status, Tried,
+use lorimer_engine::EngineError;
+use lorimer_engine::unscored::{
+    Attempt, Choice, Component, Decider, Ending, Evidence, Part, Shape, Status, TaskContext, Tried,
 };
 use minijinja::context;
 
@@ -52,21 +52,25 @@ impl Baseline {
         Shape { executions: executions as u64, stages: stages as u64, judges: judges as u64 }
     }
 
-    pub(super) async fn run(&self, refine: &Refine, desk: &Desk<'_>) -> Result<Ending, LabError> {
+    pub(super) async fn run(
+        &self,
+        refine: &Refine,
+        task_context: &TaskContext<'_>,
+    ) -> Result<Ending, EngineError> {
         let harness = match *self {
             Self::BestOf(count) => {
-                let references = references(desk, count).await?;
-                return refine.select(desk, &references.iter().collect::<Vec<_>>()).await;
+                let references = references(task_context, count).await?;
+                return refine.select(task_context, &references.iter().collect::<Vec<_>>()).await;
             }
-            Self::ReasoningBank => return reasoning_bank(refine, desk).await,
-            Self::HarnessScaling => return harness_scaling(refine, desk).await,
+            Self::ReasoningBank => return reasoning_bank(refine, task_context).await,
+            Self::HarnessScaling => return harness_scaling(refine, task_context).await,
             Self::Found { harness, .. } => harness,
             Self::Stripped(component) => {
-                let adopted = desk.harness(desk.adopted().unwrap_or(desk.base()))?;
-                desk.keep(&component.strip(&adopted, &desk.harness(desk.base())?))?
+                let adopted = task_context.harness(task_context.adopted().unwrap_or(task_context.base()))?;
+                task_context.keep(&component.strip(&adopted, &task_context.harness(task_context.base())?))?
             }
         };
-        Ok(submit(&desk.execute(&self.name(), Part::Final, harness).await?))
+        Ok(submit(&task_context.execute(&self.name(), Part::Final, harness).await?))
     }
 }
 
@@ -79,33 +83,35 @@ fn submit(attempt: &Attempt) -> Ending {
 }
 
 /// Starts from the memories of the most similar earlier task, and afterwards judges itself and distils its own.
-async fn reasoning_bank(refine: &Refine, desk: &Desk<'_>) -> Result<Ending, LabError> {
-    let memories = desk.nearest_memories()?;
+async fn reasoning_bank(refine: &Refine, task_context: &TaskContext<'_>) -> Result<Ending, EngineError> {
+    let memories = task_context.nearest_memories()?;
     let preface = match memories.is_empty() {
         true => String::new(),
-        false => refine.brief(desk, include_str!("recall.md"), context! { memories })?,
+        false => refine.brief(task_context, include_str!("recall.md"), context! { memories })?,
     };
-    let attempt = desk.execute_after(&preface, "remembered", Part::Final, desk.base()).await?;
-    let (trajectory, deliverable) = (desk.trajectory(&attempt)?, desk.deliverable(&attempt)?);
+    let attempt =
+        task_context.execute_after(&preface, "remembered", Part::Final, task_context.base()).await?;
+    let (trajectory, deliverable) = (task_context.trajectory(&attempt)?, task_context.deliverable(&attempt)?);
     let values = context! { most => MEMORIES, trajectory => fence(&clip(&trajectory, TRAJECTORY_SHOWN)) };
-    let brief = refine.brief(desk, include_str!("distiller.md"), values)?;
+    let brief = refine.brief(task_context, include_str!("distiller.md"), values)?;
     let files = vec![("rollout.md".to_owned(), trajectory), ("produced.md".to_owned(), deliverable)];
-    let reply = desk.consult("distiller", Part::Reflector, &brief, None, files).await?.reply;
+    let reply = task_context.consult("distiller", Part::Reflector, &brief, None, files).await?.reply;
     let memories = reply.split("<memory>").skip(1).filter_map(|rest| rest.split_once("</memory>"));
     let memories = memories.map(|(memory, _)| clip(memory.trim(), MEMORY_CHARS).into_owned());
     Ok(Ending { memories: memories.take(MEMORIES).collect(), ..submit(&attempt) })
 }
 
 /// One base execution, and then k rounds of revising and executing, with no scopes, composer or library.
-async fn harness_scaling(refine: &Refine, desk: &Desk<'_>) -> Result<Ending, LabError> {
-    let (references, mut pool, mut start) = (references(desk, 1).await?, Vec::new(), desk.base());
+async fn harness_scaling(refine: &Refine, task_context: &TaskContext<'_>) -> Result<Ending, EngineError> {
+    let (references, mut pool, mut start) =
+        (references(task_context, 1).await?, Vec::new(), task_context.base());
     for round in 1..=refine.k {
         let label = format!("revision{round}");
         let evidence = Evidence { references: &references, pool: &pool, library: false, round };
-        let brief = refine.editing_brief(desk, &label, Part::Unscoped, &evidence)?;
-        let stage = desk.edit(&label, Part::Unscoped, start, &brief, &evidence).await?;
+        let brief = refine.editing_brief(task_context, &label, Part::Unscoped, &evidence)?;
+        let stage = task_context.edit(&label, Part::Unscoped, start, &brief, &evidence).await?;
         start = stage.harness;
-        pool.push(Tried { attempt: Some(desk.execute(&label, Part::Final, start).await?), stage });
+        pool.push(Tried { attempt: Some(task_context.execute(&label, Part::Final, start).await?), stage });
     }
     let last = pool.last().and_then(|tried| tried.attempt.as_ref()).filter(|last| last.delivered());
     Ok(submit(last.unwrap_or(&references[0])))

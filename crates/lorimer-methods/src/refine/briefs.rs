@@ -6,16 +6,16 @@ use std::path::Path;
 
 use lorimer_core::text::{clip, fence};
 use lorimer_core::{InputError, decode};
-use lorimer_lab::LabError;
-use lorimer_lab::blind::{Desk, Evidence, Part};
-use lorimer_lab::editor::render;
+use lorimer_engine::EngineError;
+use lorimer_engine::editor::render;
+use lorimer_engine::unscored::{Evidence, Part, TaskContext};
 use minijinja::{Value, context};
 use serde::{Deserialize, Serialize};
 
 use super::Refine;
 
 const TASK_SHOWN: usize = 8000;
-const MOST_PROFILE_BYTES: u64 = 64 << 10;
+const MAX_PROFILE_BYTES: u64 = 64 << 10;
 
 /// The user's description of each domain's work. That of the empty name is for every domain.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ impl Profiles {
     pub fn read(path: &Path) -> Result<Self, InputError> {
         let read = |path: &Path| {
             let metadata = path.metadata().map_err(|error| InputError::unreadable(path, &error))?;
-            if !metadata.is_file() || metadata.len() > MOST_PROFILE_BYTES {
+            if !metadata.is_file() || metadata.len() > MAX_PROFILE_BYTES {
                 return Err(
                     InputError::new("it is not a file of at most 64 KiB", "Shorten it.").in_file(path)
                 );
@@ -43,25 +43,30 @@ impl Profiles {
 }
 
 impl Refine {
-    pub(super) fn brief(&self, desk: &Desk<'_>, template: &str, values: Value) -> Result<String, LabError> {
+    pub(super) fn brief(
+        &self,
+        task_context: &TaskContext<'_>,
+        template: &str,
+        values: Value,
+    ) -> Result<String, EngineError> {
         let Profiles(profiles) = &self.profiles;
         let shared = context! {
-            task => fence(&clip(&desk.task().input, TASK_SHOWN)),
-            sources => desk.has_sources(),
-            profile => profiles.get(desk.domain()).or(profiles.get("")),
+            task => fence(&clip(&task_context.task().input, TASK_SHOWN)),
+            sources => task_context.has_sources(),
+            profile => profiles.get(task_context.domain()).or(profiles.get("")),
             probes => !self.without.probes,
-            roles => desk.roles(),
+            roles => task_context.roles(),
         };
         render(template, context! { ..values, ..shared })
     }
 
     pub(super) fn editing_brief(
         &self,
-        desk: &Desk<'_>,
+        task_context: &TaskContext<'_>,
         label: &str,
         part: Part,
         evidence: &Evidence<'_>,
-    ) -> Result<String, LabError> {
+    ) -> Result<String, EngineError> {
         let values = context! {
             label,
             part,
@@ -70,6 +75,6 @@ impl Refine {
             pool => !evidence.pool.is_empty(),
             later => evidence.round > 1,
         };
-        self.brief(desk, concat!(include_str!("editor.md"), include_str!("components.md")), values)
+        self.brief(task_context, concat!(include_str!("editor.md"), include_str!("components.md")), values)
     }
 }

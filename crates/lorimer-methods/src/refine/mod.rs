@@ -8,9 +8,9 @@ mod select;
 use std::ops::RangeInclusive;
 
 use lorimer_core::Digest;
-use lorimer_lab::LabError;
-use lorimer_lab::blind::{
-    Attempt, Decider, Desk, Ending, Evidence, Part, REFINE, Shape, Status, Stream, Tried, all,
+use lorimer_engine::EngineError;
+use lorimer_engine::unscored::{
+    Attempt, Decider, Ending, Evidence, Part, REFINE, Shape, Status, TaskContext, Tried, UnscoredRun, all,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,11 +50,13 @@ pub struct Refine {
 
 impl Refine {
     /// Refines every task, and then runs each baseline on it.
-    pub async fn run(&self, stream: &Stream, baselines: &[Baseline]) -> Result<(), LabError> {
-        stream.each_task(REFINE, !self.without.library, async |desk| self.refine(desk).await).await?;
+    pub async fn run(&self, unscored_run: &UnscoredRun, baselines: &[Baseline]) -> Result<(), EngineError> {
+        unscored_run
+            .each_task(REFINE, !self.without.library, async |task_context| self.refine(task_context).await)
+            .await?;
         for baseline in baselines {
-            let work = async |desk: &Desk<'_>| baseline.run(self, desk).await;
-            stream.each_task(&baseline.name(), *baseline == Baseline::ReasoningBank, work).await?;
+            let work = async |task_context: &TaskContext<'_>| baseline.run(self, task_context).await;
+            unscored_run.each_task(&baseline.name(), *baseline == Baseline::ReasoningBank, work).await?;
         }
         Ok(())
     }
@@ -66,17 +68,17 @@ impl Refine {
         Shape { executions: if without.probes { 2 * k } else { 4 * k }, stages: 3 * k, judges }
     }
 
-    async fn refine(&self, desk: &Desk<'_>) -> Result<Ending, LabError> {
-        let references = references(desk, self.k).await?;
+    async fn refine(&self, task_context: &TaskContext<'_>) -> Result<Ending, EngineError> {
+        let references = references(task_context, self.k).await?;
         if references.iter().all(Attempt::failed) {
             return Ok(Ending { status: Status::BaseFailed, ..Ending::default() });
         }
-        let (mut pool, mut start) = (Vec::new(), desk.base());
+        let (mut pool, mut start) = (Vec::new(), task_context.base());
         match self.mode {
-            Mode::Parallel => self.round(desk, start, 1..=self.k, &references, &mut pool).await?,
+            Mode::Parallel => self.round(task_context, start, 1..=self.k, &references, &mut pool).await?,
             Mode::Sequential => {
                 for round in 1..=self.k {
-                    self.round(desk, start, round..=round, &references, &mut pool).await?;
+                    self.round(task_context, start, round..=round, &references, &mut pool).await?;
                     start = pool.last().map_or(start, |checkpoint| checkpoint.stage.harness);
                 }
             }
@@ -84,11 +86,11 @@ impl Refine {
 
         let finals = pool.iter().flat_map(|tried| &tried.attempt).filter(|it| it.part == Part::Final);
         let offered: Vec<&Attempt> = finals.chain(references.iter().filter(|_| !self.published)).collect();
-        let mut ending = self.select(desk, &offered).await?;
+        let mut ending = self.select(task_context, &offered).await?;
         if let (Status::Complete, Some(choice), false) =
             (ending.status, &ending.selection, self.without.library)
         {
-            ending.reflection = Some(self.reflect(desk, &references, &pool, choice).await?);
+            ending.reflection = Some(self.reflect(task_context, &references, &pool, choice).await?);
         }
         Ok(ending)
     }
@@ -96,23 +98,23 @@ impl Refine {
     /// Proposes, probes and composes from `start`, once for each of `numbers`, and adds it all to `pool`.
     async fn round(
         &self,
-        desk: &Desk<'_>,
+        task_context: &TaskContext<'_>,
         start: Digest,
         numbers: RangeInclusive<usize>,
         references: &[Attempt],
         pool: &mut Vec<Tried>,
-    ) -> Result<(), LabError> {
+    ) -> Result<(), EngineError> {
         let (round, library) = (*numbers.start(), !self.without.library);
         let references = if self.without.references { &[] } else { references };
 
         let evidence = Evidence { references, pool, library, round };
         let propose = async |label: String, scope: Part| {
             let scope = if self.without.scoping { Part::Unscoped } else { scope };
-            let brief = self.editing_brief(desk, &label, scope, &evidence)?;
-            let stage = desk.edit(&label, scope, start, &brief, &evidence).await?;
+            let brief = self.editing_brief(task_context, &label, scope, &evidence)?;
+            let stage = task_context.edit(&label, scope, start, &brief, &evidence).await?;
             let attempt = match self.without.probes {
                 true => None,
-                false => Some(desk.execute(&label, Part::Probe, stage.harness).await?),
+                false => Some(task_context.execute(&label, Part::Probe, stage.harness).await?),
             };
             Ok(Tried { stage, attempt })
         };
@@ -127,13 +129,13 @@ impl Refine {
         let compose = async |n: usize| {
             let label = if self.mode == Mode::Parallel { format!("agg{n}") } else { format!("c{n}") };
             let stage = if self.without.composition {
-                let (taken, why) = self.take_one(desk, &label, &pool[earlier..], &evidence).await?;
-                desk.adopt(&label, start, &taken.stage, &why)?
+                let (taken, why) = self.take_one(task_context, &label, &pool[earlier..], &evidence).await?;
+                task_context.adopt(&label, start, &taken.stage, &why)?
             } else {
-                let brief = self.editing_brief(desk, &label, Part::Composer, &evidence)?;
-                desk.edit(&label, Part::Composer, start, &brief, &evidence).await?
+                let brief = self.editing_brief(task_context, &label, Part::Composer, &evidence)?;
+                task_context.edit(&label, Part::Composer, start, &brief, &evidence).await?
             };
-            let attempt = Some(desk.execute(&label, Part::Final, stage.harness).await?);
+            let attempt = Some(task_context.execute(&label, Part::Final, stage.harness).await?);
             Ok(Tried { stage, attempt })
         };
         let composed = all(numbers.map(compose)).await?;
@@ -143,11 +145,12 @@ impl Refine {
 }
 
 /// Executes the base harness `count` times.
-async fn references(desk: &Desk<'_>, count: usize) -> Result<Vec<Attempt>, LabError> {
-    all((1..=count).map(async |n| desk.execute(&format!("base{n}"), Part::Reference, desk.base()).await))
-        .await
+async fn references(task_context: &TaskContext<'_>, count: usize) -> Result<Vec<Attempt>, EngineError> {
+    all((1..=count)
+        .map(async |n| task_context.execute(&format!("base{n}"), Part::Reference, task_context.base()).await))
+    .await
 }
 
-fn decider(desk: &Desk<'_>) -> Decider {
-    if desk.roles().code_stands_in { Decider::Code } else { Decider::Model }
+fn decider(task_context: &TaskContext<'_>) -> Decider {
+    if task_context.roles().code_stands_in { Decider::Code } else { Decider::Model }
 }

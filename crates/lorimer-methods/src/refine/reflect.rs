@@ -1,9 +1,10 @@
 //! Draws a lesson from a finished task, if the evidence holds one.
 
 use lorimer_core::text::{clip, count, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::blind::{
-    Attempt, Choice, Component, Decider, Desk, EditRow, Evidence, Experience, Part, Reflection, Tried, tagged,
+use lorimer_engine::EngineError;
+use lorimer_engine::unscored::{
+    Attempt, Choice, Component, Decider, EditRow, Evidence, Experience, Part, Reflection, TaskContext, Tried,
+    tagged,
 };
 use minijinja::context;
 use serde_json::{Value, json};
@@ -11,21 +12,21 @@ use serde_json::{Value, json};
 use super::{Refine, decider};
 
 const FIELD_CHARS: usize = 4000;
-const MOST_ROWS: usize = 50;
+const MAX_ROWS: usize = 50;
 const FIELDS: [&str; 4] = ["cue", "lesson", "evidence", "confidence"];
 const CONFOUNDED: &str = "confounded";
 
 impl Refine {
     pub(super) async fn reflect(
         &self,
-        desk: &Desk<'_>,
+        task_context: &TaskContext<'_>,
         references: &[Attempt],
         pool: &[Tried],
         choice: &Choice,
-    ) -> Result<Reflection, LabError> {
+    ) -> Result<Reflection, EngineError> {
         let adopted = pool.iter().find(|it| Some(&it.stage.label) == choice.chosen.as_ref());
-        if decider(desk) == Decider::Code {
-            return by_code(desk, references, adopted);
+        if decider(task_context) == Decider::Code {
+            return by_code(task_context, references, adopted);
         }
         let adoption = json!({
             "adopted": choice.chosen,
@@ -33,10 +34,12 @@ impl Refine {
             "shown_to_the_selector_as_A_B_and_so_on": choice.offered,
             "selectors_reason": choice.why,
         });
-        let brief = self.brief(desk, include_str!("reflector.md"), context! { adopted => choice.chosen })?;
+        let brief =
+            self.brief(task_context, include_str!("reflector.md"), context! { adopted => choice.chosen })?;
         let evidence = Evidence { references, pool, library: false, round: self.k };
         let files = vec![("adoption.json".to_owned(), format!("{adoption:#}\n"))];
-        let opinion = desk.consult("reflector", Part::Reflector, &brief, Some(&evidence), files).await?;
+        let opinion =
+            task_context.consult("reflector", Part::Reflector, &brief, Some(&evidence), files).await?;
         let edits = tagged(&opinion.reply, "edits").map(rows).unwrap_or_default();
         let confounded =
             !edits.is_empty() && edits.iter().all(|row| row.verdict.eq_ignore_ascii_case(CONFOUNDED));
@@ -47,10 +50,14 @@ impl Refine {
 }
 
 /// With no model: a manifest from the diff, and a lesson only where the edit changed what happened.
-fn by_code(desk: &Desk<'_>, references: &[Attempt], adopted: Option<&Tried>) -> Result<Reflection, LabError> {
+fn by_code(
+    task_context: &TaskContext<'_>,
+    references: &[Attempt],
+    adopted: Option<&Tried>,
+) -> Result<Reflection, EngineError> {
     let mut reflection = Reflection { edits: Vec::new(), experience: None, by: Decider::Code };
     let Some(Tried { stage, attempt: Some(attempt) }) = adopted else { return Ok(reflection) };
-    let (base, harness) = (desk.harness(desk.base())?, desk.harness(stage.harness)?);
+    let (base, harness) = (task_context.harness(task_context.base())?, task_context.harness(stage.harness)?);
     let paths = base.changed_paths(&harness);
     let same = references.iter().filter(|it| it.deliverable == attempt.deliverable).count();
     let smoother = references.iter().all(|it| attempt.trouble() < it.trouble());
@@ -74,9 +81,9 @@ fn by_code(desk: &Desk<'_>, references: &[Attempt], adopted: Option<&Tried>) -> 
         observed: observed.clone(),
         verdict: verdict.to_owned(),
     };
-    reflection.edits = paths.iter().take(MOST_ROWS).map(row).collect();
+    reflection.edits = paths.iter().take(MAX_ROWS).map(row).collect();
     reflection.experience = (!paths.is_empty() && (smoother || same == 0)).then(|| Experience {
-        cue: format!("A task like: {}", one_line(&desk.task().input, 200)),
+        cue: format!("A task like: {}", one_line(&task_context.task().input, 200)),
         lesson: clip(format!("{}\n\n{}", stage.notes, base.diff(&harness)).trim(), FIELD_CHARS).into_owned(),
         evidence: observed,
         confidence: "low: drawn by code, which cannot tell a better deliverable from a different one"
@@ -100,7 +107,7 @@ fn rows(text: &str) -> Vec<EditRow> {
     let row = |row: &Value| EditRow {
         component: field(&row["component"]),
         candidates: match &row["candidates"] {
-            Value::Array(labels) => labels.iter().take(MOST_ROWS).map(field).collect(),
+            Value::Array(labels) => labels.iter().take(MAX_ROWS).map(field).collect(),
             other => vec![field(other)],
         },
         change: field(&row["change"]),
@@ -108,7 +115,7 @@ fn rows(text: &str) -> Vec<EditRow> {
         verdict: field(&row["verdict"]),
     };
     let rows = json_in(text, '[', ']').unwrap_or_default();
-    rows.as_array().into_iter().flatten().take(MOST_ROWS).map(row).collect()
+    rows.as_array().into_iter().flatten().take(MAX_ROWS).map(row).collect()
 }
 
 /// Reads the fields as `name: text` lines, which is what is asked for, or else as tags or JSON.

@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 
 use lorimer_core::Digest;
 use lorimer_core::text::{clip, count, fence};
-use lorimer_lab::LabError;
-use lorimer_lab::blind::{Attempt, Choice, Decider, Desk, Ending, Evidence, Part, Status, Tried, tagged};
+use lorimer_engine::EngineError;
+use lorimer_engine::unscored::{
+    Attempt, Choice, Decider, Ending, Evidence, Part, Status, TaskContext, Tried, tagged,
+};
 use minijinja::context;
 
 use super::{Refine, decider};
@@ -14,16 +16,20 @@ use super::{Refine, decider};
 const SHOWN: usize = 24_000;
 
 impl Refine {
-    pub(super) async fn select(&self, desk: &Desk<'_>, offered: &[&Attempt]) -> Result<Ending, LabError> {
+    pub(super) async fn select(
+        &self,
+        task_context: &TaskContext<'_>,
+        offered: &[&Attempt],
+    ) -> Result<Ending, EngineError> {
         let mut offered: Vec<&Attempt> = offered.iter().copied().filter(|it| it.delivered()).collect();
-        let (task, settings) = (desk.task().id, format!("{} {:?}", self.k, self.mode));
+        let (task, settings) = (task_context.task().id, format!("{} {:?}", self.k, self.mode));
         offered.sort_by_key(|it| Digest::of([&task.0[..], settings.as_bytes(), it.label.as_bytes()]));
         let end = |status, chosen: Option<&Attempt>, why: String, by| {
             let offered = offered.iter().map(|it| it.label.clone()).collect();
             let selection = Some(Choice { offered, chosen: chosen.map(|it| it.label.clone()), why, by });
             Ok(Ending { status, selection, ..Ending::default() })
         };
-        match (&offered[..], decider(desk)) {
+        match (&offered[..], decider(task_context)) {
             ([], _) => {
                 return end(Status::Partial, None, "Nothing on offer was delivered.".into(), Decider::Rule);
             }
@@ -43,13 +49,13 @@ impl Refine {
         }
 
         let names: Vec<String> = (0..offered.len()).map(Choice::letters).collect();
-        let pages = offered.iter().map(|it| desk.deliverable(it)).collect::<Result<Vec<_>, _>>()?;
+        let pages = offered.iter().map(|it| task_context.deliverable(it)).collect::<Result<Vec<_>, _>>()?;
         let shown = pages.iter().map(|page| fence(&clip(page, SHOWN / pages.len())));
         let deliverables: Vec<_> =
             names.iter().zip(shown).map(|(name, text)| context! { name, text }).collect();
-        let brief = self.brief(desk, include_str!("selector.md"), context! { deliverables })?;
+        let brief = self.brief(task_context, include_str!("selector.md"), context! { deliverables })?;
         let files = names.iter().zip(pages).map(|(name, page)| (format!("deliverables/{name}.md"), page));
-        let opinion = desk.consult("selector", Part::Selector, &brief, None, files.collect()).await?;
+        let opinion = task_context.consult("selector", Part::Selector, &brief, None, files.collect()).await?;
         let place =
             choice(&opinion.reply).and_then(|word| names.iter().position(|it| it.eq_ignore_ascii_case(word)));
         match place.filter(|_| opinion.failure.is_none()) {
@@ -73,15 +79,16 @@ impl Refine {
     /// In place of composing: the candidate with the better evidence, and why.
     pub(super) async fn take_one<'a>(
         &self,
-        desk: &Desk<'_>,
+        task_context: &TaskContext<'_>,
         label: &str,
         candidates: &'a [Tried],
         evidence: &Evidence<'_>,
-    ) -> Result<(&'a Tried, String), LabError> {
-        if decider(desk) == Decider::Model {
+    ) -> Result<(&'a Tried, String), EngineError> {
+        if decider(task_context) == Decider::Model {
             let labels: Vec<&str> = candidates.iter().map(|it| it.stage.label.as_str()).collect();
-            let brief = self.brief(desk, include_str!("chooser.md"), context! { labels })?;
-            let reply = desk.consult(label, Part::Composer, &brief, Some(evidence), Vec::new()).await?.reply;
+            let brief = self.brief(task_context, include_str!("chooser.md"), context! { labels })?;
+            let reply =
+                task_context.consult(label, Part::Composer, &brief, Some(evidence), Vec::new()).await?.reply;
             if let Some(taken) = candidates.iter().find(|it| choice(&reply) == Some(&it.stage.label)) {
                 return Ok((taken, tagged(&reply, "why").unwrap_or_default().to_owned()));
             }
@@ -89,7 +96,7 @@ impl Refine {
         let rank =
             |it: &&Tried| (it.attempt.as_ref().map(Attempt::trouble), it.stage.harness == it.stage.parent);
         let taken =
-            candidates.iter().min_by_key(rank).ok_or_else(|| LabError::Fault("no candidates".into()))?;
+            candidates.iter().min_by_key(rank).ok_or_else(|| EngineError::Fault("no candidates".into()))?;
         Ok((taken, "Code took the candidate whose probe had the least trouble.".to_owned()))
     }
 }

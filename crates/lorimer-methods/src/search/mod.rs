@@ -4,12 +4,12 @@ use lorimer_core::config::{Config, EditorKind};
 use lorimer_core::harness::Harness;
 use lorimer_core::trace::Event;
 use lorimer_core::{Digest, InputError, decode};
-use lorimer_lab::contest::{Contest, Ending, MOST_SECONDS, MOST_STEPS, Rules};
-use lorimer_lab::editor::{self, Cli, Editor};
-use lorimer_lab::optimization::Goal;
-use lorimer_lab::report::{Report, SearchFindings};
-use lorimer_lab::view::folder_name;
-use lorimer_lab::{Halt, Lab, LabError, Options, Project};
+use lorimer_engine::contest::{Contest, Ending, MAX_SECONDS, MAX_STEPS, Rules};
+use lorimer_engine::editor::{self, Cli, Editor};
+use lorimer_engine::optimization::Goal;
+use lorimer_engine::report::{Report, SearchFindings};
+use lorimer_engine::view::folder_name;
+use lorimer_engine::{Engine, EngineError, Halt, Options, Project};
 use minijinja::context;
 use serde::{Deserialize, Serialize};
 
@@ -22,9 +22,9 @@ const ITERATIONS: u32 = 20;
 /// The catalog offers its best ideas first, and after about this many has only long shots.
 const CATALOG_ITERATIONS: u32 = 5;
 /// With no `iterations` given, this many in a row that give nothing to evaluate end the search.
-const MOST_BARREN: u32 = 4;
+const MAX_BARREN: u32 = 4;
 /// And this many failures of the editor, with nothing to evaluate between them, stop it.
-const MOST_FAILURES: u32 = 3;
+const MAX_FAILURES: u32 = 3;
 
 /// The settings of `search`.
 pub struct Search {
@@ -49,7 +49,11 @@ pub struct Settings {
 }
 
 impl Search {
-    pub async fn run(self, project: Project, options: Options) -> Result<Report<SearchFindings>, LabError> {
+    pub async fn run(
+        self,
+        project: Project,
+        options: Options,
+    ) -> Result<Report<SearchFindings>, EngineError> {
         let skill = read_skill(&project.config)?;
         let own_skill = project.config.editor.skill.as_ref().map_or("", |_| &skill);
         let settings = Settings {
@@ -58,11 +62,11 @@ impl Search {
             baselines: self.baselines.iter().map(|(_, harness)| harness.id()).collect(),
             editor: Digest::of([&editor::identity(&project.config).0[..], own_skill.as_bytes()]),
         };
-        let lab = Lab::open(project, "search", &settings, options)?;
-        let mut editor = Editor::new(&lab)?;
-        let mut contest = Contest::new(&lab, self.rules.clone(), self.planned(&lab.project.config))?;
+        let engine = Engine::open(project, "search", &settings, options)?;
+        let mut editor = Editor::new(&engine)?;
+        let mut contest = Contest::new(&engine, self.rules.clone(), self.planned(&engine.project.config))?;
         let searched = match contest.begin(None).await {
-            Ok(()) => self.explore(&lab, &mut contest, &mut editor).await,
+            Ok(()) => self.explore(&engine, &mut contest, &mut editor).await,
             Err(error) => Err(error),
         };
         contest.finish(searched).await
@@ -76,47 +80,49 @@ impl Search {
     /// Searches in a contest that has begun, or goes on doing so.
     pub(crate) async fn explore(
         &self,
-        lab: &Lab,
+        engine: &Engine,
         contest: &mut Contest<'_>,
         editor: &mut Editor<'_>,
-    ) -> Result<Ending, LabError> {
-        let (skill, last) =
-            (read_skill(&lab.project.config)?, self.iterations.or(default_iterations(&lab.project.config)));
+    ) -> Result<Ending, EngineError> {
+        let (skill, last) = (
+            read_skill(&engine.project.config)?,
+            self.iterations.or(default_iterations(&engine.project.config)),
+        );
         contest.admit_baselines(&self.baselines)?;
         contest.race().await?;
         let mut failures = 0;
         loop {
-            let iteration = contest.standing().iterations + 1;
+            let iteration = contest.search_state().iterations + 1;
             if last.is_some_and(|last| iteration > last) && !editor.has_new_edits(contest, self.candidates) {
-                if failures > 0 && failures == contest.standing().iterations {
+                if failures > 0 && failures == contest.search_state().iterations {
                     return Ok(Ending::Early(
-                        "the editor failed every time (mend it, and raise --iterations)".into(),
+                        "the editor failed every time (fix it, and raise --iterations)".into(),
                     ));
                 }
                 return Ok(Ending::Complete);
             }
-            if self.iterations.is_none() && contest.barren_iterations() >= MOST_BARREN {
+            if self.iterations.is_none() && contest.barren_iterations() >= MAX_BARREN {
                 return Ok(Ending::Early(format!(
-                    "the editor gave nothing new in {MOST_BARREN} iterations running (--iterations N goes on)"
+                    "the editor gave nothing new in {MAX_BARREN} iterations running (--iterations N goes on)"
                 )));
             }
             contest.check_room()?;
-            lab.progress().stage(&format!("Iteration {iteration}: editing"));
-            let brief = self.brief(lab, iteration, contest.leader().number, &skill)?;
+            engine.progress().stage(&format!("Iteration {iteration}: editing"));
+            let brief = self.brief(engine, iteration, contest.leader().number, &skill)?;
             let Some(proposal) = editor.propose(contest, &brief, self.candidates).await? else {
-                lab.progress().note("The catalog has nothing more to try.");
+                engine.progress().note("The catalog has nothing more to try.");
                 return Ok(Ending::Complete);
             };
             let failure = proposal.failure.clone();
             let only_talked = !proposal.transcript.iter().any(|event| matches!(event, Event::Tool { .. }));
-            if only_talked && failure.is_none() && lab.project.config.editor.kind == EditorKind::Agent {
-                lab.warn("the editor called no tool, so it changed nothing. Its model may be unable to: `lorimer check` tries that.");
+            if only_talked && failure.is_none() && engine.project.config.editor.kind == EditorKind::Agent {
+                engine.warn("the editor called no tool, so it changed nothing. Its model may be unable to: `lorimer check` tries that.");
             }
             contest.admit(proposal)?;
-            lab.progress().stage(&format!("Iteration {iteration}: evaluating"));
+            engine.progress().stage(&format!("Iteration {iteration}: evaluating"));
             contest.race().await?;
             match failure {
-                Some(cause) if self.iterations.is_none() && failures + 1 >= MOST_FAILURES => {
+                Some(cause) if self.iterations.is_none() && failures + 1 >= MAX_FAILURES => {
                     // A winner found before then is still worth testing.
                     return match contest.leader().number {
                         0 => Err(Halt::Editor(cause).into()),
@@ -131,8 +137,14 @@ impl Search {
     }
 
     /// History is browsed and never pasted in, so the brief is the same size however long the search has run.
-    fn brief(&self, lab: &Lab, iteration: u32, leader: usize, skill: &str) -> Result<String, LabError> {
-        let (project, config) = (&lab.project, &lab.project.config);
+    fn brief(
+        &self,
+        engine: &Engine,
+        iteration: u32,
+        leader: usize,
+        skill: &str,
+    ) -> Result<String, EngineError> {
+        let (project, config) = (&engine.project, &engine.project.config);
         let has_guides = editor::has_guides(project);
         let pools = project
             .sets()
@@ -152,11 +164,11 @@ impl Search {
             smoke => self.rules.smoke,
             steps => (config.editor.kind == EditorKind::Agent || Cli::of_editor(config.editor.kind).is_some()).then_some(config.editor.steps),
             minutes => (config.editor.kind != EditorKind::Manual).then_some(config.editor.seconds.div_ceil(60)),
-            most_seconds => MOST_SECONDS,
-            most_steps => MOST_STEPS,
+            most_seconds => MAX_SECONDS,
+            most_steps => MAX_STEPS,
             view => config.editor.view,
             screen => config.editor.screen,
-            imported => lab.has_imports()?,
+            imported => engine.has_imports()?,
             pinned => config.pinned,
             grader => describe_grader(config),
             model => config.models.get("main").map(|main| &main.model),

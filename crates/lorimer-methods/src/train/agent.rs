@@ -7,9 +7,9 @@ use lorimer_core::reward::advantages;
 use lorimer_core::spend::{Role, Spend};
 use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError, stats};
-use lorimer_lab::report::Report;
-use lorimer_lab::training::{self, Held, Lesson, TrainFindings, Trainable, Trainer, TrainingStep, Tuning};
-use lorimer_lab::{Lab, LabError, Options, Project, halt_of};
+use lorimer_engine::report::Report;
+use lorimer_engine::training::{self, Held, Lesson, TrainFindings, Trainable, Trainer, TrainingStep, Tuning};
+use lorimer_engine::{Engine, EngineError, Options, Project, halt_of};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -77,29 +77,29 @@ pub(crate) struct Lessons {
 /// Readies a buffer. The trainer must hold the weights of `version`, whose rollouts have their log-probabilities
 /// cached now if they have none, since once the weights move they can never be had again.
 pub(crate) async fn learn(
-    lab: &Lab,
+    engine: &Engine,
     trainer: &mut Trainer<'_>,
     Buffer(buffer): &Buffer,
     version: u32,
-) -> Result<Lessons, LabError> {
-    let models = &lab.project.config.models;
+) -> Result<Lessons, EngineError> {
+    let models = &engine.project.config.models;
     let own = models.get(Role::Main.name()).map(|it| &it.model);
     let others: Vec<&str> =
         models.values().filter(|it| Some(&it.model) != own).map(|it| &*it.model).collect();
     let (mut lessons, mut dropped) = (Vec::new(), 0);
     for (done, some) in buffer.chunks(SCORED_TOGETHER).enumerate() {
-        lab.check_interrupt()?;
-        lab.progress().stage(&format!("Reading rollouts: {} of {}", done * SCORED_TOGETHER, buffer.len()));
+        engine.check_interrupt()?;
+        engine.progress().stage(&format!("Reading rollouts: {} of {}", done * SCORED_TOGETHER, buffer.len()));
         let mut read = Vec::new();
         for (held, advantage) in some {
-            read.push((held, *advantage, lab.exchanges(held, &others)?, lab.behaviour(held)?));
+            read.push((held, *advantage, engine.exchanges(held, &others)?, engine.behaviour(held)?));
         }
         let mut due: Vec<_> =
             read.iter_mut().filter(|it| it.3.is_none() && it.0.version == version).collect();
         let calls: Vec<_> = due.iter().flat_map(|it| &it.2).collect();
         let mut scored = trainer.score(&calls, TEMPERATURE).await?.into_iter();
         for (held, _, calls, behaviour) in &mut due {
-            lab.keep_behaviour(held, behaviour.insert(scored.by_ref().take(calls.len()).collect()))?;
+            engine.keep_behaviour(held, behaviour.insert(scored.by_ref().take(calls.len()).collect()))?;
         }
         for (_, advantage, calls, behaviour) in read.into_iter().filter(|it| it.1 != 0.0) {
             for (exchange, behaviour) in calls.into_iter().zip(behaviour.unwrap_or_default()) {
@@ -109,7 +109,7 @@ pub(crate) async fn learn(
         }
     }
     if dropped > 0 {
-        lab.warn(
+        engine.warn(
             "some calls were left out: they are over --max-prompt-tokens, or the chat template refuses them",
         );
     }
@@ -130,30 +130,30 @@ impl Lessons {
     /// One gradient step on all of them, which is recorded.
     pub async fn step(
         &self,
-        lab: &Lab,
+        engine: &Engine,
         trainer: &mut Trainer<'_>,
         (step, round): (u32, Option<u32>),
         checkpoint: bool,
-    ) -> Result<(), LabError> {
-        lab.check_interrupt()?;
-        lab.progress().stage(&format!("Step {step}, on {}", count(self.lessons.len(), "call")));
+    ) -> Result<(), EngineError> {
+        engine.check_interrupt()?;
+        engine.progress().stage(&format!("Step {step}, on {}", count(self.lessons.len(), "call")));
         let started = Instant::now();
         let update = Some(trainer.update(&self.lessons, TEMPERATURE).await?);
         // After an interrupt there is no next step, so this one is kept. A round's steps are kept only together.
-        let checkpoint = checkpoint || (round.is_none() && lab.check_interrupt().is_err());
+        let checkpoint = checkpoint || (round.is_none() && engine.check_interrupt().is_err());
         if checkpoint {
             trainer.save(step).await?;
         }
         let millis = started.elapsed().as_millis() as u64;
         let done = TrainingStep { step, round, update, checkpoint, millis, ..self.figures.clone() };
-        lab.keep_step(&done, Spend::default())?;
-        log(lab, &done);
-        if checkpoint { lab.keep_checkpoints(&[step]) } else { Ok(()) }
+        engine.keep_step(&done, Spend::default())?;
+        log(engine, &done);
+        if checkpoint { engine.keep_checkpoints(&[step]) } else { Ok(()) }
     }
 }
 
 impl TrainAgent {
-    pub async fn run(self, project: Project, options: Options) -> Result<Report<TrainFindings>, LabError> {
+    pub async fn run(self, project: Project, options: Options) -> Result<Report<TrainFindings>, EngineError> {
         let model = Trainable::of(&project.config, Role::Main)?;
         let mut buffer =
             Buffer::new(training::paid_for(&project, &options)?, self.learning.buffer.unwrap_or(BUFFER));
@@ -170,7 +170,7 @@ impl TrainAgent {
         let ids = Digest::of(buffer.0.iter().map(|(held, _)| held.id().to_le_bytes()));
         let identity =
             json!({"trained": "agent", "learning": self.learning, "model": model, "rollouts": ids});
-        let lab = Lab::open(project, "train", &identity, options)?;
+        let engine = Engine::open(project, "train", &identity, options)?;
         let mut findings = TrainFindings {
             trained: "agent".into(),
             base_model: model.weights.clone(),
@@ -178,12 +178,12 @@ impl TrainAgent {
             ..TrainFindings::default()
         };
         let trained = async {
-            let done = lab.lasting_steps()?.last().map(|it| it.step);
+            let done = engine.lasting_steps()?.last().map(|it| it.step);
             let mut trainer =
-                Trainer::start(&lab, &model, &self.learning.tuning, self.pace.processes, done).await?;
-            announce(&lab, &trainer);
+                Trainer::start(&engine, &model, &self.learning.tuning, self.pace.processes, done).await?;
+            announce(&engine, &trainer);
             findings.machine = Some(trainer.machine.clone());
-            let mut lessons = learn(&lab, &mut trainer, &buffer, 0).await?;
+            let mut lessons = learn(&engine, &mut trainer, &buffer, 0).await?;
             (findings.dropped, lessons.figures.samples, lessons.figures.reward) =
                 (lessons.dropped, rollouts, reward);
             if lessons.is_empty() {
@@ -193,15 +193,15 @@ impl TrainAgent {
             let last = self.pace.steps.unwrap_or(STEPS).max(done.unwrap_or(1));
             for step in done.unwrap_or(0) + 1..=last {
                 let checkpoint = step == last || step.is_multiple_of(self.pace.checkpoint_every);
-                lessons.step(&lab, &mut trainer, (step, None), checkpoint).await?;
+                lessons.step(&engine, &mut trainer, (step, None), checkpoint).await?;
             }
-            let folder = lab.model_folder(None);
+            let folder = engine.model_folder(None);
             trainer.export(last, &folder).await?;
             (findings.chosen_step, findings.path) = (Some(last), Some(folder));
             Ok(())
         };
         let halt = halt_of(trained.await)?;
-        findings.curve = lab.lasting_steps()?;
-        lab.conclude(findings, None, halt)
+        findings.curve = engine.lasting_steps()?;
+        engine.conclude(findings, None, halt)
     }
 }

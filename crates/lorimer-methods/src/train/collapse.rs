@@ -1,7 +1,7 @@
 //! Signs that a patcher has stopped learning.
 
 use lorimer_core::stats;
-use lorimer_lab::training::TrainingStep;
+use lorimer_engine::training::TrainingStep;
 
 /// The steps that a sign must last for.
 const WINDOW: usize = 5;
@@ -36,7 +36,7 @@ pub(super) fn sign(steps: &[TrainingStep]) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use lorimer_lab::training::Update;
+    use lorimer_engine::training::Update;
 
     use super::*;
 

@@ -7,10 +7,10 @@ use lorimer_core::reward::advantages;
 use lorimer_core::spend::Spend;
 use lorimer_core::task::Task;
 use lorimer_core::{Digest, stats};
-use lorimer_lab::adaptation::Choice;
-use lorimer_lab::archive::Outcome;
-use lorimer_lab::training::{Exchange, Lesson, Sample, Sampling, Server, Trainer, TrainingStep};
-use lorimer_lab::{Halt, Lab, LabError, Order};
+use lorimer_engine::adaptation::Choice;
+use lorimer_engine::archive::Outcome;
+use lorimer_engine::training::{Exchange, Lesson, Sample, Sampling, Server, Trainer, TrainingStep};
+use lorimer_engine::{Engine, EngineError, Halt, RolloutRequest};
 
 use super::Schedule;
 use crate::adapt::{Decision, Patcher};
@@ -18,12 +18,12 @@ use crate::adapt::{Decision, Patcher};
 const TOP_P: f64 = 0.999;
 /// A warm start ends when this share of replies can be used, and each pick has half of an even share.
 const USABLE: f64 = 0.9;
-const MOST_WARM_STEPS: u32 = 60;
+const MAX_WARM_STEPS: u32 = 60;
 const WARM_SAMPLES: usize = 4;
 const WARM_TASKS: usize = 4;
 
 pub(super) struct Episodes<'a> {
-    pub lab: &'a Lab,
+    pub engine: &'a Engine,
     pub patcher: &'a Patcher<'a>,
     pub trainer: Trainer<'a>,
     pub schedule: &'a Schedule,
@@ -58,7 +58,7 @@ fn moves(lessons: &[Lesson]) -> bool {
 
 impl Episodes<'_> {
     /// One step of GRPO.
-    pub async fn step(&mut self, number: u32, tasks: &[&Task]) -> Result<TrainingStep, LabError> {
+    pub async fn step(&mut self, number: u32, tasks: &[&Task]) -> Result<TrainingStep, EngineError> {
         let &Schedule { samples, temperature, reward, mini_batch, .. } = self.schedule;
         let episodes = self.draw(tasks, samples, temperature, ("step", number)).await?;
         let outcomes = self.run(episodes.iter().filter(|it| it.is_usable())).await?;
@@ -139,7 +139,7 @@ impl Episodes<'_> {
     }
 
     /// The score that `adapt` would get from the likeliest replies, falling back as it does.
-    pub async fn validate(&mut self, number: u32, tasks: &[&Task]) -> Result<Option<f64>, LabError> {
+    pub async fn validate(&mut self, number: u32, tasks: &[&Task]) -> Result<Option<f64>, EngineError> {
         let mut scores = Vec::new();
         for tasks in tasks.chunks(self.schedule.samples * self.schedule.batch) {
             let episodes = self.draw(tasks, 1, 0.0, ("validation", number)).await?;
@@ -151,7 +151,7 @@ impl Episodes<'_> {
 
     /// Teaches a model that cannot yet pick a ready patch how a pick is written. Every pick is shown for every task
     /// alike, so it learns nothing of which is right. Returns the steps that this took.
-    pub async fn warm_up(&mut self, tasks: &[&Task]) -> Result<u32, LabError> {
+    pub async fn warm_up(&mut self, tasks: &[&Task]) -> Result<u32, EngineError> {
         let (picks, tuning) = (self.patcher.picks(&tasks[0].visible).len(), &self.schedule.tuning);
         if picks < 2 {
             return Ok(0);
@@ -163,8 +163,8 @@ impl Episodes<'_> {
         }
         let mut turns = tasks.iter().copied().cycle();
         let mut rate = tuning.learning_rate.max(if tuning.full { 2e-5 } else { 5e-4 });
-        for done in 1..=MOST_WARM_STEPS {
-            self.lab.check_interrupt()?;
+        for done in 1..=MAX_WARM_STEPS {
+            self.engine.check_interrupt()?;
             let shown: Vec<_> =
                 turns.by_ref().take(WARM_TASKS).flat_map(|task| self.every_pick(task)).collect();
             let chances = self.trainer.imitate(&shown, rate).await?;
@@ -175,11 +175,11 @@ impl Episodes<'_> {
             }
             // Once the form is learned, long steps only swing from one pick to another.
             rate *= if usable >= USABLE { 0.7 } else { 1.0 };
-            self.lab
+            self.engine
                 .progress()
                 .stage(&format!("Teaching the form of a reply: {:.0}% can be used", 100.0 * usable));
         }
-        Ok(MOST_WARM_STEPS)
+        Ok(MAX_WARM_STEPS)
     }
 
     /// `count` for each task, in the tasks' order.
@@ -189,7 +189,7 @@ impl Episodes<'_> {
         count: usize,
         temperature: f64,
         (occasion, number): (&str, u32),
-    ) -> Result<Vec<Episode<'t>>, LabError> {
+    ) -> Result<Vec<Episode<'t>>, EngineError> {
         let seed = Digest::of([format!("{} {occasion} {number}", self.schedule.tuning.seed)]).to_u64() >> 16;
         let how =
             Sampling { count, max_tokens: self.patcher.reply_tokens(), temperature, top_p: TOP_P, seed };
@@ -212,13 +212,13 @@ impl Episodes<'_> {
     async fn run<'e>(
         &self,
         episodes: impl Iterator<Item = &'e Episode<'e>>,
-    ) -> Result<HashMap<(Digest, Digest), Outcome>, LabError> {
+    ) -> Result<HashMap<(Digest, Digest), Outcome>, EngineError> {
         let mut seen = HashSet::new();
         let (keys, orders): (Vec<_>, Vec<_>) = episodes
             .filter(|it| seen.insert(it.key()))
-            .map(|it| (it.key(), Order::to_select(it.decision.harness.clone(), it.task, 0)))
+            .map(|it| (it.key(), RolloutRequest::to_select(it.decision.harness.clone(), it.task, 0)))
             .unzip();
-        let batch = self.lab.run_all(&orders).await;
+        let batch = self.engine.run_all(&orders).await;
         batch.stop?;
         let outcomes: HashMap<_, _> = keys.into_iter().zip(batch.outcomes.into_iter().flatten()).collect();
         let lost: Vec<&Outcome> = outcomes.values().filter(|it| it.score.is_none()).collect();

@@ -8,8 +8,8 @@ mod patcher;
 
 use lorimer_core::InputError;
 use lorimer_core::text::count;
-use lorimer_lab::Lab;
-use lorimer_lab::training::{Server, Trainer, TrainingStep, Tuning};
+use lorimer_engine::Engine;
+use lorimer_engine::training::{Server, Trainer, TrainingStep, Tuning};
 
 pub(crate) use self::agent::{Buffer, learn};
 pub use self::agent::{Learning, TrainAgent};
@@ -36,7 +36,7 @@ pub(crate) fn check_serving(tuning: &Tuning, server: Option<&Server>) -> Result<
     }
 }
 
-fn announce(lab: &Lab, trainer: &Trainer) {
+fn announce(engine: &Engine, trainer: &Trainer) {
     let machine = &trainer.machine;
     let [trained, all] = [machine.trained, machine.parameters].map(|it| it as f64 / 1e6);
     let processes = if machine.processes > 1 {
@@ -44,13 +44,13 @@ fn announce(lab: &Lab, trainer: &Trainer) {
     } else {
         String::new()
     };
-    lab.progress().note(&format!(
+    engine.progress().note(&format!(
         "Training {trained:.1} of {all:.1} million parameters on {}{processes}.",
         machine.device
     ));
 }
 
-fn log(lab: &Lab, step: &TrainingStep) {
+fn log(engine: &Engine, step: &TrainingStep) {
     let update = step.update.as_ref();
     let figures = [
         ("reward", step.reward),
@@ -62,7 +62,7 @@ fn log(lab: &Lab, step: &TrainingStep) {
     ];
     let known = figures.iter().filter_map(|(name, value)| Some(format!("{name} {:.3}", (*value)?)));
     let known = known.collect::<Vec<_>>().join(", ");
-    lab.progress().note(&format!(
+    engine.progress().note(&format!(
         "Step {}: {}.",
         step.step,
         if known.is_empty() { "no figures" } else { &known }

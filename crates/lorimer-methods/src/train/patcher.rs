@@ -7,9 +7,9 @@ use lorimer_core::spend::{Role, Spend};
 use lorimer_core::task::{Split, Task};
 use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::report::Report;
-use lorimer_lab::training::{TrainFindings, Trainable, Trainer, TrainingStep, Tuning};
-use lorimer_lab::{Halt, Lab, LabError, Options, Project, Selection, halt_of};
+use lorimer_engine::report::Report;
+use lorimer_engine::training::{TrainFindings, Trainable, Trainer, TrainingStep, Tuning};
+use lorimer_engine::{Engine, EngineError, Halt, Options, Project, Selection, halt_of};
 use serde::Serialize;
 use serde_json::json;
 
@@ -18,7 +18,7 @@ use super::{Pace, announce, check_serving, collapse, log};
 use crate::adapt::{Patcher, Patching};
 
 const EPOCHS: usize = 3;
-const MOST_VALIDATION_TASKS: usize = 100;
+const MAX_VALIDATION_TASKS: usize = 100;
 
 /// What makes two trainings of a patcher the same run.
 #[derive(Clone, Debug, Serialize)]
@@ -59,16 +59,16 @@ struct Training<'a> {
 
 impl TrainPatcher {
     /// Trains it to patch the harness in use.
-    pub async fn run(self, project: Project, options: Options) -> Result<Report<TrainFindings>, LabError> {
+    pub async fn run(self, project: Project, options: Options) -> Result<Report<TrainFindings>, EngineError> {
         let model = Trainable::of(&project.config, Role::Patcher)?;
         let server = model.server(self.server.as_deref());
         check_serving(&self.schedule.tuning, server.as_ref())?;
         project.select(Split::Search, &self.schedule.selection)?;
         let (briefing, weights) = (self.patching.id(project.in_use()), project.model_id(Role::Patcher)?);
         let identity = json!({"trained": "patcher", "schedule": self.schedule, "briefing": briefing, "model": [json!(model), json!(weights)]});
-        let lab = Lab::open(project, "train", &identity, options)?;
-        lab.expose_search_tasks()?;
-        let patcher = Patcher::new(&lab, &self.patching).await?;
+        let engine = Engine::open(project, "train", &identity, options)?;
+        engine.expose_search_tasks()?;
+        let patcher = Patcher::new(&engine, &self.patching).await?;
         let mut findings = TrainFindings {
             trained: "patcher".into(),
             base_model: model.weights.clone(),
@@ -78,36 +78,37 @@ impl TrainPatcher {
         };
         let mut ended = None;
         let trained = async {
-            let steps = lab.lasting_steps()?;
+            let steps = engine.lasting_steps()?;
             let from = steps.last().map(|it| it.step);
             let trainer =
-                Trainer::start(&lab, &model, &self.schedule.tuning, self.pace.processes, from).await?;
-            announce(&lab, &trainer);
+                Trainer::start(&engine, &model, &self.schedule.tuning, self.pace.processes, from).await?;
+            announce(&engine, &trainer);
             findings.machine = Some(trainer.machine.clone());
             let (schedule, sampled) = (&self.schedule, Spend::default());
-            let episodes = Episodes { lab: &lab, patcher: &patcher, trainer, schedule, server, sampled };
+            let episodes =
+                Episodes { engine: &engine, patcher: &patcher, trainer, schedule, server, sampled };
             let mut it =
                 Training { pace: &self.pace, episodes, tasks: Vec::new(), validation: Vec::new(), steps };
             findings.dropped = it.share_out().await?;
             (findings.training_tasks, findings.validation_tasks) = (it.tasks.len(), it.validation.len());
             ended = it.train().await?;
-            let (chosen, folder) = (it.chosen(), lab.model_folder(None));
-            lab.progress().stage(&format!("Writing the weights of step {chosen}"));
+            let (chosen, folder) = (it.chosen(), engine.model_folder(None));
+            engine.progress().stage(&format!("Writing the weights of step {chosen}"));
             it.episodes.trainer.export(chosen, &folder).await?;
             (findings.chosen_step, findings.path) = (Some(chosen), Some(folder));
             Ok(())
         };
         let halt = halt_of(trained.await)?;
-        findings.curve = lab.lasting_steps()?;
-        lab.conclude(findings, ended, halt)
+        findings.curve = engine.lasting_steps()?;
+        engine.conclude(findings, ended, halt)
     }
 }
 
 impl<'a> Training<'a> {
     /// Sets the validation tasks apart. Returns how many tasks are too long to use.
-    async fn share_out(&mut self) -> Result<usize, LabError> {
-        let Episodes { lab, patcher, schedule, .. } = self.episodes;
-        let all = lab.project.select(Split::Search, &schedule.selection)?;
+    async fn share_out(&mut self) -> Result<usize, EngineError> {
+        let Episodes { engine, patcher, schedule, .. } = self.episodes;
+        let all = engine.project.select(Split::Search, &schedule.selection)?;
         for some in all.chunks(64) {
             let prompts: Vec<_> = some.iter().map(|task| patcher.messages(&task.visible)).collect();
             let fits = self.episodes.trainer.fits(&prompts).await?;
@@ -118,9 +119,9 @@ impl<'a> Training<'a> {
             let remedy = "Pass --pick-only, raise --max-prompt-tokens, or use a model with a longer context.";
             return Err(InputError::new("the patcher's prompt is too long for every task", remedy).into());
         } else if dropped > 0 {
-            lab.warn(format!("{} left out, for a prompt over the limit", count(dropped, "task")));
+            engine.warn(format!("{} left out, for a prompt over the limit", count(dropped, "task")));
         }
-        let kept = schedule.validation.unwrap_or((self.tasks.len() / 5).min(MOST_VALIDATION_TASKS));
+        let kept = schedule.validation.unwrap_or((self.tasks.len() / 5).min(MAX_VALIDATION_TASKS));
         if kept >= self.tasks.len() {
             let problem = format!(
                 "--validation {kept} leaves none of the {} to train on",
@@ -130,12 +131,12 @@ impl<'a> Training<'a> {
         }
         self.tasks.sort_by_cached_key(|task| Digest::of([&b"validation"[..], &task.visible.id.0]));
         self.validation = self.tasks.split_off(self.tasks.len() - kept);
-        lab.ready(&all.iter().map(|task| &task.visible).collect::<Vec<_>>()).await?;
+        engine.ready(&all.iter().map(|task| &task.visible).collect::<Vec<_>>()).await?;
         Ok(dropped)
     }
 
     /// Returns why it ended early, if it did. Any other stop leaves a checkpoint, if the trainer can still write one.
-    async fn train(&mut self) -> Result<Option<String>, LabError> {
+    async fn train(&mut self) -> Result<Option<String>, EngineError> {
         let stop = match self.take_steps().await {
             Ok(()) => return self.checkpoint(true).await.map(|()| None),
             Err(stop) if self.steps.is_empty() || !self.episodes.trainer.is_sound() => return Err(stop),
@@ -143,7 +144,7 @@ impl<'a> Training<'a> {
         };
         self.checkpoint(false).await?;
         match stop {
-            LabError::Halt(halt) if halt.is_budget() && self.steps.len() > 1 => {
+            EngineError::Halt(halt) if halt.is_budget() && self.steps.len() > 1 => {
                 // A dollar cap keeps nothing back for this, and then an earlier checkpoint is chosen.
                 match halt_of(self.checkpoint(true).await)? {
                     Some(other) if !other.is_budget() => Err(other.into()),
@@ -154,12 +155,12 @@ impl<'a> Training<'a> {
         }
     }
 
-    async fn take_steps(&mut self) -> Result<(), LabError> {
-        let Episodes { lab, schedule, .. } = self.episodes;
+    async fn take_steps(&mut self) -> Result<(), EngineError> {
+        let Episodes { engine, schedule, .. } = self.episodes;
         if self.steps.is_empty() {
             let warmed = if schedule.warm_start { self.episodes.warm_up(&self.tasks).await? } else { 0 };
             if warmed > 0 {
-                lab.progress().note(&format!(
+                engine.progress().note(&format!(
                     "It took {} to learn how a pick is written.",
                     count(warmed, "supervised step")
                 ));
@@ -172,16 +173,16 @@ impl<'a> Training<'a> {
             if (number - 1).is_multiple_of(self.pace.checkpoint_every) {
                 self.checkpoint(true).await?;
             }
-            lab.check_interrupt()?;
-            lab.set_aside(self.validation.len() as u64);
-            lab.progress().stage(&format!("Step {number} of {total}"));
+            engine.check_interrupt()?;
+            engine.set_aside(self.validation.len() as u64);
+            engine.progress().stage(&format!("Step {number} of {total}"));
             let (started, tasks) = (Instant::now(), self.batch(number));
             let step = self.episodes.step(number, &tasks).await?;
             let step = TrainingStep { millis: started.elapsed().as_millis() as u64, ..step };
-            lab.keep_step(&step, std::mem::take(&mut self.episodes.sampled))?;
-            log(lab, &step);
+            engine.keep_step(&step, std::mem::take(&mut self.episodes.sampled))?;
+            log(engine, &step);
             self.steps.push(step);
-            collapse::sign(&self.steps).into_iter().for_each(|sign| lab.warn(sign));
+            collapse::sign(&self.steps).into_iter().for_each(|sign| engine.warn(sign));
         }
         Ok(())
     }
@@ -199,30 +200,30 @@ impl<'a> Training<'a> {
     }
 
     /// Saves the latest step, and scores it if asked. Only it and the best stay on the disk.
-    async fn checkpoint(&mut self, validate: bool) -> Result<(), LabError> {
-        let (lab, Some(step)) = (self.episodes.lab, self.steps.last_mut()) else { return Ok(()) };
+    async fn checkpoint(&mut self, validate: bool) -> Result<(), EngineError> {
+        let (engine, Some(step)) = (self.episodes.engine, self.steps.last_mut()) else { return Ok(()) };
         if !step.checkpoint {
             self.episodes.trainer.save(step.step).await?;
             step.checkpoint = true;
-            lab.keep_step(step, std::mem::take(&mut self.episodes.sampled))?;
+            engine.keep_step(step, std::mem::take(&mut self.episodes.sampled))?;
         }
         if validate && step.validation.is_none() && !self.validation.is_empty() {
-            lab.set_aside(0);
-            lab.progress().stage(&format!("Validating step {}", step.step));
+            engine.set_aside(0);
+            engine.progress().stage(&format!("Validating step {}", step.step));
             step.validation = self.episodes.validate(step.step, &self.validation).await?;
-            lab.keep_step(step, std::mem::take(&mut self.episodes.sampled))?;
+            engine.keep_step(step, std::mem::take(&mut self.episodes.sampled))?;
             log(
-                lab,
+                engine,
                 &TrainingStep { step: step.step, validation: step.validation, ..TrainingStep::default() },
             );
         }
         let last = step.step;
-        lab.keep_checkpoints(&[self.chosen(), last])
+        engine.keep_checkpoints(&[self.chosen(), last])
     }
 
     /// The best on the validation tasks, and of equals the latest.
     fn chosen(&self) -> u32 {
-        let kept = self.steps.iter().filter(|it| self.episodes.lab.has_checkpoint(it));
+        let kept = self.steps.iter().filter(|it| self.episodes.engine.has_checkpoint(it));
         let score = |it: &TrainingStep| it.validation.unwrap_or(-1.0);
         kept.max_by(|a, b| score(a).total_cmp(&score(b))).map_or(0, |it| it.step)
     }

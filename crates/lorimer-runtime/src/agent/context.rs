@@ -200,7 +200,8 @@ impl<'a> Context<'a> {
     pub(crate) fn has_text_calls(&self) -> bool {
         match self.shared.agent.spec.tool_format {
             ToolFormat::Auto => {
-                let model = self.shared.confine.config().models.get(self.model.as_deref().unwrap_or("main"));
+                let model =
+                    self.shared.isolation.config().models.get(self.model.as_deref().unwrap_or("main"));
                 matches!(model.and_then(ModelSettings::provider), Some((Provider::Local, _)))
             }
             format => format == ToolFormat::Text,

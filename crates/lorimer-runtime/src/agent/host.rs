@@ -16,7 +16,7 @@ use super::context::fault_of;
 use super::hooks::{Context, Fault};
 use crate::process::Allowance;
 use crate::spec::Limits;
-use crate::{Confine, Lines, RunError};
+use crate::{Isolation, Lines, RunError};
 
 /// The workspace is taken off the import path, since the model writes to it.
 const START: &str =
@@ -52,19 +52,19 @@ enum Need {
 impl Host {
     /// With no session, its scripts can call no model.
     pub async fn start(
-        confine: &Confine,
+        isolation: &Isolation,
         mut policy: Policy,
         session: Option<&Session>,
         limits: Limits,
     ) -> Result<Self, RunError> {
         let mut door = None;
         if let Some(session) = session.map(|session| session.child(Tracer::default())) {
-            let pass = confine.admit(&mut policy, &session).await?;
+            let pass = isolation.admit(&mut policy, &session).await?;
             door = Some((session, pass));
         }
         let argv = ["python3", "-c", START].map(String::from);
         Ok(Self {
-            lines: Lines::open(&**confine.sandbox()?, &policy, &argv).await?,
+            lines: Lines::open(&**isolation.sandbox()?, &policy, &argv).await?,
             door,
             calls: limits.script_calls(),
             traced: Spend::default(),
@@ -118,7 +118,7 @@ pub(crate) async fn call(context: &Context<'_>, name: &str, request: Value) -> R
         Some(host) => host,
         None => {
             let limits = shared.agent.plan.limits;
-            slot.insert(Host::start(shared.confine, shared.policy()?, Some(&shared.session), limits).await?)
+            slot.insert(Host::start(shared.isolation, shared.policy()?, Some(&shared.session), limits).await?)
         }
     };
     let script = request["script"].as_str().unwrap_or(name).to_owned();

@@ -31,7 +31,7 @@ pub(crate) use self::rollout::Rollout;
 pub(crate) use self::shared::{Shared, lock};
 use crate::spec::{Limits, Placing, Spec, arrange};
 use crate::tools::{self, Routes, Skill, SubAgent};
-use crate::{Confine, Episode, Pool, RunError, Workspace, portable, processors};
+use crate::{Episode, Isolation, Pool, RunError, Workspace, portable, processors};
 
 /// Tells an editing model how to write a harness for this runner. [`processors::reference`] goes with it.
 pub const GUIDE: &str = include_str!("guide.md");
@@ -58,7 +58,7 @@ pub struct Setting<'a> {
     pub memory: Option<&'a str>,
     pub episode: Option<&'a mut Episode>,
     pub session: &'a Session,
-    pub confine: &'a Confine,
+    pub isolation: &'a Isolation,
     pub workspace: &'a Workspace,
     /// The harness's files, shown read-only as `$LORIMER_HARNESS`.
     pub folder: Option<&'a Path>,
@@ -77,7 +77,7 @@ impl<'a> Setting<'a> {
         input: &'a str,
         pool: &'a Pool,
         session: &'a Session,
-        confine: &'a Confine,
+        isolation: &'a Isolation,
         workspace: &'a Workspace,
     ) -> Self {
         let (history, memory, episode, folder, protect, checkpoint, approver) = Default::default();
@@ -90,7 +90,7 @@ impl<'a> Setting<'a> {
             memory,
             episode,
             session,
-            confine,
+            isolation,
             workspace,
             folder,
             protect,
@@ -104,14 +104,14 @@ impl<'a> Setting<'a> {
         task: &'a Visible,
         pool: &'a Pool,
         session: &'a Session,
-        confine: &'a Confine,
+        isolation: &'a Isolation,
         workspace: &'a Workspace,
     ) -> Self {
         Self {
             task: &task.input,
             attachments: task.turns.last().map_or(&[], |turn| &turn.attachments),
             history: task.history(),
-            ..Self::new(task.last_message(), pool, session, confine, workspace)
+            ..Self::new(task.last_message(), pool, session, isolation, workspace)
         }
     }
 
@@ -205,15 +205,19 @@ impl Agent {
     }
 
     /// Checks that the project has the models, MCP servers and sandbox that the harness names.
-    pub fn check(&self, confine: &Confine) -> Result<(), InputError> {
+    pub fn check(&self, isolation: &Isolation) -> Result<(), InputError> {
         for (index, entry) in self.spec.processors.iter().enumerate() {
-            processors::fits(entry, confine).map_err(|flaw| self.spec.in_processor(index, flaw))?;
+            processors::fits(entry, isolation).map_err(|flaw| self.spec.in_processor(index, flaw))?;
         }
-        self.spec.mcp.keys().try_for_each(|server| tools::route(self, confine, server).map(drop))
+        self.spec.mcp.keys().try_for_each(|server| tools::route(self, isolation, server).map(drop))
     }
 
     /// Imports its scripts in the sandbox, with no model. The inner error is the harness's own fault.
-    pub async fn load_check(&self, confine: &Confine, folder: &Path) -> Result<Result<(), String>, RunError> {
+    pub async fn load_check(
+        &self,
+        isolation: &Isolation,
+        folder: &Path,
+    ) -> Result<Result<(), String>, RunError> {
         let processors =
             self.spec.processors.iter().filter_map(processors::Script::new).map(|script| script.load());
         let files = self.all_tools().filter(|tool| tool.ends_with(".py")).map(tools::load_script);
@@ -222,9 +226,9 @@ impl Agent {
             return Ok(Ok(()));
         }
         let workspace = Workspace::new();
-        let mut policy = confine.policy(workspace.path()?);
-        confine.show_harness(&mut policy, folder)?;
-        let mut host = Host::start(confine, policy, None, self.plan.limits).await?;
+        let mut policy = isolation.policy(workspace.path()?);
+        isolation.show_harness(&mut policy, folder)?;
+        let mut host = Host::start(isolation, policy, None, self.plan.limits).await?;
         for request in requests {
             let script = request["script"].as_str().unwrap_or_default();
             match host.exchange(&request, LOAD_TIMEOUT).await.map_err(|fault| fault.by(script)) {

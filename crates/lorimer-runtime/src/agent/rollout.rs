@@ -56,7 +56,7 @@ impl<'a> Rollout<'a> {
         if let Some(ended) = self.checkpoint.finished(&self.context).await? {
             return Ok(ended);
         }
-        let time = self.context.shared.confine.time_limit(self.context.plan.limits.seconds);
+        let time = self.context.shared.isolation.time_limit(self.context.plan.limits.seconds);
         let result = within(self.context.deadline(time.as_secs_f64().ceil() as u64), self.steps()).await;
         self.settle(result)?;
         let mut end = TaskEnd { output: self.ended.output.clone(), exit: self.ended.exit };

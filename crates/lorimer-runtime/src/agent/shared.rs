@@ -14,9 +14,9 @@ use tokio::time::Instant;
 use super::hooks::{BeforeTool, Fault};
 use super::host::Host;
 use super::{Agent, Approver, Setting};
-use crate::site::errand::Errand;
+use crate::task_environment::container_request::ContainerRequest;
 use crate::tools::{Disk, Server};
-use crate::{Confine, Episode, Pool, RunError, Workspace};
+use crate::{Episode, Isolation, Pool, RunError, Workspace};
 
 pub(crate) struct Shared<'a> {
     pub agent: &'a Agent,
@@ -25,7 +25,7 @@ pub(crate) struct Shared<'a> {
     pub session: Session,
     pub pool: &'a Pool,
     pub memory: Option<&'a str>,
-    pub confine: &'a Confine,
+    pub isolation: &'a Isolation,
     pub workspace: &'a Workspace,
     pub episode: Option<tokio::sync::Mutex<&'a mut Episode>>,
     /// Started when a script is first needed.
@@ -49,7 +49,7 @@ impl<'a> Shared<'a> {
             session: setting.session.clone(),
             pool: setting.pool,
             memory: setting.memory,
-            confine: setting.confine,
+            isolation: setting.isolation,
             workspace: setting.workspace,
             episode: setting.episode.map(tokio::sync::Mutex::new),
             host: Default::default(),
@@ -76,22 +76,22 @@ impl<'a> Shared<'a> {
 
     /// The confinement of every program that the rollout starts. It has no gateway.
     pub fn policy(&self) -> Result<Policy, RunError> {
-        let mut policy = self.confine.policy(self.workspace.path()?);
+        let mut policy = self.isolation.policy(self.workspace.path()?);
         policy.protect = self.protect.iter().map(|path| policy.workspace.host.join(path)).collect();
         if let Some(sandbox) = &self.agent.sandbox {
             sandbox.tighten(&mut policy);
         }
         let folder = self.folder()?;
         if let Some(folder) = folder {
-            match self.confine.sandbox() {
-                Ok(_) => drop(self.confine.show_harness(&mut policy, folder)?),
+            match self.isolation.sandbox() {
+                Ok(_) => drop(self.isolation.show_harness(&mut policy, folder)?),
                 // The file tools need no sandbox.
                 Err(_) => policy.read.push(Mount::from(folder)),
             }
         }
         // Fixed before any program runs, so that none can move what the rules name.
         self.disk.get_or_init(|| {
-            let sandbox = self.confine.sandbox().ok().map(|sandbox| &**sandbox);
+            let sandbox = self.isolation.sandbox().ok().map(|sandbox| &**sandbox);
             Arc::new(Disk::new(&policy, folder.and(policy.read.last()), sandbox))
         });
         Ok(policy)
@@ -123,9 +123,9 @@ impl<'a> Shared<'a> {
         let script = r#"exec 2>&1; if command -v bash >/dev/null; then shell=bash; else shell=sh; fi
             exec "$shell" -c 'eval "$(cat)"'"#;
         let argv = ["sh", "-c", script].map(String::from);
-        let pass = self.confine.connect(&mut policy, &self.session).await?;
+        let pass = self.isolation.connect(&mut policy, &self.session).await?;
         let finished =
-            lorimer_sandbox::run(&**self.confine.sandbox()?, &policy, &argv, command.as_bytes()).await?;
+            lorimer_sandbox::run(&**self.isolation.sandbox()?, &policy, &argv, command.as_bytes()).await?;
         pass.map_or(Ok(()), |_| RunError::check(&self.session))?;
         Ok(finished)
     }
@@ -136,8 +136,8 @@ impl<'a> Shared<'a> {
         container: &Container,
         call: &BeforeTool,
     ) -> Result<Result<String, String>, RunError> {
-        let errand = Errand::Tool(call.name.clone(), call.arguments.clone());
-        Ok(errand.send(container, &**self.confine.sandbox()?, self.policy()?).await?.0)
+        let container_request = ContainerRequest::Tool(call.name.clone(), call.arguments.clone());
+        Ok(container_request.send(container, &**self.isolation.sandbox()?, self.policy()?).await?.0)
     }
 
     /// What the interactive environment has paid so far, and whether it has ended.

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::report::Report;
 use super::{Dialect, sign_in};
 use crate::process::{Allowance, expiry, streams, untimed};
-use crate::{Confine, RunError};
+use crate::{Isolation, RunError};
 
 /// An event can hold a whole image. A longer one is passed over.
 const LINE_BYTES: u64 = 16 << 20;
@@ -43,7 +43,7 @@ pub(super) struct Watch<'a> {
 }
 
 pub(super) async fn run(
-    confine: &Confine,
+    isolation: &Isolation,
     policy: &Policy,
     argv: &[String],
     prompt: &str,
@@ -52,7 +52,7 @@ pub(super) async fn run(
     let Watch { dialect, session, steps, is_metered } = watch;
     let too_many = CancellationToken::new();
     let allowance = Allowance::new(session, steps.into());
-    let mut process = lorimer_sandbox::start(&**confine.sandbox()?, &untimed(policy), argv).await?;
+    let mut process = lorimer_sandbox::start(&**isolation.sandbox()?, &untimed(policy), argv).await?;
     let (mut stdin, out, err) = streams(&mut process)?;
     let (mut report, mut stderr) = (Report::default(), Vec::new());
 

@@ -21,7 +21,7 @@ use super::{Cli, Launch, Program, Route, Target, diagnose, mentions, trace, word
 use crate::attachments::AttachedFiles;
 use crate::process::{LOG_CHARS, with_stderr};
 use crate::spec::Limits;
-use crate::{Confine, Ended, Job, RunError, Setting, Spec, Workspace};
+use crate::{Ended, Isolation, Job, RunError, Setting, Spec, Workspace};
 
 /// What a shell exits with when it cannot start a program, which is never the harness's fault.
 const LAUNCH_FAILURES: [i32; 2] = [126, 127];
@@ -43,18 +43,18 @@ pub struct Installed {
 
 impl Installed {
     /// As a runner. Nothing is run yet.
-    pub fn new(confine: &Confine, harness: &Harness, spec: &Spec) -> Result<Self, InputError> {
+    pub fn new(isolation: &Isolation, harness: &Harness, spec: &Spec) -> Result<Self, InputError> {
         let at_runner = |error: InputError| spec.error("runner", error.problem, error.remedy);
         let cli =
             spec.runner.cli().ok_or_else(|| spec.error("runner", "this is no agent CLI", "Name one."))?;
-        if confine.config().environment.is_some() {
+        if isolation.config().environment.is_some() {
             return Err(at_runner(InputError::new(
                 format!("{} cannot play the [environment] in lorimer.toml", cli.title()),
                 "Use runner = \"builtin\", which gives the model an `act` tool.",
             )));
         }
-        let program = Program::find(cli, confine).map_err(at_runner)?;
-        Self::with(confine, program, Role::Main, harness.clone(), spec.limits)
+        let program = Program::find(cli, isolation).map_err(at_runner)?;
+        Self::with(isolation, program, Role::Main, harness.clone(), spec.limits)
     }
 
     /// Tells it the user's own harness, which this one either is or was made from.
@@ -66,24 +66,24 @@ impl Installed {
     }
 
     /// As an editor, whose whole harness is these instructions.
-    pub fn editor(confine: &Confine, cli: Cli, instructions: &str) -> Result<Self, InputError> {
-        let config = confine.config();
+    pub fn editor(isolation: &Isolation, cli: Cli, instructions: &str) -> Result<Self, InputError> {
+        let config = isolation.config();
         let at_kind = |error: InputError| config.error("editor.kind", error.problem, error.remedy);
         let limits =
             Limits { steps: config.editor.steps, seconds: config.editor.seconds, ..Limits::default() };
         let harness = Harness::from_texts([("system.md", instructions)]);
-        Self::with(confine, Program::find(cli, confine).map_err(at_kind)?, Role::Editor, harness, limits)
+        Self::with(isolation, Program::find(cli, isolation).map_err(at_kind)?, Role::Editor, harness, limits)
     }
 
     fn with(
-        confine: &Confine,
+        isolation: &Isolation,
         program: Program,
         role: Role,
         harness: Harness,
         limits: Limits,
     ) -> Result<Self, InputError> {
-        confine.sandbox()?;
-        let (config, cli) = (confine.config(), program.cli);
+        isolation.sandbox()?;
+        let (config, cli) = (isolation.config(), program.cli);
         let table = if config.models.contains_key(role.name()) { role.name() } else { Role::Main.name() };
         let model = config.models.get(table).cloned().unwrap_or_default();
         let sign_in = SignIn::of(config, table, Some(cli))?;
@@ -94,9 +94,10 @@ impl Installed {
         };
         let pairing = match sign_in {
             Some(_) => format!("{} on {}, by its own sign-in and past the gateway", cli.title(), model.model),
-            None => {
-                confine.gateway().pairing(role, client, cli.title()).map_err(|error| config.locate(error))?
-            }
+            None => isolation
+                .gateway()
+                .pairing(role, client, cli.title())
+                .map_err(|error| config.locate(error))?,
         };
         let (is_own, has_worked) = Default::default();
         Ok(Self { program, harness, model, sign_in, pairing, limits, is_own, has_worked })
@@ -117,41 +118,41 @@ impl Installed {
 
     pub async fn run(
         &self,
-        confine: &Confine,
+        isolation: &Isolation,
         job: &Job<'_>,
         workspace: &Workspace,
         session: &Session,
     ) -> Result<Ended, RunError> {
-        self.work(Setting::of_task(job.task, job.pool, session, confine, workspace)).await
+        self.work(Setting::of_task(job.task, job.pool, session, isolation, workspace)).await
     }
 
     /// Of the setting it uses the conversation, the workspace and what is protected there.
     pub async fn work(&self, setting: Setting<'_>) -> Result<Ended, RunError> {
-        let Setting { session, confine, workspace, protect, .. } = setting;
-        let mut policy = confine.policy(workspace.path()?);
+        let Setting { session, isolation, workspace, protect, .. } = setting;
+        let mut policy = isolation.policy(workspace.path()?);
         policy.protect.extend_from_slice(protect);
-        policy.limits.time = confine.time_limit(self.limits.seconds);
+        policy.limits.time = isolation.time_limit(self.limits.seconds);
         // Its calls are collected apart, to be woven with its own events before they join the trace.
         let calls = session.child(Tracer::default());
         let (pass, route) = match &self.sign_in {
             Some(sign_in) => {
-                let (pass, file) = sign_in.admit(confine, &mut policy, &calls).await?;
+                let (pass, file) = sign_in.admit(isolation, &mut policy, &calls).await?;
                 (pass, Route::SignIn(file))
             }
             None => {
-                let pass = confine.admit(&mut policy, &calls).await?;
+                let pass = isolation.admit(&mut policy, &calls).await?;
                 let address = policy.env.iter().rfind(|(name, _)| name == "ANTHROPIC_BASE_URL");
                 (Some(pass), Route::Gateway(address.map(|(_, url)| url.clone()).unwrap_or_default()))
             }
         };
         let stage = Workspace::new();
-        let (argv, home) = self.install(confine, &mut policy, &route, stage.path()?)?;
+        let (argv, home) = self.install(isolation, &mut policy, &route, stage.path()?)?;
         let turns = setting.turns();
-        let attached = AttachedFiles::share(&turns, confine, &mut policy)?;
+        let attached = AttachedFiles::share(&turns, isolation, &mut policy)?;
         let (dialect, prompt) = (self.program.cli.dialect(), prompt(&turns, &attached));
         let watch =
             Watch { dialect, session: &calls, steps: self.limits.steps, is_metered: self.sign_in.is_none() };
-        let driven = drive::run(confine, &policy, &argv, &prompt, watch).await?;
+        let driven = drive::run(isolation, &policy, &argv, &prompt, watch).await?;
         drop(pass);
 
         let events = calls.tracer().take();
@@ -180,16 +181,16 @@ impl Installed {
     /// Writes the harness and the home under `stage`, and shows them and the CLI. Returns the command.
     fn install(
         &self,
-        confine: &Confine,
+        isolation: &Isolation,
         policy: &mut Policy,
         route: &Route,
         stage: &Path,
     ) -> Result<(Vec<String>, Home), RunError> {
-        let (sandbox, dialect) = (confine.sandbox()?, self.program.cli.dialect());
+        let (sandbox, dialect) = (isolation.sandbox()?, self.program.cli.dialect());
         let (folder, fresh) = (stage.join("harness"), Mount::aliased(stage.join("home"), "/lorimer/home"));
         std::fs::create_dir(&folder)?;
         std::fs::create_dir(&fresh.host)?;
-        let harness = mentions::anchor(&self.harness, &confine.show_harness(policy, &folder)?);
+        let harness = mentions::anchor(&self.harness, &isolation.show_harness(policy, &folder)?);
         harness.write_to(&folder)?;
 
         let mut home = Home::of(dialect, &harness)?;
@@ -209,7 +210,7 @@ impl Installed {
         Harness::new(std::mem::take(&mut home.files)).write_to(&fresh.host)?;
         policy.write.push(fresh);
 
-        let (command, path) = self.program.show(confine, policy)?;
+        let (command, path) = self.program.show(isolation, policy)?;
         let start = words(["/bin/sh", "-c", &format!("{path}\n{}\nexec \"$@\"", prelude.join("\n")), "sh"]);
         Ok(([&start[..], &command, &arguments].concat(), home))
     }

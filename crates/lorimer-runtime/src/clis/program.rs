@@ -10,7 +10,7 @@ use lorimer_sandbox::{Exit, Mount, Policy, Toolchain};
 
 use super::Cli;
 use crate::process::with_stderr;
-use crate::{Confine, RunError, Workspace};
+use crate::{Isolation, RunError, Workspace};
 
 /// The programs are hundreds of megabytes, so only this much of each end is hashed.
 const SAMPLE_BYTES: u64 = 256 << 10;
@@ -50,8 +50,8 @@ impl Cli {
 
 impl Program {
     /// Looks on `PATH`. The CLI itself is not run.
-    pub fn find(cli: Cli, confine: &Confine) -> Result<Self, InputError> {
-        let (toolchain, found) = locate(confine, cli.name()).ok_or_else(|| {
+    pub fn find(cli: Cli, isolation: &Isolation) -> Result<Self, InputError> {
+        let (toolchain, found) = locate(isolation, cli.name()).ok_or_else(|| {
             let (package, version) = cli.package();
             InputError::new(
                 format!("{} is not installed: there is no `{}` on PATH", cli.title(), cli.name()),
@@ -68,17 +68,17 @@ impl Program {
             true => Form::Script(toolchain),
             false => Form::Binary { root: package.unwrap_or(&file).to_owned(), file },
         };
-        let ripgrep = (cli == Cli::Opencode).then(|| find_ripgrep(confine)).transpose()?;
+        let ripgrep = (cli == Cli::Opencode).then(|| find_ripgrep(isolation)).transpose()?;
         Ok(Self { cli, id, form, ripgrep })
     }
 
     /// Lets a sandbox see it. Returns the words that start it, and a shell command that completes its `PATH`.
     pub(super) fn show(
         &self,
-        confine: &Confine,
+        isolation: &Isolation,
         policy: &mut Policy,
     ) -> Result<(Vec<String>, &str), InputError> {
-        let sandbox = confine.sandbox()?;
+        let sandbox = isolation.sandbox()?;
         let mut mount = |host: &Path, alias: &str| {
             let mount = Mount::aliased(host, alias);
             policy.read.push(mount.clone());
@@ -92,7 +92,7 @@ impl Program {
                 vec![inside.to_string_lossy().into_owned()]
             }
             Form::Script(toolchain) => {
-                confine.equip(policy, toolchain);
+                isolation.equip(policy, toolchain);
                 toolchain.argv.clone()
             }
         };
@@ -102,13 +102,13 @@ impl Program {
     }
 
     /// Asks it for its version, in the sandbox. The inner error is why it does not start.
-    pub async fn version(&self, confine: &Confine) -> Result<Result<String, String>, RunError> {
+    pub async fn version(&self, isolation: &Isolation) -> Result<Result<String, String>, RunError> {
         let workspace = Workspace::new();
-        let mut policy = confine.policy(workspace.path()?);
+        let mut policy = isolation.policy(workspace.path()?);
         policy.limits.time = Duration::from_secs(120);
-        let (mut argv, _) = self.show(confine, &mut policy)?;
+        let (mut argv, _) = self.show(isolation, &mut policy)?;
         argv.push("--version".to_owned());
-        let finished = lorimer_sandbox::run(&**confine.sandbox()?, &policy, &argv, &[]).await?;
+        let finished = lorimer_sandbox::run(&**isolation.sandbox()?, &policy, &argv, &[]).await?;
         let said = String::from_utf8_lossy(&finished.stdout);
         Ok(match said.split_whitespace().find(|word| word.starts_with(|c: char| c.is_ascii_digit())) {
             Some(version) if finished.exit == Exit::Code(0) => Ok(lorimer_core::text::one_line(version, 40)),
@@ -121,18 +121,18 @@ impl Program {
 }
 
 /// A command on `PATH`, and the real file behind any link or version manager.
-fn locate(confine: &Confine, name: &str) -> Option<(Toolchain, PathBuf)> {
-    let toolchain = confine.toolchain(&[name.to_owned()]).ok()?;
+fn locate(isolation: &Isolation, name: &str) -> Option<(Toolchain, PathBuf)> {
+    let toolchain = isolation.toolchain(&[name.to_owned()]).ok()?;
     let file = Path::new(toolchain.argv.last()?).canonicalize().ok()?;
     Some((toolchain, file))
 }
 
-fn find_ripgrep(confine: &Confine) -> Result<PathBuf, InputError> {
+fn find_ripgrep(isolation: &Isolation) -> Result<PathBuf, InputError> {
     let downloaded = || {
         let home = std::env::home_dir()?;
         OPENCODE_RIPGREP.iter().map(|path| home.join(path)).find(|file| file.is_file())
     };
-    locate(confine, "rg").map(|(_, file)| file).or_else(downloaded).ok_or_else(|| {
+    locate(isolation, "rg").map(|(_, file)| file).or_else(downloaded).ok_or_else(|| {
         InputError::new(
             "OpenCode needs ripgrep for its skills and searches, and cannot download it from the sandbox",
             "Run `apt install ripgrep` or `brew install ripgrep`.",

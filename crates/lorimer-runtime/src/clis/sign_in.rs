@@ -16,7 +16,7 @@ use regex::bytes::Regex;
 
 use super::Cli;
 use super::report::Failure;
-use crate::{Confine, RunError};
+use crate::{Isolation, RunError};
 
 /// The shapes of both vendors' tokens.
 static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -54,17 +54,17 @@ impl SignIn {
     /// Opens the vendor's host and shows the file. Returns where the CLI sees it.
     pub async fn admit(
         &self,
-        confine: &Confine,
+        isolation: &Isolation,
         policy: &mut Policy,
         session: &Session,
     ) -> Result<(Option<Pass>, PathBuf), RunError> {
-        confine.gateway().check_room().map_err(RunError::Stop)?;
-        let mut reach = confine.reach().clone();
+        isolation.gateway().check_room().map_err(RunError::Stop)?;
+        let mut reach = isolation.reach().clone();
         reach.hosts.push(self.host.clone());
-        let pass = confine.reaching(reach).connect(policy, session).await?;
+        let pass = isolation.reaching(reach).connect(policy, session).await?;
         let name = if is_json(&self.file) { "/lorimer/sign-in.json" } else { "/lorimer/sign-in" };
         let mount = Mount::aliased(&self.file, name);
-        let inside = confine.sandbox()?.inside(&mount);
+        let inside = isolation.sandbox()?.inside(&mount);
         policy.read.push(mount);
         Ok((pass, inside))
     }

@@ -23,10 +23,10 @@ use serde_json::{Value, json};
 pub(crate) use self::own::OwnTools;
 use crate::agent::Ended;
 use crate::attachments::AttachedFiles;
-use crate::confine::{no_room, prepend};
+use crate::isolation::{no_room, prepend};
 use crate::process::{self, Allowance, LOG_CHARS, with_stderr};
 use crate::spec::Limits;
-use crate::{Confine, Job, RunError, Workspace};
+use crate::{Isolation, Job, RunError, Workspace};
 
 const SCRIPT_ENDINGS: [&str; 9] = [".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".jar"];
 
@@ -53,14 +53,14 @@ pub(crate) struct Program {
 
 impl Program {
     pub fn new(
-        confine: &Confine,
+        isolation: &Isolation,
         own: Arc<OwnTools>,
         harness: &Harness,
         folder: &Path,
         command: &[String],
         limits: Limits,
     ) -> Result<Self, InputError> {
-        let sandbox = confine.sandbox()?;
+        let sandbox = isolation.sandbox()?;
         let stage = Workspace::new();
         let (mount, inside) = if own.node_files.is_empty() {
             let mount = Mount::aliased(folder, "/harness");
@@ -107,25 +107,25 @@ impl Program {
     }
 
     /// A hash of the interpreter and the packages of the user's own command.
-    pub fn toolchain_id(&self, confine: &Confine) -> Digest {
-        *self.own.id.get_or_init(|| confine.toolchain_id(&self.own.toolchain))
+    pub fn toolchain_id(&self, isolation: &Isolation) -> Digest {
+        *self.own.id.get_or_init(|| isolation.toolchain_id(&self.own.toolchain))
     }
 
     /// It has no gateway yet.
-    pub fn policy(&self, confine: &Confine, workspace: &Path) -> Policy {
-        let mut policy = confine.policy(workspace);
-        confine.equip(&mut policy, &self.own.toolchain);
+    pub fn policy(&self, isolation: &Isolation, workspace: &Path) -> Policy {
+        let mut policy = isolation.policy(workspace);
+        isolation.equip(&mut policy, &self.own.toolchain);
         if let Some(setup) = &self.own.setup {
-            setup.equip(confine, &mut policy);
+            setup.equip(isolation, &mut policy);
         }
         policy.read.push(self.mount.clone());
         policy.env.push(("LORIMER_HARNESS".to_owned(), self.inside.clone()));
         if self.must_stand_alone {
-            confine.withhold_helper(&mut policy);
+            isolation.withhold_helper(&mut policy);
         }
         // For `python3 -m agent`, which would look in the workspace.
         prepend(&mut policy, "PYTHONPATH", &self.inside);
-        policy.limits.time = confine.time_limit(self.time.as_secs());
+        policy.limits.time = isolation.time_limit(self.time.as_secs());
         policy
     }
 
@@ -153,19 +153,19 @@ impl Program {
 
     pub async fn run(
         &self,
-        confine: &Confine,
+        isolation: &Isolation,
         job: &Job<'_>,
         workspace: &Workspace,
         session: &Session,
     ) -> Result<Ended, RunError> {
-        let sandbox = confine.sandbox()?;
+        let sandbox = isolation.sandbox()?;
         if self.own.setup.as_ref().is_some_and(|setup| !setup.is_ready()) {
             return Err(RunError::Outage(
                 "what `setup` installed is gone, and the next start installs it".into(),
             ));
         }
-        let mut policy = self.policy(confine, workspace.path()?);
-        let _pass = confine.admit(&mut policy, session).await?;
+        let mut policy = self.policy(isolation, workspace.path()?);
+        let _pass = isolation.admit(&mut policy, session).await?;
         let inputs = Workspace::new();
         if self.reads_examples {
             let file = inputs.path()?.join("examples.jsonl");
@@ -176,7 +176,7 @@ impl Program {
                 .push(("LORIMER_EXAMPLES".to_owned(), sandbox.inside(&mount).to_string_lossy().into_owned()));
             policy.read.push(mount);
         }
-        let attached = AttachedFiles::share(&job.task.turns, confine, &mut policy)?;
+        let attached = AttachedFiles::share(&job.task.turns, isolation, &mut policy)?;
         let input = self.standard_input(job.task, &attached);
         let allowance = Allowance::new(session, self.calls);
         let finished =

@@ -12,7 +12,7 @@ use lorimer_sandbox::Toolchain;
 
 use super::file_named;
 use super::standalone::is_standalone;
-use crate::confine::explain;
+use crate::isolation::explain;
 use crate::setup::Setup;
 
 #[derive(Debug, Default)]

@@ -9,7 +9,7 @@ use zip::ZipArchive;
 
 use super::{Page, office, sheets};
 
-const MOST_UNPACKED: u64 = 256 << 20;
+const MAX_UNPACKED: u64 = 256 << 20;
 
 pub(super) struct Package<'a>(ZipArchive<Cursor<&'a [u8]>>);
 
@@ -37,19 +37,19 @@ pub(super) fn damaged(error: impl ToString) -> String {
 }
 
 fn too_large() -> String {
-    format!("it unpacks to more than {} MiB", MOST_UNPACKED >> 20)
+    format!("it unpacks to more than {} MiB", MAX_UNPACKED >> 20)
 }
 
 impl Package<'_> {
     pub fn part(&mut self, name: &str) -> Result<String, String> {
         let part = self.0.by_name(name).map_err(damaged)?;
-        if part.size() > MOST_UNPACKED {
+        if part.size() > MAX_UNPACKED {
             return Err(too_large());
         }
         // The stated size may be false.
         let mut bytes = Vec::new();
-        part.take(MOST_UNPACKED + 1).read_to_end(&mut bytes).map_err(damaged)?;
-        if bytes.len() as u64 > MOST_UNPACKED {
+        part.take(MAX_UNPACKED + 1).read_to_end(&mut bytes).map_err(damaged)?;
+        if bytes.len() as u64 > MAX_UNPACKED {
             return Err(too_large());
         }
         Ok(decode::lossy(&bytes))
@@ -68,7 +68,7 @@ impl Package<'_> {
 
     /// For a library that unpacks whatever it is given.
     fn check_size(&mut self) -> Result<(), String> {
-        let mut left = MOST_UNPACKED;
+        let mut left = MAX_UNPACKED;
         for index in 0..self.0.len() {
             let part = self.0.by_index(index).map_err(damaged)?;
             let size = match part.size() {

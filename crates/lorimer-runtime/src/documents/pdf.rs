@@ -11,7 +11,7 @@ use super::package::damaged;
 const LARGEST_STREAM: usize = 16 << 20;
 /// Forms may draw each other, so their depth and their number on a page are bounded.
 const DEEPEST_FORM: usize = 4;
-const MOST_FORMS: usize = 1000;
+const MAX_FORMS: usize = 1000;
 /// As a share of the font's size. A narrower gap is kerning.
 const WORD_GAP: f32 = 0.15;
 
@@ -111,7 +111,7 @@ impl<'a> Pen<'a, '_> {
         }
         self.forms += 1;
         if depth < DEEPEST_FORM
-            && self.forms <= MOST_FORMS
+            && self.forms <= MAX_FORMS
             && let Ok(content) = form.get_plain_content_with_limit(LARGEST_STREAM)
         {
             let own = self.document.get_dict_in_dict(&form.dict, b"Resources").ok();

@@ -4,7 +4,7 @@ use lorimer_core::decode;
 use lorimer_core::text::{clip, printable};
 
 /// Of a longer file, this much is decoded.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 const SAMPLE_BYTES: usize = 64 << 10;
 
 const KINDS: [(&[u8], &str); 8] = [
@@ -23,7 +23,7 @@ pub(super) fn read(bytes: &[u8], limit: usize) -> String {
     if let Some((_, kind)) = KINDS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
         return describe(kind);
     }
-    let (start, rest) = bytes.split_at(bytes.len().min(MOST_BYTES));
+    let (start, rest) = bytes.split_at(bytes.len().min(MAX_BYTES));
     let text = decode::guessing(start);
     let sample = || text.chars().take(SAMPLE_BYTES);
     let odd = sample().filter(|c| c.is_control() && !c.is_whitespace() && *c != '\x1b').count();

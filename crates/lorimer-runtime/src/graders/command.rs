@@ -14,7 +14,7 @@ use super::crash::{has_crashed, has_logged_a_crash};
 use super::{Work, quote};
 use crate::process::with_stderr;
 use crate::trusted::Trusted;
-use crate::{Confine, Reach, RunError};
+use crate::{Isolation, Reach, RunError};
 
 const FEEDBACK_CHARS: usize = 8000;
 
@@ -22,15 +22,15 @@ const FEEDBACK_CHARS: usize = 8000;
 pub(super) async fn grade(
     program: &Trusted,
     time: Duration,
-    confine: &Confine,
+    isolation: &Isolation,
     task: &Task,
     Work { execution, workspace }: Work<'_>,
     judge: Option<&Session>,
 ) -> Result<Grade, RunError> {
-    let mut policy = program.policy(confine, workspace.path()?);
+    let mut policy = program.policy(isolation, workspace.path()?);
     policy.limits.time = time;
     let _pass = match judge {
-        Some(session) => Some(confine.reaching(Reach::default()).admit(&mut policy, session).await?),
+        Some(session) => Some(isolation.reaching(Reach::default()).admit(&mut policy, session).await?),
         None => None,
     };
     let input = json!({
@@ -42,7 +42,7 @@ pub(super) async fn grade(
     });
     let input = format!("{input}\n");
     let finished =
-        lorimer_sandbox::run(&**confine.sandbox()?, &policy, program.argv(), input.as_bytes()).await?;
+        lorimer_sandbox::run(&**isolation.sandbox()?, &policy, program.argv(), input.as_bytes()).await?;
     // A program that meets an outage may still print a score.
     judge.map_or(Ok(()), RunError::check).map_err(|error| match error {
         RunError::Outage(cause) => RunError::Outage(format!("{JUDGE_UNREACHABLE}: {cause}")),

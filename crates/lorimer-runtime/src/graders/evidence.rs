@@ -20,9 +20,9 @@ use crate::documents::{self, as_text};
 
 const DEFAULT_CHARS: usize = 200_000;
 /// Further files are only named.
-const MOST_FILES: usize = 40;
+const MAX_FILES: usize = 40;
 /// A task that starts from more is a repository, of which the changes say enough.
-const MOST_GIVEN: usize = 20;
+const MAX_GIVEN: usize = 20;
 /// Of one message or one tool's result.
 const STEP_CHARS: usize = 4000;
 
@@ -79,7 +79,7 @@ pub(super) async fn of_work(
     }
     if settings.shows_judge(Evidence::Files) {
         let mut wanted = Vec::new();
-        for name in execution.produced.written.iter().take(MOST_FILES) {
+        for name in execution.produced.written.iter().take(MAX_FILES) {
             wanted.push(("file", name.clone(), workspace.path()?.to_owned()));
         }
         sections.extend(read_files(wanted, Vec::new(), room(settings)).await?);
@@ -118,12 +118,12 @@ async fn read_files(wanted: Vec<Wanted>, pdfs: Vec<Attachment>, limit: usize) ->
 }
 
 fn given_files(tree: &Tree) -> io::Result<Vec<Wanted>> {
-    let entries = if tree.entries <= 2 * MOST_GIVEN { tree.list()? } else { Vec::new() };
+    let entries = if tree.entries <= 2 * MAX_GIVEN { tree.list()? } else { Vec::new() };
     let files = entries.into_iter().filter(|entry| entry.metadata.is_file()).filter_map(|entry| {
         let root = entry.source.ancestors().nth(entry.name.components().count())?.to_owned();
         Some(("given", entry.name.to_str()?.to_owned(), root))
     });
-    Ok(Some(files.collect::<Vec<_>>()).filter(|files| files.len() <= MOST_GIVEN).unwrap_or_default())
+    Ok(Some(files.collect::<Vec<_>>()).filter(|files| files.len() <= MAX_GIVEN).unwrap_or_default())
 }
 
 fn file(kind: &str, name: &str, bytes: io::Result<Vec<u8>>, limit: usize) -> Section {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::quote;
 
 /// More would not fit in a judge's reply, or in feedback.
-const MOST_ITEMS: usize = 200;
+const MAX_ITEMS: usize = 200;
 
 pub(super) trait Item: Sized + Clone {
     /// How to write one.
@@ -48,8 +48,8 @@ impl<T: Item> Listed<T> {
 }
 
 fn parse_all<T: Item>(values: &[Value]) -> Result<Vec<T>, (usize, String)> {
-    if values.len() > MOST_ITEMS {
-        return Err((0, format!("there are more than {MOST_ITEMS} items")));
+    if values.len() > MAX_ITEMS {
+        return Err((0, format!("there are more than {MAX_ITEMS} items")));
     }
     let parse =
         |(place, value)| T::parse(value).map_err(|fault| (place, format!("item {} {fault}", place + 1)));

@@ -30,7 +30,7 @@ pub(crate) use self::listed::check_columns;
 use self::part::Part;
 pub use self::proof::{Flaw, Proof};
 pub use self::text::WRONG_FORM;
-use crate::{Confine, RunError, Workspace};
+use crate::{Isolation, RunError, Workspace};
 
 const QUOTED_CHARS: usize = 300;
 /// Shared among the parts, so that a long test log does not crowd out the others.
@@ -51,8 +51,8 @@ pub struct Work<'a> {
 }
 
 impl Grader {
-    pub fn new(config: &Config, confine: &Confine) -> Result<Self, InputError> {
-        let parts = config.grader.each().iter().map(|settings| Part::new(config, settings, confine));
+    pub fn new(config: &Config, isolation: &Isolation) -> Result<Self, InputError> {
+        let parts = config.grader.each().iter().map(|settings| Part::new(config, settings, isolation));
         let parts = parts.collect::<Result<Vec<_>, _>>()?;
         let is_combined = !config.grader.parts.is_empty();
         let with_share = |part: &Part| {
@@ -75,7 +75,7 @@ impl Grader {
 
     pub async fn grade(
         &self,
-        confine: &Confine,
+        isolation: &Isolation,
         task: &Task,
         work: Work<'_>,
         record: Digest,
@@ -89,7 +89,7 @@ impl Grader {
         }
         let mut grades = Vec::new();
         for part in &self.parts {
-            let graded = part.grade(confine, task, work, record).await;
+            let graded = part.grade(isolation, task, work, record).await;
             grades.push(graded.map_err(|error| match error {
                 RunError::Outage(cause) if self.is_combined => {
                     RunError::Outage(format!("{cause}\nThat was in the part `{}`.", part.settings.label()))
@@ -136,7 +136,7 @@ impl Grader {
     /// How far the judge prefers the second piece of work to the first: 1, 0, or a half for neither.
     pub async fn prefer(
         &self,
-        confine: &Confine,
+        isolation: &Isolation,
         task: &Task,
         works: [Work<'_>; 2],
         record: Digest,
@@ -150,12 +150,12 @@ impl Grader {
         let judge = self.parts.iter().find_map(Part::judge);
         let judge =
             judge.ok_or_else(|| RunError::Outage("only a judge can compare two answers".to_owned()))?;
-        judge.prefer(&judge_session(confine, record), task, works).await
+        judge.prefer(&judge_session(isolation, record), task, works).await
     }
 }
 
-fn judge_session(confine: &Confine, record: Digest) -> Session {
-    confine.gateway().session(Scope { role: Role::Judge, record, owner: record }, Tracer::default())
+fn judge_session(isolation: &Isolation, record: Digest) -> Session {
+    isolation.gateway().session(Scope { role: Role::Judge, record, owner: record }, Tracer::default())
 }
 
 fn pass() -> Grade {

@@ -15,9 +15,9 @@ use regex::Regex;
 use super::judge::Judge;
 use super::tool_calls::ToolCalls;
 use super::{Work, assertions, command, harbor, json, judge_session, number, text};
-use crate::site::trial::no_tests;
+use crate::task_environment::trial::no_tests;
 use crate::trusted::Trusted;
-use crate::{Confine, RunError};
+use crate::{Isolation, RunError};
 
 /// Raise this when a change here could change a score, so that archived outputs are graded again.
 const VERSION: &str = "1";
@@ -45,11 +45,15 @@ enum Scorer {
 }
 
 impl Part {
-    pub fn new(config: &Config, settings: &GraderSettings, confine: &Confine) -> Result<Self, InputError> {
+    pub fn new(
+        config: &Config,
+        settings: &GraderSettings,
+        isolation: &Isolation,
+    ) -> Result<Self, InputError> {
         use GraderKind::*;
         let GraderSettings { kind, case_sensitive, tolerance, pattern, .. } = settings;
         let table = settings.table();
-        let judge = || self::Judge::new(config, settings, confine.gateway());
+        let judge = || self::Judge::new(config, settings, isolation.gateway());
         let scorer = match (kind, pattern) {
             (_, Some(pattern)) => {
                 Scorer::Pattern(text::pattern(pattern, case_sensitive.unwrap_or(true)).map_err(|fault| {
@@ -62,7 +66,7 @@ impl Part {
             }
             (Command, _) => Scorer::Command(Trusted::new(
                 config,
-                confine,
+                isolation,
                 &table,
                 &settings.command,
                 &settings.readable(),
@@ -83,7 +87,7 @@ impl Part {
             Scorer::Command(program) => {
                 let judge = settings
                     .calls_judge
-                    .then(|| confine.gateway().identity(lorimer_core::spend::Role::Judge));
+                    .then(|| isolation.gateway().identity(lorimer_core::spend::Role::Judge));
                 Some(Digest::of([program.id, Digest::of([super::crash::VERSION])].into_iter().chain(judge)))
             }
             Scorer::Judge(judge) | Scorer::Assertions(judge) => Some(judge.id),
@@ -132,17 +136,17 @@ impl Part {
     /// Under one `record`, a judge is paid once for the same work.
     pub async fn grade(
         &self,
-        confine: &Confine,
+        isolation: &Isolation,
         task: &Task,
         work: Work<'_>,
         record: Digest,
     ) -> Result<Grade, RunError> {
-        let session = || judge_session(confine, record);
+        let session = || judge_session(isolation, record);
         let (graded, session) = match &self.scorer {
             Scorer::Target => return Ok(self.compare(&task.hidden, &work.execution.output)?),
             Scorer::Pattern(pattern) => return Ok(text::matches(pattern, &work.execution.output)),
             Scorer::ToolCalls(tool_calls) => return Ok(tool_calls.grade(&task.hidden, work.execution)?),
-            Scorer::Harbor => return harbor::grade(confine, task, work.workspace).await,
+            Scorer::Harbor => return harbor::grade(isolation, task, work.workspace).await,
             Scorer::Reward => {
                 let missing =
                     || RunError::Outage("this rollout was not played against the environment".to_owned());
@@ -153,7 +157,7 @@ impl Part {
                 let (time, session) =
                     (Duration::from_secs(self.settings.seconds.unwrap_or(DEFAULT_SECONDS)), session());
                 let judge = self.settings.calls_judge.then_some(&session);
-                (Box::pin(command::grade(program, time, confine, task, work, judge)).await, session)
+                (Box::pin(command::grade(program, time, isolation, task, work, judge)).await, session)
             }
             Scorer::Judge(judge) => {
                 let session = session();

@@ -10,7 +10,7 @@ use lorimer_core::text::{count, one_line};
 
 use super::part::Part;
 use super::{Grader, Work, quote};
-use crate::{Confine, RunError, Workspace};
+use crate::{Isolation, RunError, Workspace};
 
 /// Of tasks with distinct targets, how many are tried. A program is slower than a comparison.
 const MAX_TASKS: usize = 5000;
@@ -38,7 +38,7 @@ pub struct Flaw {
 
 impl Grader {
     /// Parts that need a model, a trace or an environment are passed over.
-    pub async fn prove(&self, confine: &Confine, tasks: &[&Task]) -> Proof {
+    pub async fn prove(&self, isolation: &Isolation, tasks: &[&Task]) -> Proof {
         let can_try = |part: &&Part| {
             let needs_a_rollout =
                 [GraderKind::Harbor, GraderKind::Reward, GraderKind::ToolCalls].contains(&part.settings.kind);
@@ -54,16 +54,16 @@ impl Grader {
         for part in &parts {
             let is_program = part.settings.kind == GraderKind::Command;
             let tasks = first(if is_program { MAX_TASKS_FOR_A_PROGRAM } else { MAX_TASKS });
-            self.try_own_answers(part, confine, tasks, &mut proof).await;
+            self.try_own_answers(part, isolation, tasks, &mut proof).await;
         }
         if parts.len() == self.parts.len() {
             let tasks = first(if has_program { MAX_TASKS_FOR_A_PROGRAM } else { MAX_TASKS_FOR_CONSTANTS });
-            self.try_constants(confine, tasks, has_program, &mut proof).await;
+            self.try_constants(isolation, tasks, has_program, &mut proof).await;
         }
         proof
     }
 
-    async fn try_own_answers(&self, part: &Part, confine: &Confine, tasks: &[&Task], proof: &mut Proof) {
+    async fn try_own_answers(&self, part: &Part, isolation: &Isolation, tasks: &[&Task], proof: &mut Proof) {
         let name =
             if self.is_combined { format!("the part `{}`", part.settings.label()) } else { "it".to_owned() };
         // A program may look for files that only a real agent leaves, and its target may be no answer at all.
@@ -75,7 +75,7 @@ impl Grader {
             for answer in if !has_answers && is_program { vec![String::new()] } else { answers } {
                 let (execution, workspace) = (saying(&answer), Workspace::new());
                 let work = Work { execution: &execution, workspace: &workspace };
-                let flaw = match part.grade(confine, task, work, Default::default()).await {
+                let flaw = match part.grade(isolation, task, work, Default::default()).await {
                     Ok(Grade { score, .. }) if score >= 1.0 || !has_answers => continue,
                     Ok(Grade { score, feedback, .. }) => Flaw {
                         is_certain: !is_program,
@@ -100,7 +100,13 @@ impl Grader {
         proof.passed = proof.passed.max(passed);
     }
 
-    async fn try_constants(&self, confine: &Confine, tasks: &[&Task], has_program: bool, proof: &mut Proof) {
+    async fn try_constants(
+        &self,
+        isolation: &Isolation,
+        tasks: &[&Task],
+        has_program: bool,
+        proof: &mut Proof,
+    ) {
         let answers_of = |task: &Task| {
             self.parts.iter().flat_map(|part| part.right_answers(&task.hidden)).collect::<Vec<_>>()
         };
@@ -116,8 +122,10 @@ impl Grader {
             for task in tasks {
                 let (execution, workspace) = (saying(&constant), Workspace::new());
                 let work = Work { execution: &execution, workspace: &workspace };
-                let passes =
-                    self.grade(confine, task, work, Default::default()).await.is_ok_and(|it| it.score >= 1.0);
+                let passes = self
+                    .grade(isolation, task, work, Default::default())
+                    .await
+                    .is_ok_and(|it| it.score >= 1.0);
                 if passes && !answers_of(task).iter().any(|answer| are_alike(answer, &constant)) {
                     passed.push(task);
                 }

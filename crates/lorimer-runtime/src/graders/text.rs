@@ -8,7 +8,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::{fail, pass, quote};
 
-/// Opens the feedback on an answer that fails only by its form, which an editor mends differently from a wrong one.
+/// Opens the feedback on an answer that fails only by its form, which an editor fixes differently from a wrong one.
 pub const WRONG_FORM: &str = "Right but for its form.";
 
 /// The output is brought to the form that a target was given when it was read.

@@ -8,15 +8,15 @@ use super::vote::{VOTERS, elect};
 
 impl Pool {
     /// Each task is compared with every example, and all of their vectors are held in memory.
-    pub const MOST_EMBEDDED: usize = 100_000;
+    pub const MAX_EMBEDDED: usize = 100_000;
 
     /// A vector for each example. Only the first to ask waits for them.
     pub(crate) async fn embed(&self, session: &Session) -> Result<&[Vector], CallError> {
-        if self.examples.len() > Self::MOST_EMBEDDED {
+        if self.examples.len() > Self::MAX_EMBEDDED {
             let message = format!(
                 "the pool has {} examples, and `by = \"meaning\"` takes at most {}. Use fewer, or `by = \"words\"`.",
                 self.examples.len(),
-                Self::MOST_EMBEDDED
+                Self::MAX_EMBEDDED
             );
             return Err(CallError::Rejected { context_overflow: false, message });
         }

@@ -17,8 +17,8 @@ use super::words;
 const RIDGE: f64 = 0.3;
 pub(super) const VOTERS: usize = 50;
 /// These bound the work, whatever the size of the pool and its texts.
-const MOST_WORDS: usize = 200;
-const MOST_COUNTED: usize = 10_000;
+const MAX_WORDS: usize = 200;
+const MAX_COUNTED: usize = 10_000;
 
 /// How many of the pool's examples hold each feature.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ pub(super) struct Rarity {
 
 impl Rarity {
     pub fn of(examples: &[Example]) -> Self {
-        let sample = examples.iter().step_by(examples.len().div_ceil(MOST_COUNTED).max(1));
+        let sample = examples.iter().step_by(examples.len().div_ceil(MAX_COUNTED).max(1));
         let (counted, mut holders) = (sample.len(), HashMap::new());
         for feature in sample.flat_map(|example| features(&example.input)) {
             *holders.entry(feature).or_default() += 1;
@@ -98,7 +98,7 @@ fn features(text: &str) -> Vec<u64> {
         hasher.finish()
     }
     let mut words = words(text);
-    words.truncate(MOST_WORDS);
+    words.truncate(MAX_WORDS);
     let mut features: Vec<u64> = words.chunks(1).chain(words.windows(2)).map(hash).collect();
     for word in &words {
         let letters: Vec<char> = [' '].into_iter().chain(word.chars().take(30)).chain([' ']).collect();

@@ -20,7 +20,7 @@ pub const ALWAYS_ON: [&str; 5] = [
 /// Hooks in the form that Codex and Claude Code share.
 pub const HOOKS_FILE: &str = "plugin/hooks.json";
 
-const MOST_SCRIPTS_LISTED: usize = 50;
+const MAX_SCRIPTS_LISTED: usize = 50;
 
 /// A sub-agent, as far as every runner understands one.
 pub(crate) struct Helper {
@@ -89,7 +89,7 @@ fn script_list(harness: &Harness, said: &str) -> Option<String> {
         within(harness, "scripts").filter(|name| !name.contains('/') && !name.starts_with(['.', '_']));
     let lines: Vec<String> = (unknown.map(|name| format!("scripts/{name}")))
         .filter(|path| !wired.contains(path) && !said.contains(&format!("LORIMER_HARNESS/{path}")))
-        .take(MOST_SCRIPTS_LISTED)
+        .take(MAX_SCRIPTS_LISTED)
         .map(|path| match harness.text(&path).as_deref().and_then(summary) {
             Some(summary) => format!("- `$LORIMER_HARNESS/{path}`: {summary}"),
             None => format!("- `$LORIMER_HARNESS/{path}`"),

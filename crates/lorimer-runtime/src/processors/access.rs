@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::options::{Pattern, missing};
 use super::{Builtin, Dimension, Needs};
-use crate::Confine;
+use crate::Isolation;
 use crate::hooks::*;
 use crate::spec::Flaw;
 
@@ -219,8 +219,8 @@ impl Builtin for Sandbox {
     const NEEDS: Needs = Needs { sandbox: true, ..Needs::TOOLS };
     const TRIALS: &'static [&'static str] = &["command_seconds = 30"];
 
-    fn fits(&self, confine: &Confine) -> Result<(), Flaw> {
-        let in_use = confine.sandbox().map_or("none", |sandbox| sandbox.name());
+    fn fits(&self, isolation: &Isolation) -> Result<(), Flaw> {
+        let in_use = isolation.sandbox().map_or("none", |sandbox| sandbox.name());
         if self.kinds.is_empty()
             || self.kinds.iter().any(|kind| format!("{kind:?}").eq_ignore_ascii_case(in_use))
         {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Builtin, Dimension, Needs};
-use crate::Confine;
+use crate::Isolation;
 use crate::agent::fault_of;
 use crate::hooks::*;
 use crate::spec::{Flaw, ProcessorEntry};
@@ -49,8 +49,8 @@ impl Builtin for NearestExamples {
     const NEEDS: Needs = Needs::POOL;
     const TRIALS: &'static [&'static str] = &["count = 5", "count = 12"];
 
-    fn fits(&self, confine: &Confine) -> Result<(), Flaw> {
-        if self.by == Likeness::Words || confine.config().models.contains_key(EMBEDDING) {
+    fn fits(&self, isolation: &Isolation) -> Result<(), Flaw> {
+        if self.by == Likeness::Words || isolation.config().models.contains_key(EMBEDDING) {
             return Ok(());
         }
         let remedy = "Use by = \"words\", or add [models.embedding] to lorimer.toml. With \

@@ -27,7 +27,7 @@ pub use self::examples::{embeds, retrieved_label};
 pub(crate) use self::history::makes_room;
 use self::options::{Builtin, Registered, register};
 pub(crate) use self::script::Script;
-use crate::Confine;
+use crate::Isolation;
 use crate::agent::Factory;
 use crate::spec::{Flaw, ProcessorEntry};
 
@@ -111,8 +111,8 @@ fn builtin_of(entry: &ProcessorEntry) -> Option<&'static Registered> {
     find(entry.builtin.as_deref()?)
 }
 
-pub(crate) fn fits(entry: &ProcessorEntry, confine: &Confine) -> Result<(), Flaw> {
-    builtin_of(entry).map_or(Ok(()), |builtin| (builtin.fits)(&entry.options, confine))
+pub(crate) fn fits(entry: &ProcessorEntry, isolation: &Isolation) -> Result<(), Flaw> {
+    builtin_of(entry).map_or(Ok(()), |builtin| (builtin.fits)(&entry.options, isolation))
 }
 
 /// Whether sub-agents run it too.

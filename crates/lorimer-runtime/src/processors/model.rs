@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::options::declared;
 use super::{Builtin, Dimension, Needs};
-use crate::Confine;
+use crate::Isolation;
 use crate::hooks::*;
 use crate::spec::Flaw;
 
@@ -41,8 +41,8 @@ impl Builtin for RouteModel {
     const NEEDS: Needs = Needs::SECOND_MODEL;
     const TRIALS: &'static [&'static str] = &["confidence = 0.7", "confidence = 0.9"];
 
-    fn fits(&self, confine: &Confine) -> Result<(), Flaw> {
-        declared(&self.model, confine)
+    fn fits(&self, isolation: &Isolation) -> Result<(), Flaw> {
+        declared(&self.model, isolation)
     }
 }
 
@@ -102,8 +102,8 @@ impl Builtin for FallbackModel {
     const ORDER: i64 = 5;
     const NEEDS: Needs = Needs::SECOND_MODEL;
 
-    fn fits(&self, confine: &Confine) -> Result<(), Flaw> {
-        declared(&self.model, confine)
+    fn fits(&self, isolation: &Isolation) -> Result<(), Flaw> {
+        declared(&self.model, isolation)
     }
 }
 

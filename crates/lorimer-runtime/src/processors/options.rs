@@ -16,7 +16,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::catalog::{Dimension, Entry, Needs, OptionDoc};
-use crate::Confine;
+use crate::Isolation;
 use crate::agent::Factory;
 use crate::hooks::Processor;
 use crate::spec::{Flaw, ProcessorEntry};
@@ -39,13 +39,13 @@ pub(super) trait Builtin: Processor + Clone + DeserializeOwned + JsonSchema + 's
     }
 
     /// Checks it against the project.
-    fn fits(&self, _: &Confine) -> Result<(), Flaw> {
+    fn fits(&self, _: &Isolation) -> Result<(), Flaw> {
         Ok(())
     }
 }
 
 pub(crate) struct Registered {
-    pub(super) fits: fn(&toml::Table, &Confine) -> Result<(), Flaw>,
+    pub(super) fits: fn(&toml::Table, &Isolation) -> Result<(), Flaw>,
     pub entry: Entry,
     /// Of its options.
     pub(super) schema: Value,
@@ -78,8 +78,8 @@ pub(super) fn register<B: Builtin>() -> Registered {
             .map(|options| ProcessorEntry { options, ..ProcessorEntry::builtin(B::NAME) })
             .collect(),
     };
-    let fits = |options: &toml::Table, confine: &Confine| {
-        options.clone().try_into().map_or(Ok(()), |it: B| it.fits(confine))
+    let fits = |options: &toml::Table, isolation: &Isolation| {
+        options.clone().try_into().map_or(Ok(()), |it: B| it.fits(isolation))
     };
     Registered { schema, entry, build: build::<B>, fits }
 }
@@ -132,9 +132,9 @@ pub(super) fn check_pattern(wanted: bool, pattern: &Option<Pattern>) -> Result<(
 }
 
 /// The gateway would quietly answer any other name with the main model.
-pub(super) fn declared(model: &str, confine: &Confine) -> Result<(), Flaw> {
+pub(super) fn declared(model: &str, isolation: &Isolation) -> Result<(), Flaw> {
     let open =
-        confine.config().models.iter().filter(|(name, settings)| settings.for_harness || *name == "main");
+        isolation.config().models.iter().filter(|(name, settings)| settings.for_harness || *name == "main");
     let names: Vec<&str> = open.map(|(name, _)| name.as_str()).collect();
     if names.contains(&model) {
         return Ok(());

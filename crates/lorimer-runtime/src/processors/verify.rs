@@ -12,10 +12,10 @@ use super::options::{Pattern, check_pattern, declared, missing};
 use super::{Builtin, Dimension, Needs};
 use crate::hooks::*;
 use crate::spec::Flaw;
-use crate::{Confine, tools};
+use crate::{Isolation, tools};
 
 const VERIFY: &str = "Before you finish, verify your work: read the task again, and check each thing that it asks for, \
-                      by running it where you can. Mend whatever is wrong. Then give your final answer again.";
+                      by running it where you can. Fix whatever is wrong. Then give your final answer again.";
 
 /// Whether a final reply can be sent back, which takes a step.
 fn may_retry(event: &AfterModel, context: &Context<'_>, tries_left: u32) -> bool {
@@ -147,8 +147,8 @@ impl Builtin for ModelJudge {
     const DIMENSION: Dimension = Dimension::Evaluation;
     const ORDER: i64 = 65;
 
-    fn fits(&self, confine: &Confine) -> Result<(), Flaw> {
-        self.model.as_ref().map_or(Ok(()), |model| declared(model, confine))
+    fn fits(&self, isolation: &Isolation) -> Result<(), Flaw> {
+        self.model.as_ref().map_or(Ok(()), |model| declared(model, isolation))
     }
 }
 
@@ -177,7 +177,7 @@ impl Processor for ModelJudge {
         context.note(Self::NAME, json!({ "score": score }));
         if score.is_some_and(|score| score < self.pass) && may_retry(event, context, self.revisions) {
             self.revisions -= 1;
-            let advice = "Mend what it rightly objects to, and give your final answer again.";
+            let advice = "Fix what it rightly objects to, and give your final answer again.";
             return Ok(Outcome::Intercept(format!(
                 "Your answer was reviewed:\n{}\n{advice}",
                 text::fence(review)

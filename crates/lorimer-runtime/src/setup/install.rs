@@ -17,9 +17,9 @@ use lorimer_sandbox::{Exit, Limits, Policy, Sandbox};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{Setup, registries, text};
-use crate::confine::prepend;
+use crate::isolation::prepend;
 use crate::process::streams;
-use crate::{Confine, Reach, RunError};
+use crate::{Isolation, Reach, RunError};
 
 const DEFAULT_SECONDS: u64 = 1800;
 /// Some wheels are larger than the limits that suit a rollout.
@@ -37,12 +37,12 @@ pub const REGISTRY_FILES: [&str; 6] =
 
 /// Returns what the result needs to read outside its folder. The inner error is the command's own failure.
 pub(super) async fn run(
-    confine: &Confine,
+    isolation: &Isolation,
     settings: &SetupSettings,
     setup: &Setup,
     say: &dyn Fn(&str),
 ) -> Result<Result<Vec<PathBuf>, InputError>, RunError> {
-    let (began, config) = (Instant::now(), confine.config());
+    let (began, config) = (Instant::now(), isolation.config());
     say(&format!(
         "Running `setup`, which is kept until its files change: {}",
         one_line(&settings.command.join(" "), 200)
@@ -55,12 +55,12 @@ pub(super) async fn run(
     let source = scripts.chain([settings.command.join(" ")]).collect::<Vec<_>>().join("\n");
     let words: BTreeSet<&str> = source.split(|c: char| !c.is_alphanumeric() && !"/._-".contains(c)).collect();
 
-    let (mut policy, read) = policy(confine, settings, setup, &words);
+    let (mut policy, read) = policy(isolation, settings, setup, &words);
     let named = registries::pass_on(&mut policy, &settings.env);
     let hosts = named.into_iter().chain(settings.hosts.iter().cloned()).chain(["*".to_owned()]).collect();
     let scope = Scope { role: Role::Main, record: Digest::default(), owner: Digest::default() };
-    let session = confine.gateway().session(scope, Tracer::default());
-    let _pass = confine.reaching(Reach { declared: false, hosts }).connect(&mut policy, &session).await?;
+    let session = isolation.gateway().session(scope, Tracer::default());
+    let _pass = isolation.reaching(Reach { declared: false, hosts }).connect(&mut policy, &session).await?;
 
     // pip would install into the user's own Python, which is read-only here.
     let mentions = |names: &[&str]| names.iter().any(|name| words.contains(name));
@@ -68,7 +68,7 @@ pub(super) async fn run(
     let venv = ["python3", "-m", "venv", ".venv"].map(String::from).to_vec();
     let mut log = File::create(setup.beside("log"))?;
     for argv in needs_venv.then_some(&venv).into_iter().chain([&settings.command]) {
-        let exit = watch(&**confine.sandbox()?, &policy, argv, &mut log, say).await?;
+        let exit = watch(&**isolation.sandbox()?, &policy, argv, &mut log, say).await?;
         if !exit.success() {
             let (problem, remedy) = explain(setup, exit, &session)?;
             return Ok(Err(config.error("setup.command", problem, remedy)));
@@ -110,19 +110,19 @@ fn remove(path: &Path) -> io::Result<()> {
 
 /// With the policy come the paths of the programs that it shows.
 fn policy(
-    confine: &Confine,
+    isolation: &Isolation,
     settings: &SetupSettings,
     setup: &Setup,
     words: &BTreeSet<&str>,
 ) -> (Policy, Vec<PathBuf>) {
-    let mut policy = confine.policy(&setup.folder);
+    let mut policy = isolation.policy(&setup.folder);
     // Installers write its path into what they install, so it has the same one everywhere.
     policy.workspace = setup.folder.clone().into();
     let time = Duration::from_secs(settings.seconds.unwrap_or(DEFAULT_SECONDS));
     policy.limits = Limits { time, memory_mb: ROOM_MB, file_mb: ROOM_MB, ..policy.limits };
 
     // Installers look upwards for a workspace. Where they can see these files and not read them, they give up.
-    if confine.sandbox().is_ok_and(|sandbox| sandbox.name() != "bubblewrap") {
+    if isolation.sandbox().is_ok_and(|sandbox| sandbox.name() != "bubblewrap") {
         let above =
             setup.folder.ancestors().skip(1).flat_map(|folder| MANIFESTS.map(|name| folder.join(name)));
         policy.read.extend(above.filter(|path| path.is_file()).map(Into::into));
@@ -134,9 +134,9 @@ fn policy(
     let programs: BTreeSet<&str> = mentioned.chain(["python3", &settings.command[0]]).collect();
     let mut read = Vec::new();
     // One that is missing is reported by whatever calls it.
-    for toolchain in programs.into_iter().filter_map(|name| confine.toolchain(&[name.to_owned()]).ok()) {
-        confine.equip(&mut policy, &toolchain);
-        read.extend(toolchain.read.into_iter().filter(|path| !path.starts_with(&confine.config().root)));
+    for toolchain in programs.into_iter().filter_map(|name| isolation.toolchain(&[name.to_owned()]).ok()) {
+        isolation.equip(&mut policy, &toolchain);
+        read.extend(toolchain.read.into_iter().filter(|path| !path.starts_with(&isolation.config().root)));
     }
     policy
         .env
@@ -208,7 +208,7 @@ fn explain(setup: &Setup, exit: Exit, session: &Session) -> io::Result<(String, 
                 "It was kept from hosts that are not public. To let it in, add hosts = [{blocked}] under [setup]."
             )
         }
-        (_, Some(trouble)) => format!("While it ran, {trouble}. Mend that, and repeat the command."),
+        (_, Some(trouble)) => format!("While it ran, {trouble}. Fix that, and repeat the command."),
         (Exit::TimedOut, _) => "Raise `seconds` under [setup].".to_owned(),
         (Exit::Code(127), _) => "Install the program that it lacks, or correct the command.".to_owned(),
         _ => "It sees only what `files` lists under [setup], and writes only to its own folder.".to_owned(),

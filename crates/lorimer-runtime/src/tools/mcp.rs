@@ -18,7 +18,7 @@ use tokio::task::JoinHandle;
 use crate::agent::{Agent, Shared, lock};
 use crate::hooks::{Arguments, Fault};
 use crate::process::{streams, untimed, with_stderr};
-use crate::{Confine, RunError};
+use crate::{Isolation, RunError};
 
 const MAX_TOOLS: usize = 256;
 /// Starting is mostly imports, which a busy machine slows far more than it slows a call.
@@ -42,14 +42,14 @@ pub(crate) enum Route {
 /// Found once for a harness, since finding a command's packages runs its interpreter.
 pub(crate) type Routes = Arc<Mutex<BTreeMap<String, Route>>>;
 
-pub(crate) fn route(agent: &Agent, confine: &Confine, name: &str) -> Result<Route, InputError> {
+pub(crate) fn route(agent: &Agent, isolation: &Isolation, name: &str) -> Result<Route, InputError> {
     if let Some(route) = lock(&agent.routes).get(name) {
         return Ok(route.clone());
     }
-    let (config, key) = (confine.config(), format!("mcp.{name}"));
+    let (config, key) = (isolation.config(), format!("mcp.{name}"));
     let own = agent.spec.mcp.get(name).map(|server| server.command.clone()).unwrap_or_default();
     let route = match config.mcp.get(name) {
-        _ if !own.is_empty() => confine.sandbox().map(|_| Route::Own(own))?,
+        _ if !own.is_empty() => isolation.sandbox().map(|_| Route::Own(own))?,
         None => {
             let remedy = format!(
                 "Give it a `command` here, or declare [mcp.{name}] in lorimer.toml with a `url` or a `command`."
@@ -58,8 +58,8 @@ pub(crate) fn route(agent: &Agent, confine: &Confine, name: &str) -> Result<Rout
         }
         Some(server) => match &server.url {
             None => {
-                confine.sandbox()?;
-                let toolchain = confine.toolchain(&server.command);
+                isolation.sandbox()?;
+                let toolchain = isolation.toolchain(&server.command);
                 Route::Declared(
                     toolchain.map_err(|error| config.error(&key, error.problem, error.remedy))?.into(),
                 )
@@ -112,7 +112,7 @@ struct Program {
 
 impl Server {
     pub async fn start(shared: &Shared<'_>, name: &str) -> Result<Self, Fault> {
-        let route = route(shared.agent, shared.confine, name)?;
+        let route = route(shared.agent, shared.isolation, name)?;
         let mut program = None;
         let connecting = async {
             let service = match &route {
@@ -205,7 +205,7 @@ async fn spawn(shared: &Shared<'_>, route: &Route) -> Result<Process, RunError> 
     let mut policy = untimed(&shared.policy()?);
     let argv = match route {
         Route::Declared(toolchain) => {
-            shared.confine.equip(&mut policy, toolchain);
+            shared.isolation.equip(&mut policy, toolchain);
             toolchain.argv.clone()
         }
         Route::Own(command) => {
@@ -221,7 +221,7 @@ async fn spawn(shared: &Shared<'_>, route: &Route) -> Result<Process, RunError> 
         }
         Route::Http { .. } => Vec::new(),
     };
-    Ok(lorimer_sandbox::start(&**shared.confine.sandbox()?, &policy, &argv).await?)
+    Ok(lorimer_sandbox::start(&**shared.isolation.sandbox()?, &policy, &argv).await?)
 }
 
 async fn tail(mut stderr: tokio::process::ChildStderr) -> Vec<u8> {

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::pool::words;
 
 /// A cluster needs about this many tasks before its scores say anything.
-const FEWEST_TASKS: usize = 3;
-const MOST_CLUSTERS: usize = 16;
+const MIN_TASKS: usize = 3;
+const MAX_CLUSTERS: usize = 16;
 const WORDS_KEPT: usize = 32;
 /// The most tasks that clusters are learned from, and the most words read of each.
-const MOST_TASKS: usize = 1000;
-const MOST_WORDS: usize = 400;
+const MAX_TASKS: usize = 1000;
+const MAX_WORDS: usize = 400;
 const STARTS: usize = 8;
 const PASSES: usize = 12;
 
@@ -42,7 +42,7 @@ impl Cues {
     /// One cluster for each group, if groups are large enough, and otherwise clusters of tasks with like words.
     /// A group's cluster has words too, for tasks that come with no group.
     pub fn learn(tasks: &[&Visible], seed: u64) -> Vec<Self> {
-        let tasks = &tasks[..tasks.len().min(MOST_TASKS)];
+        let tasks = &tasks[..tasks.len().min(MAX_TASKS)];
         let (vocabulary, points) = points(tasks);
         let groups: BTreeSet<&String> = tasks.iter().filter_map(|task| task.group.as_ref()).collect();
         let cues = |group: Option<&String>, centre: Vec<f64>| {
@@ -52,14 +52,14 @@ impl Cues {
             let rounded = |(word, weight): (&String, f64)| (word.clone(), (weight * 100.0).round() / 100.0);
             Self { group: group.cloned(), words: ranked.into_iter().take(WORDS_KEPT).map(rounded).collect() }
         };
-        if (2..=tasks.len() / FEWEST_TASKS).contains(&groups.len()) {
+        if (2..=tasks.len() / MIN_TASKS).contains(&groups.len()) {
             let of_group = |group| {
                 let members = points.iter().zip(tasks).filter(|(_, task)| task.group.as_ref() == Some(group));
                 cues(Some(group), centre(members.map(|(point, _)| point), vocabulary.len()))
             };
             return groups.into_iter().map(of_group).collect();
         }
-        let count = tasks.len().isqrt().clamp(4, MOST_CLUSTERS).min(tasks.len() / FEWEST_TASKS);
+        let count = tasks.len().isqrt().clamp(4, MAX_CLUSTERS).min(tasks.len() / MIN_TASKS);
         let mut rng = fastrand::Rng::with_seed(seed);
         let tries = (0..STARTS).map(|_| k_means(&points, vocabulary.len(), count, &mut rng));
         let (_, centres) = tries.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
@@ -80,7 +80,7 @@ impl Cues {
 }
 
 fn words_of(task: &Visible) -> BTreeSet<String> {
-    words(&task.input).into_iter().take(MOST_WORDS).collect()
+    words(&task.input).into_iter().take(MAX_WORDS).collect()
 }
 
 /// The first of the greatest, with its place.

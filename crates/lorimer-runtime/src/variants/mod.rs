@@ -20,8 +20,8 @@ use crate::{Prepared, Runtime};
 
 /// A harness that holds this file is a set.
 pub const FILE_NAME: &str = "variants.toml";
-pub const MOST_VARIANTS: usize = 32;
-const MOST_ROUTES: usize = 1000;
+pub const MAX_VARIANTS: usize = 32;
+const MAX_ROUTES: usize = 1000;
 const ROOT: &str = ".";
 const FOLDER: &str = "variants/";
 const HEADER: &str = "# Which variant takes each task: the route with the task's group, or else the route whose words in the\n\
@@ -68,8 +68,8 @@ impl Set {
         let Some(source) = harness.files().get(FILE_NAME) else { return Ok(None) };
         let file = TomlFile::from_bytes(FILE_NAME, &source.bytes)?;
         let Routing { default, routes } = file.parse()?;
-        if routes.len() > MOST_ROUTES {
-            return Err(file.error("routes", format!("there are over {MOST_ROUTES} routes"), "Join some."));
+        if routes.len() > MAX_ROUTES {
+            return Err(file.error("routes", format!("there are over {MAX_ROUTES} routes"), "Join some."));
         }
         let mut own = harness.files().clone();
         own.remove(FILE_NAME);
@@ -86,8 +86,8 @@ impl Set {
                 format!("the harness has no variant in `{folder}`")
             } else if files.contains_key(FILE_NAME) {
                 format!("`{folder}` is itself a set of variants")
-            } else if members.len() == MOST_VARIANTS {
-                format!("there are over {MOST_VARIANTS} variants")
+            } else if members.len() == MAX_VARIANTS {
+                format!("there are over {MAX_VARIANTS} variants")
             } else {
                 members.push((folder.to_owned(), Harness::new(files)));
                 return Ok(members.len() - 1);

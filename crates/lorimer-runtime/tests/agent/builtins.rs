@@ -32,12 +32,12 @@ async fn route_model_keeps_a_task_for_the_main_model_unless_the_other_is_sure() 
         [("0.9", "other other"), ("80%", "other other"), ("0.4", "other main"), ("Maybe", "other main")]
     {
         let rig = with_second_model([Act::text(confidence)]);
-        compose(&routed).check(&rig.confine).unwrap();
+        compose(&routed).check(&rig.isolation).unwrap();
         rig.run(&routed, "task").await;
         assert_eq!(models(&rig), expected, "{confidence}");
     }
     holds(
-        compose(&routed).check(&Rig::new([]).confine).unwrap_err().to_string(),
+        compose(&routed).check(&Rig::new([]).isolation).unwrap_err().to_string(),
         ["line 2", "for_harness = true"],
     );
 }
@@ -140,7 +140,7 @@ async fn approval_asks_a_person_and_refuses_when_there_is_none() {
 }
 
 #[tokio::test]
-async fn coerce_arguments_mends_types() {
+async fn coerce_arguments_fixes_types() {
     for (processor, result) in
         [("use = 'coerce_arguments'", "2\tb\n"), ("use = 'metrics'", "must be a string")]
     {
@@ -169,7 +169,8 @@ async fn a_harness_can_tighten_the_sandbox_and_cannot_loosen_it() {
     holds(rig.results()[0].to_lowercase(), ["memory"]);
 
     let foreign = if cfg!(target_os = "macos") { "landlock" } else { "seatbelt" };
-    let refusal = compose(&using("", &format!("use = 'sandbox', kinds = ['{foreign}']"))).check(&rig.confine);
+    let refusal =
+        compose(&using("", &format!("use = 'sandbox', kinds = ['{foreign}']"))).check(&rig.isolation);
     holds(refusal.unwrap_err().problem, ["does not list"]);
 }
 

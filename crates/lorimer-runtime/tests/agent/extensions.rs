@@ -103,8 +103,9 @@ async fn sub_agents_nest_only_so_deep_and_keep_the_main_agents_guards() {
 
 #[tokio::test]
 async fn sub_agents_share_one_cost_cap_with_the_main_agent() {
-    let errands = ["a", "b", "c", "d"].map(|task| ("delegate", json!({ "agent": "helper", "task": task })));
-    let rig = Rig::new([Act::tools(errands).usage(40, 20), Act::text("a").usage(40, 20)]);
+    let container_requests =
+        ["a", "b", "c", "d"].map(|task| ("delegate", json!({ "agent": "helper", "task": task })));
+    let rig = Rig::new([Act::tools(container_requests).usage(40, 20), Act::text("a").usage(40, 20)]);
     let harness = using("", "use = 'cost_cap', tokens = 100")
         .with("agents/helper.md", "---\ndescription: Helps.\n---\nHelp.");
     holds(rig.run(&harness, "task").await.cause(Exit::BudgetExceeded), ["120 tokens"]);

@@ -72,6 +72,6 @@ async fn a_harness_answers_for_its_own_server_and_cannot_name_an_undeclared_one(
     let own = harness("[mcp.mine]\ncommand = ['python3', 'server.py']")
         .with("server.py", "raise SystemExit('no good')");
     holds(rig.run(&own, "task").await.cause(Exit::Error), ["`mine` did not start", "no good"]);
-    let refusal = compose(&harness("\n[mcp.web]")).check(&rig.confine).unwrap_err();
+    let refusal = compose(&harness("\n[mcp.web]")).check(&rig.isolation).unwrap_err();
     holds(refusal.to_string(), ["harness.toml, line 2", "not declared", "lorimer.toml"]);
 }

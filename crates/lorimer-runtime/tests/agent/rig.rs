@@ -13,14 +13,14 @@ use lorimer_core::task::Example;
 use lorimer_core::toml_file::TomlFile;
 use lorimer_core::trace::{Event, Tracer};
 use lorimer_gateway::{Cap, Gateway, MemoryLedger, Scope, Session};
-use lorimer_runtime::{Agent, Confine, Ended, Pool, RunError, Runtime, Setting, Workspace};
+use lorimer_runtime::{Agent, Ended, Isolation, Pool, RunError, Runtime, Setting, Workspace};
 use lorimer_testkit::{Act, Protocol, Seen, Server};
 use serde_json::{Value, json};
 
 pub struct Rig {
     pub server: Server,
     pub config: Config,
-    pub confine: Confine,
+    pub isolation: Isolation,
     pub pool: Pool,
     pub workspace: Workspace,
     pub project: Workspace,
@@ -103,11 +103,11 @@ impl Rig {
         ];
         let examples = examples.map(|(input, target)| Example { input: input.into(), target: target.into() });
         let pool = Pool::new(examples.into(), vec!["delivery".into(), "lost_card".into()]);
-        let confine = Confine::new(&config, gateway, false);
+        let isolation = Isolation::new(&config, gateway, false);
         Self {
             server,
             config,
-            confine,
+            isolation,
             pool,
             workspace: Workspace::new(),
             project,
@@ -116,16 +116,16 @@ impl Rig {
     }
 
     pub fn runtime(&self) -> Runtime {
-        Runtime::new(&self.config, self.confine.gateway().clone(), &harness(""), false).unwrap()
+        Runtime::new(&self.config, self.isolation.gateway().clone(), &harness(""), false).unwrap()
     }
 
     pub fn session(&self) -> Session {
         let record = Digest::of([self.sessions.fetch_add(1, Ordering::SeqCst).to_le_bytes()]);
-        self.confine.gateway().session(Scope { role: Role::Main, record, owner: record }, Tracer::default())
+        self.isolation.gateway().session(Scope { role: Role::Main, record, owner: record }, Tracer::default())
     }
 
     pub fn setting<'a>(&'a self, input: &'a str, session: &'a Session) -> Setting<'a> {
-        Setting::new(input, &self.pool, session, &self.confine, &self.workspace)
+        Setting::new(input, &self.pool, session, &self.isolation, &self.workspace)
     }
 
     pub async fn run(&self, harness: &Harness, input: &str) -> Ran {

@@ -87,7 +87,7 @@ impl Project {
     pub fn session(&self) -> Session {
         let id = Digest::of([self.sessions.fetch_add(1, Ordering::Relaxed).to_le_bytes()]);
         let scope = Scope { role: Role::Main, record: id, owner: id };
-        self.runtime.confine().gateway().session(scope, Tracer::default())
+        self.runtime.isolation().gateway().session(scope, Tracer::default())
     }
 
     /// Keeps the harness in the archive's folder, as a search does.

@@ -3,7 +3,7 @@
 use lorimer_core::InputError;
 use lorimer_core::rollout::Exit;
 use lorimer_core::task::Split;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 
 use super::Exported;
 use crate::pages::Subject;
@@ -55,7 +55,7 @@ fn cell(text: &str) -> String {
     format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
 }
 
-pub fn table(subject: &Subject, has_test: bool) -> Result<Exported, LabError> {
+pub fn table(subject: &Subject, has_test: bool) -> Result<Exported, EngineError> {
     let (run, mut text) = (subject.run.name(), HEADER.to_owned());
     rollouts(subject, |line| line.write(&run, &mut text))?;
     refinements(subject, |line| line.write(&run, &mut text))?;
@@ -76,7 +76,7 @@ pub fn table(subject: &Subject, has_test: bool) -> Result<Exported, LabError> {
     Err(error.into())
 }
 
-fn rollouts(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), LabError> {
+fn rollouts(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), EngineError> {
     let (archive, owners) = (subject.archive, subject.owners());
     for row in subject.rows(Split::Search).chain(subject.rows(Split::Test)) {
         let Some(task) = archive.task(row.id)? else { continue };
@@ -102,7 +102,7 @@ fn rollouts(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), LabErr
 }
 
 /// An execution of `refine` has its arm and label where a rollout has its candidate.
-fn refinements(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), LabError> {
+fn refinements(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), EngineError> {
     let (archive, split) = (subject.archive, subject.refined_split());
     for it in archive.refinements(subject.run.id)?.iter().filter(|_| subject.shows_refinements()) {
         for attempt in &it.executions {

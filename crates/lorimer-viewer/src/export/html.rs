@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use lorimer_core::Digest;
 use lorimer_core::text::count;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use serde_json::{Map, Value};
 
 use super::Exported;
@@ -12,9 +12,9 @@ use crate::assets;
 use crate::pages::{Query, Subject};
 
 /// Pages are added, the most telling first, until they come to this.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 /// Of each list.
-const MOST_ROWS: usize = 1000;
+const MAX_ROWS: usize = 1000;
 
 struct Pages<'a> {
     subject: &'a Subject<'a>,
@@ -26,7 +26,7 @@ struct Pages<'a> {
     missed: HashSet<String>,
 }
 
-pub fn page(subject: &Subject) -> Result<Exported, LabError> {
+pub fn page(subject: &Subject) -> Result<Exported, EngineError> {
     let mut pages = Pages { subject, data: Map::new(), bytes: 0, wanted: Vec::new(), missed: HashSet::new() };
     let mut left_out = Vec::new();
     pages.add("")?;
@@ -43,13 +43,13 @@ pub fn page(subject: &Subject) -> Result<Exported, LabError> {
         for path in paths {
             pages.add(&path)?;
             let Some(page) =
-                pages.data.get_mut(&path).filter(|page| page["total"].as_u64() > Some(MOST_ROWS as u64))
+                pages.data.get_mut(&path).filter(|page| page["total"].as_u64() > Some(MAX_ROWS as u64))
             else {
                 continue;
             };
-            (page["cut_from"], page["total"]) = (page["total"].clone(), MOST_ROWS.into());
+            (page["cut_from"], page["total"]) = (page["total"].clone(), MAX_ROWS.into());
             left_out
-                .push(format!("The list of {tab} stops at {MOST_ROWS} rows. `lorimer view` has them all."));
+                .push(format!("The list of {tab} stops at {MAX_ROWS} rows. `lorimer view` has them all."));
         }
     }
     let mut candidates: Vec<_> = subject.candidates.iter().collect();
@@ -71,20 +71,20 @@ pub fn page(subject: &Subject) -> Result<Exported, LabError> {
 }
 
 impl Pages<'_> {
-    fn add(&mut self, path: &str) -> Result<(), LabError> {
+    fn add(&mut self, path: &str) -> Result<(), EngineError> {
         if self.data.contains_key(path) {
             return Ok(());
         }
-        if self.bytes > MOST_BYTES {
+        if self.bytes > MAX_BYTES {
             self.missed.insert(path.to_owned());
             return Ok(());
         }
         let (place, split) = path.split_once('?').unwrap_or((path, ""));
         let split = serde_json::from_value(split.into()).ok();
-        let query = Query { split, rows: Some(MOST_ROWS), ..Query::default() };
+        let query = Query { split, rows: Some(MAX_ROWS), ..Query::default() };
         let page = match self.subject.page(&place.split_terminator('/').collect::<Vec<_>>(), &query) {
             // A model may name a task or a trace that there never was.
-            Err(LabError::Input(_)) if !path.is_empty() => return Ok(()),
+            Err(EngineError::Input(_)) if !path.is_empty() => return Ok(()),
             page => page?,
         };
         self.bytes += page.to_string().len();

@@ -5,11 +5,11 @@ use std::fmt::Write;
 
 use lorimer_core::task::Split;
 use lorimer_core::text::{clip, count, fence, one_line, printable};
-use lorimer_lab::blind::report::Arm;
-use lorimer_lab::figures::{dollars, percent, points};
-use lorimer_lab::optimization::Worth;
-use lorimer_lab::report::{Account, Bill};
-use lorimer_lab::{LabError, adaptation};
+use lorimer_engine::figures::{dollars, percent, points};
+use lorimer_engine::optimization::Worth;
+use lorimer_engine::report::{Account, Bill};
+use lorimer_engine::unscored::report::Arm;
+use lorimer_engine::{EngineError, adaptation};
 
 use super::Exported;
 use crate::pages::Subject;
@@ -47,7 +47,7 @@ fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Stri
     format!("\n| {} |\n|---|{}\n{rows}", header.join(" | "), "--:|".repeat(N - 1))
 }
 
-pub fn report(subject: &Subject) -> Result<Exported, LabError> {
+pub fn report(subject: &Subject) -> Result<Exported, EngineError> {
     let (run, it, mut left_out) = (subject.run.name(), subject.overview()?, Vec::new());
     let mut text = verdict(&it.finding);
     if !it.diff.is_empty() {

@@ -5,7 +5,7 @@ mod html;
 mod markdown;
 
 use lorimer_core::task::Split;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 
 use crate::pages::Subject;
 
@@ -24,7 +24,7 @@ pub struct Exported {
     pub left_out: Vec<String>,
 }
 
-pub fn run(mut subject: Subject, form: Form, with_test: bool) -> Result<Exported, LabError> {
+pub fn run(mut subject: Subject, form: Form, with_test: bool) -> Result<Exported, EngineError> {
     let has_test = subject.rows(Split::Test).next().is_some() || subject.refined_split() == Some(Split::Test);
     subject.shows_test &= with_test;
     subject.withholds_messages = !with_test;

@@ -6,9 +6,9 @@ use lorimer_core::Digest;
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
 use lorimer_core::text::{clip, count, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::adaptation::{AdaptFindings, Choice, Entry, Playbook, PlaybookFindings};
-use lorimer_lab::figures::dollars;
+use lorimer_engine::EngineError;
+use lorimer_engine::adaptation::{AdaptFindings, Choice, Entry, Playbook, PlaybookFindings};
+use lorimer_engine::figures::dollars;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -93,7 +93,7 @@ impl Subject<'_> {
         self.report()["harness"].as_str().filter(|_| self.run.command == "adapt")?.parse().ok()
     }
 
-    pub(super) fn playbook_page(&self) -> Result<Value, LabError> {
+    pub(super) fn playbook_page(&self) -> Result<Value, EngineError> {
         let Ok(playbook) = Playbook::deserialize(&self.report()["playbook"]) else {
             return Ok(json!({"playbook": null}));
         };
@@ -109,7 +109,7 @@ impl Subject<'_> {
     }
 
     /// An entry, with the rollouts that it cites gathered by task.
-    fn entry(&self, entry: &Entry) -> Result<Value, LabError> {
+    fn entry(&self, entry: &Entry) -> Result<Value, EngineError> {
         let mut found = Vec::new();
         for citation in entry.evidence.rollouts.iter().take(ROLLOUTS_CITED) {
             let record = self.archive.cited(citation)?.filter(|it| it.split == Split::Search);
@@ -158,7 +158,7 @@ impl Subject<'_> {
         json!({"scores": sides.map(|side| score(row.of(side?))), "traces": traces})
     }
 
-    pub(super) fn patches_page(&self, query: &Query) -> Result<Value, LabError> {
+    pub(super) fn patches_page(&self, query: &Query) -> Result<Value, EngineError> {
         let (all, mut counts, mut listed) = (self.archive.patched(self.run.id)?, BTreeMap::new(), Vec::new());
         for it in &all {
             let Some(row) = self.sheet.row(it.task).filter(|row| self.shows(row)) else { continue };
@@ -196,7 +196,7 @@ impl Subject<'_> {
         Ok(json!({"counts": counts, "sealed": sealed, "total": listed.len(), "size": size, "rows": rows}))
     }
 
-    pub(super) fn patch_page(&self, task: &str) -> Result<Value, LabError> {
+    pub(super) fn patch_page(&self, task: &str) -> Result<Value, EngineError> {
         let row = self.row(task)?;
         let found = self.archive.adaptation(self.run.id, row.id)?.zip(self.archive.task(row.id)?);
         let (it, task) = found.ok_or_else(|| no_such("patch for the task", task))?;

@@ -4,8 +4,8 @@ use lorimer_core::Digest;
 use lorimer_core::task::Split;
 use lorimer_core::text::{clip, one_line};
 use lorimer_core::trace::Event;
-use lorimer_lab::LabError;
-use lorimer_lab::contest::{self, Candidate};
+use lorimer_engine::EngineError;
+use lorimer_engine::contest::{self, Candidate};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ const READINGS_LISTED: usize = 300;
 
 /// How two harnesses did on the tasks of one split that both have a score for.
 #[derive(Serialize)]
-pub struct Duel {
+pub struct CandidatePair {
     pub split: Split,
     pub shared: usize,
     pub won: Moves,
@@ -44,12 +44,12 @@ pub struct Move {
 }
 
 impl Subject<'_> {
-    fn candidate(&self, word: &str) -> Result<&Candidate, LabError> {
+    fn candidate(&self, word: &str) -> Result<&Candidate, EngineError> {
         let found = if word == "best" { self.best() } else { contest::find(self.candidates, word) };
         found.ok_or_else(|| no_such("candidate", word))
     }
 
-    pub(super) fn candidate_page(&self, word: &str, against: Option<&str>) -> Result<Value, LabError> {
+    pub(super) fn candidate_page(&self, word: &str, against: Option<&str>) -> Result<Value, EngineError> {
         let it = self.candidate(word)?;
         let other = against.map(|word| self.candidate(word)).transpose()?.or(self.ancestry(Some(it)).nth(1));
         let ends = other.and_then(|other| other.harness).zip(it.harness);
@@ -78,7 +78,7 @@ impl Subject<'_> {
     }
 
     /// A harness's files, each with its text unless it is binary.
-    fn files(&self, harness: Digest) -> Result<Vec<(String, Option<String>)>, LabError> {
+    fn files(&self, harness: Digest) -> Result<Vec<(String, Option<String>)>, EngineError> {
         let harness = self.archive.harness(harness)?;
         let each = (DIFF_SHOWN / harness.files().len().max(1)).max(LINE);
         let text = |path: &String| Some(clip(&harness.text(path)?, each).into_owned());
@@ -86,7 +86,7 @@ impl Subject<'_> {
     }
 
     /// `None` when the two have no task of that split in common.
-    pub fn duel(&self, pair: [&Candidate; 2], split: Split) -> Result<Option<Duel>, LabError> {
+    pub fn duel(&self, pair: [&Candidate; 2], split: Split) -> Result<Option<CandidatePair>, EngineError> {
         let Some(sides) = self.sides(pair, split).filter(|[before, after]| before != after) else {
             return Ok(None);
         };
@@ -96,13 +96,13 @@ impl Subject<'_> {
         let moves = |sign: f64| {
             let rows = || changes.iter().filter(|(_, change)| change * sign > 0.0);
             let tasks = rows().take(TASKS_LISTED).map(|(row, _)| self.moved(row, sides));
-            Ok::<_, LabError>(Moves { count: rows().count(), tasks: tasks.collect::<Result<_, _>>()? })
+            Ok::<_, EngineError>(Moves { count: rows().count(), tasks: tasks.collect::<Result<_, _>>()? })
         };
-        let duel = Duel { split, shared: changes.len(), won: moves(1.0)?, lost: moves(-1.0)? };
+        let duel = CandidatePair { split, shared: changes.len(), won: moves(1.0)?, lost: moves(-1.0)? };
         Ok((duel.shared > 0).then_some(duel))
     }
 
-    fn moved(&self, row: &Row, sides: [usize; 2]) -> Result<Move, LabError> {
+    fn moved(&self, row: &Row, sides: [usize; 2]) -> Result<Move, EngineError> {
         let mut outputs = <[String; 2]>::default();
         for (output, trial) in outputs.iter_mut().zip(row.telling_pair(sides).into_iter().flatten()) {
             *output = self.record(row, trial)?.map(|it| one_line(&it.outcome.output, 60)).unwrap_or_default();
@@ -117,7 +117,7 @@ impl Subject<'_> {
     }
 
     /// What the editor did in the iteration that proposed a candidate.
-    fn readings(&self, candidate: &Candidate) -> Result<Option<Value>, LabError> {
+    fn readings(&self, candidate: &Candidate) -> Result<Option<Value>, EngineError> {
         let iteration = self.archive.iteration(self.run.id, candidate.iteration)?;
         let Some(iteration) = iteration.filter(|_| candidate.iteration > 0 && !candidate.assembled) else {
             return Ok(None);

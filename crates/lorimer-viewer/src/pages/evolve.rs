@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lorimer_lab::LabError;
-use lorimer_lab::evolution::{Edit, Round, RoundSummary, Variant};
+use lorimer_engine::EngineError;
+use lorimer_engine::evolution::{Edit, Round, RoundSummary, Variant};
 use serde_json::{Value, json};
 
 use super::{Subject, no_such};
@@ -18,7 +18,7 @@ fn variants(round: &Round) -> Value {
 }
 
 impl Subject<'_> {
-    pub(super) fn rounds_page(&self) -> Result<Value, LabError> {
+    pub(super) fn rounds_page(&self) -> Result<Value, EngineError> {
         let rounds = self.archive.rounds(self.run.id)?;
         let edit = |it: &Edit| json!({"id": it.id(), "fate": it.fate, "gates": it.gates});
         let round = |it: &Round| {
@@ -34,7 +34,7 @@ impl Subject<'_> {
         }))
     }
 
-    pub(super) fn round_page(&self, number: &str) -> Result<Value, LabError> {
+    pub(super) fn round_page(&self, number: &str) -> Result<Value, EngineError> {
         let rounds = self.archive.rounds(self.run.id)?;
         let round = rounds
             .iter()
@@ -65,7 +65,7 @@ impl Subject<'_> {
     }
 
     /// The edit that a candidate is, and its round.
-    pub(super) fn edit_of(&self, candidate: usize) -> Result<Option<Value>, LabError> {
+    pub(super) fn edit_of(&self, candidate: usize) -> Result<Option<Value>, EngineError> {
         let rounds = self.archive.rounds(self.run.id)?;
         Ok(rounds.iter().find_map(|round| {
             let edit = round.edits.iter().find(|edit| edit.candidate == Some(candidate))?;

@@ -16,10 +16,10 @@ pub mod verdict;
 use lorimer_core::task::Split;
 use lorimer_core::text::{clip, one_line};
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::LabError;
-use lorimer_lab::archive::{Archive, Record, Run};
-use lorimer_lab::contest::Candidate;
-use lorimer_lab::optimization::{State as Progress, Work};
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::{Archive, Record, Run};
+use lorimer_engine::contest::Candidate;
+use lorimer_engine::optimization::{State as Progress, Work};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -82,7 +82,7 @@ impl<'a> Subject<'a> {
     pub fn new(archive: &'a Archive, mut run: Run, running: bool, sheet: &'a Sheet) -> Self {
         let state = State::of(&mut run, running);
         // Half a test on show would let the user stop when it looks good.
-        let shows_test = match &run.standing {
+        let shows_test = match &run.search_state {
             Some(_) => !run.report.as_ref().unwrap_or(&Value::Null)["verdict"].is_null(),
             None => run.command != "adapt" || state == State::Finished,
         };
@@ -97,7 +97,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    pub fn page(&self, path: &[&str], query: &Query) -> Result<Value, LabError> {
+    pub fn page(&self, path: &[&str], query: &Query) -> Result<Value, EngineError> {
         let mut page = match *path {
             [] => json!(self.overview()?),
             ["candidates", number] => self.candidate_page(number, None)?,
@@ -145,7 +145,7 @@ impl<'a> Subject<'a> {
     }
 
     fn consolidated(&self) -> bool {
-        let mut stages = self.run.standing.iter().flat_map(|it| &it.course).flat_map(|it| &it.stages);
+        let mut stages = self.run.search_state.iter().flat_map(|it| &it.course).flat_map(|it| &it.stages);
         stages.any(|it| it.name == Work::Consolidate && it.begun.is_some() && it.state != Progress::Skipped)
     }
 
@@ -155,7 +155,7 @@ impl<'a> Subject<'a> {
 
     /// The candidate that the verdict is about, or else the one in the lead.
     pub fn best(&self) -> Option<&Candidate> {
-        let leader = self.run.standing.as_ref()?.leader;
+        let leader = self.run.search_state.as_ref()?.leader;
         self.candidates.get(self.report()["best_candidate"].as_u64().map_or(leader, |number| number as usize))
     }
 
@@ -174,7 +174,7 @@ impl<'a> Subject<'a> {
     }
 
     /// The task with this id, whole or short.
-    fn row(&self, id: &str) -> Result<&'a Row, LabError> {
+    fn row(&self, id: &str) -> Result<&'a Row, EngineError> {
         let found = match id.parse() {
             Ok(whole) => self.sheet.row(whole),
             Err(_) => starting(id).and_then(|matches| self.sheet.tasks.iter().find(|row| matches(row.id))),
@@ -219,16 +219,16 @@ impl<'a> Subject<'a> {
         Some(row.telling_pair(sides)?.map(|trial| self.trace_name(row, trial)))
     }
 
-    pub fn record(&self, row: &Row, trial: &Trial) -> Result<Option<Record>, LabError> {
+    pub fn record(&self, row: &Row, trial: &Trial) -> Result<Option<Record>, EngineError> {
         self.archive.record(self.run.id, self.sheet.harnesses[trial.harness], row.id, trial.number)
     }
 
     /// The start of a task's input.
-    fn input_line(&self, task: Digest) -> Result<String, LabError> {
+    fn input_line(&self, task: Digest) -> Result<String, EngineError> {
         Ok(self.archive.task(task)?.map(|it| one_line(&it.input, LINE)).unwrap_or_default())
     }
 
-    fn diff(&self, from: Digest, to: Digest) -> Result<String, LabError> {
+    fn diff(&self, from: Digest, to: Digest) -> Result<String, EngineError> {
         let diff = self.archive.harness(from)?.diff(&self.archive.harness(to)?);
         Ok(clip(&diff, DIFF_SHOWN).into_owned())
     }
@@ -241,7 +241,7 @@ fn starting(digits: &str) -> Option<impl Fn(Digest) -> bool + use<>> {
     Some(move |id: Digest| u128::from_be_bytes(id.0) >> rest == start)
 }
 
-pub fn no_such(kind: &str, name: &str) -> LabError {
+pub fn no_such(kind: &str, name: &str) -> EngineError {
     let problem = format!("there is no {kind} `{}`", one_line(name, 80));
     InputError::new(problem, "Check the address, or go back to the list of runs.").into()
 }

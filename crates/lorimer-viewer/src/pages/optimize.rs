@@ -1,8 +1,8 @@
 //! What `optimize` and `prune` add to a search's finding.
 
 use lorimer_core::stats::Verdict;
-use lorimer_lab::figures::{percent, points};
-use lorimer_lab::optimization::{Alternative, OptimizeFindings, Saving};
+use lorimer_engine::figures::{percent, points};
+use lorimer_engine::optimization::{Alternative, OptimizeFindings, Saving};
 
 use super::verdict::{Finding, Tone};
 

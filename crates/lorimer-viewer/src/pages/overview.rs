@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use lorimer_core::text::one_line;
-use lorimer_lab::blind::report::Arm;
-use lorimer_lab::contest::{self, Candidate, Status};
-use lorimer_lab::optimization::{Stage, Worth};
-use lorimer_lab::report::Bill;
-use lorimer_lab::{LabError, adaptation};
+use lorimer_engine::contest::{self, Candidate, Status};
+use lorimer_engine::optimization::{Stage, Worth};
+use lorimer_engine::report::Bill;
+use lorimer_engine::unscored::report::Arm;
+use lorimer_engine::{EngineError, adaptation};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -75,7 +75,7 @@ impl Brief {
 }
 
 impl Subject<'_> {
-    pub fn overview(&self) -> Result<Overview, LabError> {
+    pub fn overview(&self) -> Result<Overview, EngineError> {
         let best = self.best();
         let ends = self.candidates.first().and_then(|it| it.harness).zip(best.and_then(|it| it.harness));
         let claims = self.ancestry(best).filter(|it| it.number != 0 && !it.claim.hypothesis.is_empty());
@@ -86,7 +86,7 @@ impl Subject<'_> {
             true => &self.report()["arms"],
             false => &Value::Null,
         };
-        let course = self.run.standing.as_ref().and_then(|it| it.course.clone()).unwrap_or_default();
+        let course = self.run.search_state.as_ref().and_then(|it| it.course.clone()).unwrap_or_default();
         let bill = self.archive.bill(self.run.id)?;
         Ok(Overview {
             stages: course.stages,
@@ -107,7 +107,7 @@ impl Subject<'_> {
     }
 
     /// A leader is run again in later iterations, so only a candidate's own iteration counts towards its place.
-    fn spent(&self) -> Result<Vec<Option<(u64, f64)>>, LabError> {
+    fn spent(&self) -> Result<Vec<Option<(u64, f64)>>, EngineError> {
         let mut editing = self.sheet.editing.clone();
         // A round knows what its other roles cost too.
         let mut by_round = BTreeMap::new();

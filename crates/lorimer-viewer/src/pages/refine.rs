@@ -3,9 +3,9 @@
 use lorimer_core::Digest;
 use lorimer_core::task::Split;
 use lorimer_core::text::{clip, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::blind::library::Entry;
-use lorimer_lab::blind::{Attempt, Refinement};
+use lorimer_engine::EngineError;
+use lorimer_engine::unscored::library::Entry;
+use lorimer_engine::unscored::{Attempt, Refinement};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ impl Subject<'_> {
         self.shows_test || self.refined_split() != Some(Split::Test)
     }
 
-    pub(super) fn refinements_page(&self, query: &Query) -> Result<Value, LabError> {
+    pub(super) fn refinements_page(&self, query: &Query) -> Result<Value, EngineError> {
         let (skip, size) = query.span();
         let (total, refinements) = self.archive.refinements_from(self.run.id, skip, size)?;
         let reported = self.report()["tasks"].as_array().map_or(&[][..], Vec::as_slice);
@@ -48,7 +48,7 @@ impl Subject<'_> {
         Ok(json!({"total": total, "size": size, "rows": refinements.iter().map(row).collect::<Vec<_>>()}))
     }
 
-    pub(super) fn refinement_page(&self, task: &str) -> Result<Value, LabError> {
+    pub(super) fn refinement_page(&self, task: &str) -> Result<Value, EngineError> {
         let arms =
             self.archive.refinements_of(self.run.id, task.parse().map_err(|_| no_such("task", task))?)?;
         let first = arms.first().ok_or_else(|| no_such("task", task))?;
@@ -60,7 +60,7 @@ impl Subject<'_> {
         }))
     }
 
-    fn arm(&self, it: &Refinement) -> Result<Value, LabError> {
+    fn arm(&self, it: &Refinement) -> Result<Value, EngineError> {
         let traced = |mut step: Value, key: Digest| {
             step["trace"] = step_name(it.task, key).into();
             step
@@ -69,7 +69,7 @@ impl Subject<'_> {
             let mut step = traced(json!(attempt), attempt.key);
             step["score"] = json!(self.archive.step_grade(attempt.key)?.map(|grade| grade.score));
             step["delivered"] = attempt.delivered().into();
-            Ok::<_, LabError>(step)
+            Ok::<_, EngineError>(step)
         };
         let mut stages = Vec::new();
         for stage in &it.stages {
@@ -92,7 +92,7 @@ impl Subject<'_> {
         &self,
         task: Digest,
         is_it: impl Fn(Digest) -> bool,
-    ) -> Result<Option<Found>, LabError> {
+    ) -> Result<Option<Found>, EngineError> {
         for it in self.archive.refinements_of(self.run.id, task)? {
             let mut steps = (it.executions.iter().map(|it| (it.key, &it.label, it.part)))
                 .chain(it.stages.iter().map(|it| (it.key, &it.label, it.part)))
@@ -119,7 +119,7 @@ impl Subject<'_> {
     }
 
     /// The lessons that this run can see, its own first. An export has only those.
-    pub(super) fn library_page(&self, query: &Query) -> Result<Value, LabError> {
+    pub(super) fn library_page(&self, query: &Query) -> Result<Value, EngineError> {
         let (name, (skip, size)) = (self.run.name(), query.span());
         let mut entries = self.archive.library(Some(&name))?;
         entries.extend(self.archive.library(None)?);

@@ -1,7 +1,7 @@
 //! The list of runs.
 
-use lorimer_lab::LabError;
-use lorimer_lab::archive::{Archive, Run};
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::{Archive, Run};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ impl State {
     }
 }
 
-pub fn list(project: &str, archive: Option<&Archive>) -> Result<Value, LabError> {
+pub fn list(project: &str, archive: Option<&Archive>) -> Result<Value, EngineError> {
     let mut runs = Vec::new();
     if let Some(archive) = archive {
         let running = archive.running()?;

@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use lorimer_core::InputError;
 use lorimer_core::task::Split;
 use lorimer_core::text::{clip, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::contest::Candidate;
+use lorimer_engine::EngineError;
+use lorimer_engine::contest::Candidate;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -50,7 +50,7 @@ impl Show {
 }
 
 impl Subject<'_> {
-    pub(super) fn grid(&self, query: &Query) -> Result<Value, LabError> {
+    pub(super) fn grid(&self, query: &Query) -> Result<Value, EngineError> {
         let sizes = [Split::Search, Split::Test].map(|split| self.rows(split).count());
         let split =
             query.split.unwrap_or(if sizes[0] == 0 && sizes[1] > 0 { Split::Test } else { Split::Search });
@@ -129,7 +129,7 @@ impl Subject<'_> {
         rows: Vec<&'r Row>,
         sort: &str,
         sides: Option<[usize; 2]>,
-    ) -> Result<impl Iterator<Item = &'r Row> + use<'r>, LabError> {
+    ) -> Result<impl Iterator<Item = &'r Row> + use<'r>, EngineError> {
         let (sign, by) = sort.strip_prefix('-').map_or((1.0, sort), |by| (-1.0, by));
         let column = (0..self.sheet.harnesses.len()).find(|&place| self.sheet.key(place) == by);
         if column.is_none() && !["change", "score", "order"].contains(&by) {
@@ -160,7 +160,12 @@ impl Subject<'_> {
         Ok(keyed.into_iter().map(|(_, row)| row))
     }
 
-    fn grid_row(&self, row: &Row, columns: &[usize], sides: Option<[usize; 2]>) -> Result<Value, LabError> {
+    fn grid_row(
+        &self,
+        row: &Row,
+        columns: &[usize],
+        sides: Option<[usize; 2]>,
+    ) -> Result<Value, EngineError> {
         let cell = |&column: &usize| {
             // A cell opens beside the first column's rollout, where there is one to compare with.
             let (trials, beside) = (row.of(column), columns.first().filter(|first| **first != column));
@@ -188,7 +193,7 @@ impl Subject<'_> {
         }))
     }
 
-    pub(super) fn task_page(&self, id: &str, query: &Query) -> Result<Value, LabError> {
+    pub(super) fn task_page(&self, id: &str, query: &Query) -> Result<Value, EngineError> {
         let (row, owners) = (self.row(id)?, self.owners());
         let best = self.best().map(|best| best.number);
         let mut trials: Vec<_> = row.trials.iter().collect();

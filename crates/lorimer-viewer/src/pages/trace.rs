@@ -3,7 +3,7 @@
 use lorimer_core::Digest;
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::text::clip;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use serde_json::{Value, json};
 
 use super::{DIFF_SHOWN, Subject, no_such, starting, steps};
@@ -27,7 +27,7 @@ pub struct Found {
 
 impl Subject<'_> {
     /// Traces are called `editor-ITERATION`, `step-TASK-KEY`, or `HARNESS-TASK-TRIAL`.
-    fn find_trace(&self, name: &str) -> Result<Found, LabError> {
+    fn find_trace(&self, name: &str) -> Result<Found, EngineError> {
         let found = match name.split('-').collect::<Vec<_>>()[..] {
             ["editor", number] => number.parse().ok().map(|number| self.editor_trace(number)),
             ["step", task, key] => {
@@ -43,7 +43,7 @@ impl Subject<'_> {
         Ok(found)
     }
 
-    fn editor_trace(&self, number: u32) -> Result<Option<Found>, LabError> {
+    fn editor_trace(&self, number: u32) -> Result<Option<Found>, EngineError> {
         Ok(self.archive.iteration(self.run.id, number)?.map(|it| {
             let exit = if it.failure.is_some() { Exit::Error } else { Exit::Done };
             let (trace, cause, millis) = (it.transcript, it.failure, it.editor_millis);
@@ -57,7 +57,7 @@ impl Subject<'_> {
         harness: impl Fn(Digest) -> bool,
         task: &str,
         trial: u32,
-    ) -> Result<Option<Found>, LabError> {
+    ) -> Result<Option<Found>, EngineError> {
         let row = self.row(task)?;
         let trial =
             row.trials.iter().find(|it| it.number == trial && harness(self.sheet.harnesses[it.harness]));
@@ -88,7 +88,7 @@ impl Subject<'_> {
         }))
     }
 
-    pub(super) fn trace_page(&self, name: &str) -> Result<Value, LabError> {
+    pub(super) fn trace_page(&self, name: &str) -> Result<Value, EngineError> {
         let Found { label, execution, texts, about } = self.find_trace(name)?;
         let steps = steps::of(&execution.trace);
         let pieces = texts.len() + steps.iter().map(|step| step.pieces.len()).sum::<usize>();
@@ -119,7 +119,7 @@ impl Subject<'_> {
         Ok(page)
     }
 
-    pub fn whole_piece(&self, trace: &str, piece: usize) -> Result<String, LabError> {
+    pub fn whole_piece(&self, trace: &str, piece: usize) -> Result<String, EngineError> {
         let Found { execution, texts, .. } = self.find_trace(trace)?;
         let steps =
             steps::of(&execution.trace).into_iter().flat_map(|step| step.pieces).map(|(_, text)| text);
@@ -127,7 +127,7 @@ impl Subject<'_> {
         Ok(found.ok_or_else(|| no_such("piece", &piece.to_string()))?.into_owned())
     }
 
-    pub(super) fn more_of_piece(&self, trace: &str, piece: &str, from: usize) -> Result<Value, LabError> {
+    pub(super) fn more_of_piece(&self, trace: &str, piece: &str, from: usize) -> Result<Value, EngineError> {
         let text = self.whole_piece(trace, piece.parse().map_err(|_| no_such("piece", piece))?)?;
         let [from, end] = [from, from.saturating_add(MORE)].map(|byte| text.floor_char_boundary(byte));
         Ok(json!({"text": &text[from..end], "sent": end}))

@@ -1,9 +1,9 @@
 //! The curves of `train`, and of an `evolve` that trains the model too.
 
 use lorimer_core::text::count;
-use lorimer_lab::LabError;
-use lorimer_lab::figures::percent;
-use lorimer_lab::training::TrainFindings;
+use lorimer_engine::EngineError;
+use lorimer_engine::figures::percent;
+use lorimer_engine::training::TrainFindings;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ impl Subject<'_> {
         self.run.command == "train" || self.run.settings["co_evolve"].is_object()
     }
 
-    pub(super) fn training_page(&self) -> Result<Value, LabError> {
+    pub(super) fn training_page(&self) -> Result<Value, EngineError> {
         let report = if self.run.command == "train" { self.report() } else { &self.report()["training"] };
         // The archive's steps are there while it runs, and the report's are not.
         let findings =

@@ -3,13 +3,13 @@
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
 use lorimer_core::text::count;
-use lorimer_lab::adaptation::{AdaptFindings, PlaybookFindings};
-use lorimer_lab::blind::report::Measure;
-use lorimer_lab::evolution::EvolveFindings;
-use lorimer_lab::figures::{percent, points};
-use lorimer_lab::optimization::OptimizeFindings;
-use lorimer_lab::report::{Comparison, EvalFindings, Measured, Scores, SearchFindings};
-use lorimer_lab::training::TrainFindings;
+use lorimer_engine::adaptation::{AdaptFindings, PlaybookFindings};
+use lorimer_engine::evolution::EvolveFindings;
+use lorimer_engine::figures::{percent, points};
+use lorimer_engine::optimization::OptimizeFindings;
+use lorimer_engine::report::{Comparison, EvalFindings, Measured, Scores, SearchFindings};
+use lorimer_engine::training::TrainFindings;
+use lorimer_engine::unscored::report::Measure;
 use serde::{Deserialize, Serialize};
 
 use super::Subject;
@@ -332,7 +332,7 @@ impl Subject<'_> {
             let score = |number: usize| self.candidates.get(number).filter(|it| it.tasks > 0)?.score;
             let gain = score(findings.best_candidate).zip(score(0)).map(|(best, baseline)| best - baseline);
             // Those scores are not from the same weights.
-            let trained = self.run.standing.as_ref().is_some_and(|it| it.weights > 0);
+            let trained = self.run.search_state.as_ref().is_some_and(|it| it.weights > 0);
             finding.search(findings, gain.filter(|_| !trained), trained);
             EvolveFindings::deserialize(report).iter().for_each(|findings| finding.evolve(findings));
             OptimizeFindings::deserialize(report).iter().for_each(|findings| finding.optimize(findings));

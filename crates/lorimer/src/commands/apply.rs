@@ -1,8 +1,8 @@
 use lorimer_core::InputError;
 use lorimer_core::text::count;
-use lorimer_lab::LabError;
-use lorimer_lab::apply::Change;
-use lorimer_lab::contest::Status as Fate;
+use lorimer_engine::EngineError;
+use lorimer_engine::apply::Change;
+use lorimer_engine::contest::Status as Fate;
 use serde_json::json;
 
 use crate::context::{Context, Searched, Status};
@@ -21,7 +21,7 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let config = context.config()?;
     let (name, task) = (args.run.as_deref(), args.candidate.as_deref());
     let (archive, run, change) = match super::refine::promotion(name, task, args.undo, &config, context)? {
@@ -80,7 +80,7 @@ fn check_evidence(
             "Pick another.",
         ));
     }
-    if searched.run.standing.as_ref().is_some_and(|standing| standing.weights > 0) {
+    if searched.run.search_state.as_ref().is_some_and(|search_state| search_state.weights > 0) {
         let advice = "`lorimer check` says how to use them, and `apply` writes the harness alone";
         context
             .terminal

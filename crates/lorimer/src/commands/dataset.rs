@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use lorimer_core::InputError;
 use lorimer_core::text::count;
-use lorimer_lab::{LabError, trajectories};
+use lorimer_engine::{EngineError, trajectories};
 use serde_json::json;
 
 use super::export::{Rollouts, refuse_to_overwrite};
@@ -21,7 +21,7 @@ pub struct Args {
     rollouts: Rollouts,
 }
 
-pub fn write(args: &Args, context: &Context) -> Result<(), LabError> {
+pub fn write(args: &Args, context: &Context) -> Result<(), EngineError> {
     refuse_to_overwrite(&args.file)?;
     let (archive, run, harnesses, split) = args.rollouts.find(context)?;
     let written =

@@ -1,4 +1,4 @@
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use serde_json::json;
 
 use crate::context::{Context, Status};
@@ -12,7 +12,7 @@ pub struct Args {
     candidates: Vec<String>,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let searched = context.searched(args.run.as_deref())?;
     let (from, to) = match &args.candidates[..] {
         [from, to] => (from.as_str(), Some(to.as_str())),

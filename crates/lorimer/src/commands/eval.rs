@@ -4,8 +4,8 @@ use lorimer_core::InputError;
 use lorimer_core::harness::Harness;
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
-use lorimer_lab::report::{Comparison, EvalFindings, Report};
-use lorimer_lab::{Evaluation, Lab, LabError, Options, Project, Selection};
+use lorimer_engine::report::{Comparison, EvalFindings, Report};
+use lorimer_engine::{Engine, EngineError, Evaluation, Options, Project, Selection};
 use serde_json::json;
 
 use crate::context::{Choice, Context, Spending, Status, between};
@@ -56,18 +56,18 @@ impl Sample {
     }
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let project = context.project(&args.choice)?;
     let split = if args.split == "test" { Split::Test } else { Split::Search };
     let evaluation = Evaluation { split, selection: args.sample.selection(), trials: args.sample.trials };
     project.select(split, &evaluation.selection)?;
     let options = context.options(&args.spending);
     if let Some(file) = &args.labels {
-        let done = Lab::open(project, "calibrate", &json!("labels"), options)?.calibrate(file).await?;
+        let done = Engine::open(project, "calibrate", &json!("labels"), options)?.calibrate(file).await?;
         return Ok(context.conclude(&done, || render::calibration(&done)));
     }
     let done = match &args.against {
-        None => Lab::open(project, "eval", &evaluation, options)?.evaluate(&evaluation).await?,
+        None => Engine::open(project, "eval", &evaluation, options)?.evaluate(&evaluation).await?,
         Some(folder) => {
             // Another checkout's copy of the harness is the same part of its folder.
             let folder = folder.canonicalize().map_err(|error| InputError::unreadable(folder, &error))?;
@@ -87,12 +87,12 @@ pub async fn compare(
     evaluation: &Evaluation,
     against: &Harness,
     options: Options,
-) -> Result<Report<EvalFindings>, LabError> {
+) -> Result<Report<EvalFindings>, EngineError> {
     let mut identity = json!({"evaluation": evaluation, "against": against.id()});
     if let Some(whole) = &options.part_of {
         identity["part_of"] = whole.command.into();
     }
-    Lab::open(project, "eval", &identity, options)?.compare(evaluation, against).await
+    Engine::open(project, "eval", &identity, options)?.compare(evaluation, against).await
 }
 
 pub fn report(report: &Report<EvalFindings>) -> String {

@@ -4,9 +4,9 @@ use lorimer_core::harness::File;
 use lorimer_core::task::Split;
 use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::LabError;
-use lorimer_lab::archive::{Archive, Run};
-use lorimer_lab::trajectories;
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::{Archive, Run};
+use lorimer_engine::trajectories;
 use lorimer_methods::search::SKILL;
 use lorimer_viewer::Form;
 use serde_json::json;
@@ -69,7 +69,7 @@ pub struct Rollouts {
     split: String,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     match args.what {
         What::Html(args) => reports::write(Form::Html, &args, context)?,
         What::Markdown(args) => reports::write(Form::Markdown, &args, context)?,
@@ -88,7 +88,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
             refuse_to_overwrite(&folder)?;
             let solver = using.solver("export", Some(json!("bundle")), context).await?;
             solver.write_bundle(&folder)?;
-            let report = solver.lab.conclude(json!({"path": folder}), None, None)?;
+            let report = solver.engine.conclude(json!({"path": folder}), None, None)?;
             context.conclude(&report, || {
                 format!("Wrote {0}. Try `lorimer -C {0} run \"a task\"`.\n", folder.display())
             });
@@ -102,7 +102,7 @@ fn nothing(problem: String) -> InputError {
 }
 
 impl Rollouts {
-    pub fn find(&self, context: &Context) -> Result<(Archive, Run, Vec<Digest>, Split), LabError> {
+    pub fn find(&self, context: &Context) -> Result<(Archive, Run, Vec<Digest>, Split), EngineError> {
         let no_run = || nothing("no run in this project has scored rollouts".to_owned());
         let archive = context.archive()?.ok_or_else(no_run)?;
         let run = match &self.from {
@@ -129,7 +129,7 @@ impl Rollouts {
     }
 }
 
-fn atif(args: &Atif, context: &Context) -> Result<(), LabError> {
+fn atif(args: &Atif, context: &Context) -> Result<(), EngineError> {
     refuse_to_overwrite(&args.folder)?;
     let (archive, run, harnesses, split) = args.rollouts.find(context)?;
     let other = if split == Split::Test { "search" } else { "test" };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap_complete::Shell;
 use lorimer_core::InputError;
 use lorimer_core::harness::File;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use lorimer_runtime::spec::schema;
 use serde_json::json;
 
@@ -30,7 +30,7 @@ pub struct Completions {
     shell: Shell,
 }
 
-pub fn teach(args: &Teach, context: &Context) -> Result<Status, LabError> {
+pub fn teach(args: &Teach, context: &Context) -> Result<Status, EngineError> {
     let Some(path) = args.folder.as_ref().map(|folder| folder.join("lorimer/SKILL.md")) else {
         context.show(&json!({"skill": SKILL}), || SKILL.to_owned());
         return Ok(Status::Finished);
@@ -47,7 +47,7 @@ pub fn teach(args: &Teach, context: &Context) -> Result<Status, LabError> {
     Ok(Status::Finished)
 }
 
-pub fn schema(args: &Schema, context: &Context) -> Result<Status, LabError> {
+pub fn schema(args: &Schema, context: &Context) -> Result<Status, EngineError> {
     let schema = if args.file == "harness.toml" { schema::of_harness() } else { schema::of_settings() };
     context.show(&schema, || format!("{schema:#}\n"));
     Ok(Status::Finished)
@@ -57,7 +57,7 @@ pub fn completions(
     args: &Completions,
     mut command: clap::Command,
     context: &Context,
-) -> Result<Status, LabError> {
+) -> Result<Status, EngineError> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "lorimer", &mut script);
     let script = String::from_utf8_lossy(&script);

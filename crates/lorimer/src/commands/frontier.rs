@@ -1,5 +1,5 @@
-use lorimer_lab::contest::{self, Candidate, Contest, Rules, Tested};
-use lorimer_lab::{Lab, LabError, Project};
+use lorimer_engine::contest::{self, Candidate, Contest, Rules, Tested};
+use lorimer_engine::{Engine, EngineError, Project};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -23,7 +23,7 @@ struct Findings<'a> {
     tests: Vec<Tested>,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let Searched { run, candidates, .. } = context.searched(args.run.as_deref())?;
     let frontier = contest::frontier(&candidates);
     let mut text = format!(
@@ -36,9 +36,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         return Ok(Status::Finished);
     }
     let rules =
-        Rules::deserialize(&run.settings["rules"]).map_err(|error| LabError::Fault(error.to_string()))?;
-    let lab = Lab::reopen(Project::load(context.config()?)?, run, context.options(&args.spending))?;
-    let mut contest = Contest::new(&lab, rules, None)?;
+        Rules::deserialize(&run.settings["rules"]).map_err(|error| EngineError::Fault(error.to_string()))?;
+    let engine = Engine::reopen(Project::load(context.config()?)?, run, context.options(&args.spending))?;
+    let mut contest = Contest::new(&engine, rules, None)?;
     let (mut tests, mut halt) = (Vec::new(), None);
     for member in frontier.iter().filter(|member| member.number != 0) {
         let tested;
@@ -54,6 +54,6 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
             break;
         }
     }
-    let report = lab.report(Findings { frontier, tests }, None, halt)?;
+    let report = engine.report(Findings { frontier, tests }, None, halt)?;
     Ok(context.conclude(&report, || format!("{text}\n{}", render::bill(&report.spend))))
 }

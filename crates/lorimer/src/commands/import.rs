@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use lorimer_core::config::ViewLevel;
 use lorimer_core::text::one_line;
-use lorimer_lab::archive::Archive;
-use lorimer_lab::trajectories::{self, Imports};
-use lorimer_lab::{LabError, Project};
+use lorimer_engine::archive::Archive;
+use lorimer_engine::trajectories::{self, Imports};
+use lorimer_engine::{EngineError, Project};
 use serde_json::json;
 
 use crate::context::{Context, Status};
@@ -22,7 +22,7 @@ pub struct Args {
     clear: bool,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     if args.clear {
         let cleared = context.archive()?.map(|archive| archive.clear_imports()).transpose()?.unwrap_or(0);
         context.show(&json!({"cleared": cleared}), || format!("Forgot {}.\n", trajectories(cleared)));

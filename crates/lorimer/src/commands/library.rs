@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use lorimer_core::InputError;
 use lorimer_core::text::{count, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::archive::Archive;
-use lorimer_lab::blind::library::{self, Entry};
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::Archive;
+use lorimer_engine::unscored::library::{self, Entry};
 use serde_json::json;
 
 use crate::context::{Context, Status};
@@ -48,7 +48,7 @@ enum Action {
     Import { folder: PathBuf },
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     if let Some(Action::Import { folder }) = &args.action {
         if args.run.is_some() {
             let remedy = "To give entries to one run, pass --library FOLDER to `refine`.";

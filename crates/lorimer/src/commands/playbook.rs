@@ -3,9 +3,9 @@ use std::path::PathBuf;
 
 use lorimer_core::InputError;
 use lorimer_core::text::{count, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::adaptation::{self, Entry, Playbook, PlaybookFindings};
-use lorimer_lab::report::Report;
+use lorimer_engine::EngineError;
+use lorimer_engine::adaptation::{self, Entry, Playbook, PlaybookFindings};
+use lorimer_engine::report::Report;
 use lorimer_methods::playbook::Distil;
 
 use super::adapt::patching;
@@ -43,7 +43,7 @@ pub struct Args {
     spending: Spending,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let Args { runs, measured, limit, min_gap, per_kind, min_evidence, .. } = args;
     let project = patching::project(&args.choice, context)?;
     if let Some(path) = args.output.as_ref().filter(|path| path.exists() && Playbook::read(path).is_err()) {

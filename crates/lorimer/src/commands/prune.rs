@@ -2,8 +2,8 @@ use std::path::{Path, PathBuf};
 
 use lorimer_core::harness::Patterns;
 use lorimer_core::{InputError, nearest};
-use lorimer_lab::optimization::{Goal, Work};
-use lorimer_lab::{LabError, Project};
+use lorimer_engine::optimization::{Goal, Work};
+use lorimer_engine::{EngineError, Project};
 use lorimer_methods::optimize::Optimize;
 
 use super::optimize::{Testing, carry_out};
@@ -64,7 +64,7 @@ fn locate(project: &Project, file: &Path) -> Result<String, InputError> {
     }
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let project = Project::load(context.config()?)?;
     let mut trim = args.files.iter().map(|file| locate(&project, file)).collect::<Result<Vec<_>, _>>()?;
     let mut start = None;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use lorimer_core::InputError;
 use lorimer_core::harness::File;
-use lorimer_lab::archive::{Archive, Run};
-use lorimer_lab::{LabError, Project};
+use lorimer_engine::archive::{Archive, Run};
+use lorimer_engine::{EngineError, Project};
 use lorimer_viewer::{Exported, Form, Reader};
 use serde_json::json;
 
@@ -26,7 +26,12 @@ pub struct Args {
 }
 
 /// Refuses a run whose search tasks have since moved to the test split. Its traces and its diff may all quote them.
-pub fn check_sealed(archive: &Archive, run: &Run, remedy: &str, context: &Context) -> Result<(), LabError> {
+pub fn check_sealed(
+    archive: &Archive,
+    run: &Run,
+    remedy: &str,
+    context: &Context,
+) -> Result<(), EngineError> {
     // A project whose tasks cannot be read has no test split to give away.
     let test = context.config().and_then(Project::load).map(|project| project.test).unwrap_or_default();
     let test: HashSet<_> = test.iter().map(|task| task.visible.id).collect();
@@ -39,7 +44,7 @@ pub fn check_sealed(archive: &Archive, run: &Run, remedy: &str, context: &Contex
     }
 }
 
-pub fn write(form: Form, args: &Args, context: &Context) -> Result<(), LabError> {
+pub fn write(form: Form, args: &Args, context: &Context) -> Result<(), EngineError> {
     args.file.as_deref().into_iter().try_for_each(refuse_to_overwrite)?;
     let mut reader = Reader::new(context.root()?)?;
     let (run, with_test) = (reader.run(args.from.as_deref())?, args.with_test);

@@ -1,5 +1,5 @@
-use lorimer_lab::LabError;
-use lorimer_lab::archive::Run;
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::Run;
 use serde_json::{Value, json};
 
 use crate::context::{Context, Status};
@@ -8,7 +8,7 @@ use crate::render::{dollars, percent, points, table};
 /// The fields of a run's report that are worth a place in the list.
 const FIELDS: [&str; 7] = ["finished", "stopped", "verdict", "gain", "interval", "score", "candidates"];
 
-pub fn run(context: &Context) -> Result<Status, LabError> {
+pub fn run(context: &Context) -> Result<Status, EngineError> {
     let (mut objects, mut rows) = (Vec::new(), Vec::new());
     if let Some(archive) = context.archive()? {
         for run in archive.runs()? {

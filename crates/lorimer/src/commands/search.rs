@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use lorimer_core::config::Config;
 use lorimer_core::stats::Verdict;
-use lorimer_lab::contest::Rules;
-use lorimer_lab::optimization::Goal;
-use lorimer_lab::{LabError, Project, Selection};
+use lorimer_engine::contest::Rules;
+use lorimer_engine::optimization::Goal;
+use lorimer_engine::{EngineError, Project, Selection};
 use lorimer_methods::search::Search;
 
 use super::eval::Sample;
@@ -45,11 +45,11 @@ pub struct Args {
     spending: Spending,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     search(args, context.config()?, context).await
 }
 
-pub async fn search(args: Args, config: Config, context: &Context) -> Result<Status, LabError> {
+pub async fn search(args: Args, config: Config, context: &Context) -> Result<Status, EngineError> {
     let mut project = Project::load(config)?;
     let mut baselines = Vec::new();
     for folder in &args.baseline {

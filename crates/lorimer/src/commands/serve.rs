@@ -15,7 +15,7 @@ use lorimer_core::data::{Media, read_turns};
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::task::Visible;
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::{Halt, LabError, Question, Solver};
+use lorimer_engine::{EngineError, Halt, Question, Solver};
 use lorimer_viewer::is_loopback;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -26,9 +26,9 @@ use crate::context::{Context, Status};
 use crate::render;
 
 const MODEL_NAME: &str = "lorimer";
-const MOST_BODY_BYTES: usize = 32 << 20;
+const MAX_BODY_BYTES: usize = 32 << 20;
 /// Requests that may wait for a free job. More are refused at once.
-const MOST_WAITING: usize = 256;
+const MAX_WAITING: usize = 256;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +54,7 @@ struct Service {
 
 struct Refusal(StatusCode, String);
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let token = args.token.as_ref().filter(|token| !token.is_empty()).map(|token| Digest::of([token]));
     if token.is_none() && !args.host.is_loopback() {
         let problem = format!("serving on {} with no token would let anyone spend your budget", args.host);
@@ -68,24 +68,24 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
 
     let (solver, jobs) =
         (args.using.solver("serve", Some(json!("serve")), context).await?, args.using.spending.jobs());
-    let (places, jobs) = (Semaphore::new(jobs + MOST_WAITING), Semaphore::new(jobs));
+    let (places, jobs) = (Semaphore::new(jobs + MAX_WAITING), Semaphore::new(jobs));
     let service = Arc::new(Service { solver, token, places, jobs });
     let router = Router::new()
         .route("/v1/chat/completions", post(complete))
         .route("/v1/models", get(async || Json(json!({"object": "list", "data": [{"id": MODEL_NAME, "object": "model", "created": 0, "owned_by": "lorimer"}]}))))
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "only /v1/chat/completions and /v1/models are served".into()))
-        .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(service.clone(), guard))
         .with_state(service.clone());
     context.terminal.finish();
     context.terminal.tell(&format!("Serving at {url} until Ctrl-C."));
-    let lab = &service.solver.lab;
-    let serving = axum::serve(listener, router).with_graceful_shutdown(lab.interrupted());
+    let engine = &service.solver.engine;
+    let serving = axum::serve(listener, router).with_graceful_shutdown(engine.interrupted());
     // A client that never finishes its request must not hold the stop up.
-    if let Ok(served) = lab.unless_interrupted(serving.into_future()).await {
-        served.map_err(|error| LabError::Fault(format!("the server failed: {error}")))?;
+    if let Ok(served) = engine.unless_interrupted(serving.into_future()).await {
+        served.map_err(|error| EngineError::Fault(format!("the server failed: {error}")))?;
     }
-    let report = lab.conclude(json!({"url": url}), None, None)?;
+    let report = engine.conclude(json!({"url": url}), None, None)?;
     Ok(context.conclude(&report, || render::bill(&report.spend)))
 }
 
@@ -171,12 +171,12 @@ fn reply(execution: &Execution, request: &Value) -> Response {
     ([(header::CONTENT_TYPE, "text/event-stream")], events + "data: [DONE]\n\n").into_response()
 }
 
-impl From<LabError> for Refusal {
-    fn from(error: LabError) -> Self {
+impl From<EngineError> for Refusal {
+    fn from(error: EngineError) -> Self {
         let status = match &error {
-            LabError::Halt(Halt::Rollouts | Halt::Dollars) => StatusCode::PAYMENT_REQUIRED,
-            LabError::Halt(_) => StatusCode::SERVICE_UNAVAILABLE,
-            LabError::Input(_) => StatusCode::BAD_REQUEST,
+            EngineError::Halt(Halt::Rollouts | Halt::Dollars) => StatusCode::PAYMENT_REQUIRED,
+            EngineError::Halt(_) => StatusCode::SERVICE_UNAVAILABLE,
+            EngineError::Input(_) => StatusCode::BAD_REQUEST,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, error.to_string())

@@ -5,11 +5,11 @@ use lorimer_core::harness::Harness;
 use lorimer_core::task::Split;
 use lorimer_core::text::{count, one_line};
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::LabError;
-use lorimer_lab::adaptation::Adaptation;
-use lorimer_lab::archive::{Archive, Record, Run};
-use lorimer_lab::contest::Candidate;
-use lorimer_lab::view::transcript;
+use lorimer_engine::EngineError;
+use lorimer_engine::adaptation::Adaptation;
+use lorimer_engine::archive::{Archive, Record, Run};
+use lorimer_engine::contest::Candidate;
+use lorimer_engine::view::transcript;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -44,7 +44,7 @@ pub struct Args {
     results: bool,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let (archive, run) = context.run(args.run.as_deref(), false)?;
     if run.command == "refine" {
         return super::refine::show(context, &archive, &run, args.candidate.as_deref(), args.task.as_deref());
@@ -64,7 +64,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         context.show(&iteration, || {
             format!("# Iteration {number}\n{failure}{}", transcript::events(&iteration.transcript))
         });
-    } else if run.standing.is_some() && (args.candidate.is_some() || args.task.is_some()) {
+    } else if run.search_state.is_some() && (args.candidate.is_some() || args.task.is_some()) {
         let searched = context.searched(Some(&run.name()))?;
         let candidate = searched.candidate(args.candidate.as_deref())?;
         match &args.task {
@@ -93,11 +93,11 @@ fn evaluated(run: &Run) -> Option<Digest> {
 }
 
 /// The patch of the task whose id begins with `start`, in an `adapt`.
-fn adaptation_of(archive: &Archive, run: &Run, start: &str) -> Result<Option<Adaptation>, LabError> {
+fn adaptation_of(archive: &Archive, run: &Run, start: &str) -> Result<Option<Adaptation>, EngineError> {
     Ok(archive.adaptations(run.id)?.into_iter().find(|it| it.task.to_string().starts_with(start)))
 }
 
-fn show_run(context: &Context, archive: &Archive, run: &Run, with_results: bool) -> Result<(), LabError> {
+fn show_run(context: &Context, archive: &Archive, run: &Run, with_results: bool) -> Result<(), EngineError> {
     let (candidates, bill) = (archive.candidates(run.id)?, archive.bill(run.id)?);
     let mut object = run.report.clone().unwrap_or_else(|| json!({"run": run.name(), "finished": false}));
     object["spend"] = json!(bill);
@@ -166,7 +166,7 @@ fn show_candidate(
     run: &Run,
     it: &Candidate,
     all: &[Candidate],
-) -> Result<(), LabError> {
+) -> Result<(), EngineError> {
     let load = |candidate: Option<&Candidate>| {
         candidate.and_then(|it| it.harness).map(|id| archive.harness(id)).transpose()
     };
@@ -206,7 +206,7 @@ fn show_candidate(
     Ok(())
 }
 
-fn shortfalls(archive: &Archive, records: &[Record]) -> Result<String, LabError> {
+fn shortfalls(archive: &Archive, records: &[Record]) -> Result<String, EngineError> {
     if records.is_empty() {
         return Ok(String::new());
     }
@@ -234,7 +234,7 @@ fn show_task(
     harness: Digest,
     start: &str,
     files: Option<&Path>,
-) -> Result<(), LabError> {
+) -> Result<(), EngineError> {
     let mut records = archive.records(run.id, harness)?;
     records.retain(|record| record.task.to_string().starts_with(start));
     let task =

@@ -6,8 +6,8 @@ use lorimer_core::config::{self, Config, ModelSettings};
 use lorimer_core::data::{self, TaskSettings};
 use lorimer_core::spend::Role;
 use lorimer_core::task::Split;
-use lorimer_lab::report::{Bill, Comparison, Report};
-use lorimer_lab::{Evaluation, LabError, PartOf, Project};
+use lorimer_engine::report::{Bill, Comparison, Report};
+use lorimer_engine::{EngineError, Evaluation, PartOf, Project};
 use serde::Serialize;
 
 use super::eval::{self, Sample};
@@ -52,7 +52,7 @@ struct Findings {
     rows: Vec<Row>,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let (own, searched) = (context.config()?, context.searched(args.run.as_deref())?);
     let found = searched.harness(searched.candidate(args.candidate.as_deref())?)?;
     let (baseline, mut options) =

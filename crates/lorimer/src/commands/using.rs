@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lorimer_lab::{Lab, LabError, Project, Solver};
+use lorimer_engine::{Engine, EngineError, Project, Solver};
 use serde_json::{Value, json};
 
 use crate::context::{Choice, Context, Spending};
@@ -26,11 +26,11 @@ impl Using {
         command: &str,
         key: Option<Value>,
         context: &Context,
-    ) -> Result<Arc<Lab>, LabError> {
+    ) -> Result<Arc<Engine>, EngineError> {
         let mut options = context.options(&self.spending);
         // Putting a harness to use measures nothing, so it says nothing of what was measured before.
         (options.new, options.afresh) = (options.new || key.is_none(), false);
-        Ok(Arc::new(Lab::open(project, command, &json!([key, self.set]), options)?))
+        Ok(Arc::new(Engine::open(project, command, &json!([key, self.set]), options)?))
     }
 
     pub async fn solver(
@@ -38,7 +38,7 @@ impl Using {
         command: &str,
         key: Option<Value>,
         context: &Context,
-    ) -> Result<Solver, LabError> {
+    ) -> Result<Solver, EngineError> {
         Solver::new(self.open(context.project(&self.choice)?, command, key, context)?, self.set.as_deref())
             .await
     }

@@ -1,7 +1,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use lorimer_core::InputError;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 use lorimer_viewer::{Reader, Secret};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -20,7 +20,7 @@ pub struct Args {
     port: Option<u16>,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let mut reader = Reader::new(context.root()?)?;
     let page = match &args.run {
         Some(name) => format!("#/{}", reader.run(Some(name))?.name()),
@@ -36,10 +36,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         |error| InputError::new(format!("cannot listen on port {port}: {error}"), "Pass another --port.");
     let listener = listener.map_err(cannot_listen)?;
     let secret =
-        Secret::new().map_err(|error| LabError::Fault(format!("there are no random numbers: {error}")))?;
+        Secret::new().map_err(|error| EngineError::Fault(format!("there are no random numbers: {error}")))?;
     let url = format!("http://{}/{secret}/{page}", listener.local_addr().map_err(cannot_listen)?);
 
-    let fault = |error| LabError::Fault(format!("the viewer failed: {error}"));
+    let fault = |error| EngineError::Fault(format!("the viewer failed: {error}"));
     let mut ctrl_c = signal(SignalKind::interrupt()).map_err(fault)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(fault)?;
     context.show(&json!({"url": url}), || format!("{url}\n"));

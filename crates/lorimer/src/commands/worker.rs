@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 
 use crate::context::{Context, Status, between};
 
@@ -50,12 +50,12 @@ pub struct Args {
 }
 
 #[cfg(not(feature = "temporal"))]
-pub async fn run(_: Args, _: &Context) -> Result<Status, LabError> {
-    Err(lorimer_lab::no_cluster().into())
+pub async fn run(_: Args, _: &Context) -> Result<Status, EngineError> {
+    Err(lorimer_engine::no_cluster().into())
 }
 
 #[cfg(feature = "temporal")]
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     use lorimer_core::config::ClusterSettings;
     use lorimer_core::toml_file::TomlFile;
     use lorimer_core::{InputError, text};

@@ -262,11 +262,11 @@ fn ctrl_c_lets_the_editors_call_finish_and_starts_no_other() {
 }
 
 #[test]
-fn an_editor_that_keeps_failing_is_a_stop_and_mending_it_goes_on() {
+fn an_editor_that_keeps_failing_is_a_stop_and_fixing_it_goes_on() {
     let rig = Rig::new(12, 12, model);
-    rig.editor(&format!("test -e reports/mended\n{TEACH_ALL}"));
+    rig.editor(&format!("test -e reports/fixed\n{TEACH_ALL}"));
     rig.run("search --candidates 1").exits(3).tells("keeps failing");
-    fs::write(rig.editor_folder().join("reports/mended"), "").unwrap();
+    fs::write(rig.editor_folder().join("reports/fixed"), "").unwrap();
     assert_eq!(pick(&rig.ok("search --candidates 1"), "run verdict"), json!(["search-1", "better"]));
 }
 

@@ -1,4 +1,4 @@
-//! Memory harnesses, as the lab teaches them.
+//! Memory harnesses, as the engine teaches them.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! What is turned away before it costs a rollout.
+//! What is rejected before it costs a rollout.
 
 use serde_json::json;
 

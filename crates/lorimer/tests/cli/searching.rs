@@ -24,7 +24,7 @@ fn search_hands_back_a_diff_a_verdict_and_a_bill() {
     assert_eq!(rig.get("harness/system.md"), "Answer.\n");
 
     let measured_at = report["baseline"]["measured_at"].as_str().unwrap().to_owned();
-    // Repeating it pays for nothing, and mends a folder that has been tampered with.
+    // Repeating it pays for nothing, and fixes a folder that has been tampered with.
     let calls = rig.server.received();
     fs::write(&best, "changed").unwrap();
     assert_eq!((rig.ok(ONCE), rig.server.received()), (report, calls));

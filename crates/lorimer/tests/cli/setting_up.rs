@@ -111,7 +111,7 @@ fn check_exits_2_on_a_cycle_or_two_members_of_a_group() {
 }
 
 #[test]
-fn check_tries_each_model_and_says_how_to_mend_it() {
+fn check_tries_each_model_and_says_how_to_fix_it() {
     let rig = Rig::new(4, 4, |_| Act::text("I would rather talk."));
     let report = rig.ok("check");
     assert!(report.to_string().contains("ignore `tools`"), "{report}");

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use crate::InputError;
-use crate::site::{Environment, HealthCheck, Phase};
+use crate::task_environment::{Environment, HealthCheck, Phase};
 use crate::toml_file::TomlFile;
 
 /// A week, which keeps every deadline within what a clock can hold.

@@ -13,8 +13,8 @@ use serde_json::{Map, Value};
 use self::manifest::{Manifest, Mode};
 use super::TaskSettings;
 use super::entry::{Entry, Source};
-use crate::site::{Apart, Environment, Image, Site, Verifier};
 use crate::task::{Hidden, Task, Visible, canonical_input};
+use crate::task_environment::{Apart, Environment, Image, TaskEnvironment, Verifier};
 use crate::toml_file::TomlFile;
 use crate::tree::Tree;
 use crate::{Digest, InputError, decode};
@@ -61,11 +61,14 @@ pub(super) fn read(
         };
         task.visible.group = cell(set.group.as_deref().unwrap_or("group"));
         let bond = cell(set.keep_together.as_deref().unwrap_or("keep_together"));
-        // A folder is split by its name, so that mending it never moves it to the other side.
+        // A folder is split by its name, so that fixing it never moves it to the other side.
         let bond =
             bond.or_else(|| cell("name").filter(|_| set.path.is_some())).map(|it| canonical_input(&it));
-        let image =
-            task.visible.site.as_ref().and_then(|site| site.environment.image.as_ref().map(Image::id));
+        let image = task
+            .visible
+            .task_environment
+            .as_ref()
+            .and_then(|task_environment| task_environment.environment.image.as_ref().map(Image::id));
         let place = Digest::of(image.into_iter().chain(task.visible.files.as_ref().map(|files| files.id)));
         let question = format!("{} {place}", canonical_input(&task.visible.input));
         entries.push(Entry::new(task, question, bond, &source));
@@ -110,13 +113,17 @@ fn read_task(set: &str, folder: &Path) -> Result<Task, InputError> {
     if let Some(files) = tree(&folder.join("workspace"))?.or(loose).filter(|files| files.entries > 0) {
         visible = visible.starting_from(Arc::new(files));
     }
-    let site = Site {
+    let task_environment = TaskEnvironment {
         folder: folder.to_owned(),
         environment: Environment { image, ..manifest.environment("environment", &manifest.environment)? },
         agent: manifest.phase("agent", &manifest.agent, &manifest.environment)?,
     };
-    let verifier = verifier(folder, &manifest, &site.environment)?.map(Arc::new);
-    let visible = Visible { id: Digest::of([visible.id, site.id()]), site: Some(Arc::new(site)), ..visible };
+    let verifier = verifier(folder, &manifest, &task_environment.environment)?.map(Arc::new);
+    let visible = Visible {
+        id: Digest::of([visible.id, task_environment.id()]),
+        task_environment: Some(Arc::new(task_environment)),
+        ..visible
+    };
 
     let name = folder.canonicalize().ok().and_then(|it| Some(it.file_name()?.to_string_lossy().into_owned()));
     let metadata = serde_json::to_value(&manifest.metadata).unwrap_or_default();

@@ -178,7 +178,7 @@ fn check_formulas(
                 let cell = quote(&record.cells[*index]);
                 return Err(InputError::new(
                     format!("the formula in column {} has no value: {cell}", quote(name)),
-                    "Open the workbook, mend the formula or type its value, and save it again. \
+                    "Open the workbook, fix the formula or type its value, and save it again. \
                      If you do not need this column, name the ones that you do.",
                 )
                 .at_line(record.line));

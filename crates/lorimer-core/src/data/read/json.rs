@@ -46,7 +46,7 @@ fn syntax(error: &serde_json::Error, start: usize, in_stream: bool) -> InputErro
     };
     InputError::new(
         format!("it is not valid JSON: {place}"),
-        "Mend it. JSON has double quotes, and no comments, trailing commas or NaN.",
+        "Fix it. JSON has double quotes, and no comments, trailing commas or NaN.",
     )
     .at_line(line)
 }

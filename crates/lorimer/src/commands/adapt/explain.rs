@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use lorimer_core::task::Split;
 use lorimer_core::text::{count, fence, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::adaptation::{AdaptFindings, Adaptation, Arm, Choice};
-use lorimer_lab::archive::Archive;
-use lorimer_lab::report::{Account, Report};
+use lorimer_engine::EngineError;
+use lorimer_engine::adaptation::{AdaptFindings, Adaptation, Arm, Choice};
+use lorimer_engine::archive::Archive;
+use lorimer_engine::report::{Account, Report};
 
 use crate::render::{self, dollars, percent, table};
 
@@ -97,7 +97,7 @@ pub fn choice(it: &Adaptation) -> String {
 }
 
 /// A row for each task, those that scored least first.
-pub fn tasks(archive: &Archive, adaptations: &[Adaptation]) -> Result<String, LabError> {
+pub fn tasks(archive: &Archive, adaptations: &[Adaptation]) -> Result<String, EngineError> {
     let mut lowest: Vec<&Adaptation> = adaptations.iter().collect();
     lowest.sort_by(|a, b| a.score.unwrap_or(-1.0).total_cmp(&b.score.unwrap_or(-1.0)));
     let mut rows = Vec::new();
@@ -113,7 +113,7 @@ pub fn tasks(archive: &Archive, adaptations: &[Adaptation]) -> Result<String, La
 }
 
 /// One task's reply, and the change that it made.
-pub fn patch(archive: &Archive, it: &Adaptation) -> Result<String, LabError> {
+pub fn patch(archive: &Archive, it: &Adaptation) -> Result<String, EngineError> {
     let diff = archive.harness(it.base)?.diff(&archive.harness(it.harness)?);
     let remarks: String = it.remarks.iter().map(|remark| format!("- {remark}\n")).collect();
     Ok(format!("# The patcher {}\n\n{remarks}{}\n\n{diff}\n", choice(it), fence(&it.reply)))

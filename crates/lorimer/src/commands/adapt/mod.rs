@@ -2,7 +2,7 @@ pub mod explain;
 pub mod patching;
 
 use lorimer_core::task::Split;
-use lorimer_lab::{Evaluation, LabError};
+use lorimer_engine::{EngineError, Evaluation};
 use lorimer_methods::adapt::Adapt;
 
 use self::patching::{Brief, Trained};
@@ -30,7 +30,7 @@ pub struct Args {
     spending: Spending,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let mut project = patching::project(&args.choice, context)?;
     let mut patching = args.brief.read(&project)?;
     let trained = args.trained.install(&mut project, &mut patching, context)?;

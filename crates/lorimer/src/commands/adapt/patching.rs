@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use lorimer_core::config::ModelSettings;
 use lorimer_core::spend::Role;
 use lorimer_core::{InputError, decode};
-use lorimer_lab::adaptation::{self, Playbook};
-use lorimer_lab::training::trained_patcher;
-use lorimer_lab::{LabError, Project};
+use lorimer_engine::adaptation::{self, Playbook};
+use lorimer_engine::training::trained_patcher;
+use lorimer_engine::{EngineError, Project};
 use lorimer_methods::adapt::Patching;
 
 use crate::commands::train::how_to_serve;
 use crate::context::{Choice, Context};
 
-const MOST_NOTES_BYTES: u64 = 64 << 10;
+const MAX_NOTES_BYTES: u64 = 64 << 10;
 
 /// What the patcher is shown, and what it may do.
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ pub struct Trained {
 }
 
 /// The project, set to use the harness that was chosen, or else the best found so far, or else its own.
-pub fn project(choice: &Choice, context: &Context) -> Result<Project, LabError> {
+pub fn project(choice: &Choice, context: &Context) -> Result<Project, EngineError> {
     let mut project = context.project(choice)?;
     if project.chosen.is_none() && project.config.harness == context.config()?.harness {
         project.chosen = adaptation::best_so_far(&project)?;
@@ -75,8 +75,8 @@ impl Brief {
 fn read_notes(path: &Path) -> Result<String, InputError> {
     let mut bytes = Vec::new();
     let read =
-        std::fs::File::open(path).and_then(|file| file.take(MOST_NOTES_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| InputError::unreadable(path, &error))? as u64 > MOST_NOTES_BYTES {
+        std::fs::File::open(path).and_then(|file| file.take(MAX_NOTES_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| InputError::unreadable(path, &error))? as u64 > MAX_NOTES_BYTES {
         return Err(InputError::new("it is over 64 KiB", "Shorten it: the patcher reads it for every task.")
             .in_file(path));
     }
@@ -90,7 +90,7 @@ impl Trained {
         project: &mut Project,
         patching: &mut Patching,
         context: &Context,
-    ) -> Result<Option<String>, LabError> {
+    ) -> Result<Option<String>, EngineError> {
         if !self.trained && self.trained_in.is_none() {
             return Ok(None);
         }

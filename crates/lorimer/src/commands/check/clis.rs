@@ -5,8 +5,8 @@ use lorimer_core::rollout::Exit;
 use lorimer_core::spend::Role;
 use lorimer_core::text::count;
 use lorimer_core::trace::{Event, Tracer};
+use lorimer_engine::Project;
 use lorimer_gateway::Scope;
-use lorimer_lab::Project;
 use lorimer_runtime::clis::{Cli, Installed};
 use lorimer_runtime::{Pool, Prepared, Runtime, Setting, Workspace};
 
@@ -21,9 +21,9 @@ pub(super) async fn check(
     prepared: &Prepared,
     offline: bool,
 ) {
-    let confine = runtime.confine();
+    let isolation = runtime.isolation();
     if prepared.spec.runner.cli().is_some() {
-        let installed = Installed::new(confine, &project.harness, &prepared.spec);
+        let installed = Installed::new(isolation, &project.harness, &prepared.spec);
         match installed {
             Ok(installed) => try_cli(checks, runtime, &installed, Role::Main, offline).await,
             Err(error) => checks.add("runner", Level::Failed, error),
@@ -31,16 +31,16 @@ pub(super) async fn check(
     }
     // One that cannot be had is among the editor's findings already.
     let editor = Cli::of_editor(project.config.editor.kind).filter(|_| !project.search.is_empty());
-    if let Some(Ok(installed)) = editor.map(|cli| Installed::editor(confine, cli, "You edit files.")) {
+    if let Some(Ok(installed)) = editor.map(|cli| Installed::editor(isolation, cli, "You edit files.")) {
         try_cli(checks, runtime, &installed, Role::Editor, offline).await;
     }
 }
 
 async fn try_cli(checks: &mut Checks, runtime: &Runtime, installed: &Installed, role: Role, offline: bool) {
-    let (confine, cli) = (runtime.confine(), installed.program().cli);
+    let (isolation, cli) = (runtime.isolation(), installed.program().cli);
     let name = if role == Role::Main { "runner" } else { "editor" };
     let (package, tested) = cli.package();
-    match installed.program().version(confine).await.unwrap_or_else(|outage| Err(outage.to_string())) {
+    match installed.program().version(isolation).await.unwrap_or_else(|outage| Err(outage.to_string())) {
         Ok(version) if version == tested => checks.add(name, Level::Ok, format!("{} {version}", cli.title())),
         Ok(version) => {
             let advice = format!("If it misbehaves, run `npm install -g {package}@{tested}`.");
@@ -58,9 +58,9 @@ async fn try_cli(checks: &mut Checks, runtime: &Runtime, installed: &Installed, 
     }
 
     let key = Digest::of([TASK]);
-    let session = confine.gateway().session(Scope { role, record: key, owner: key }, Tracer::default());
+    let session = isolation.gateway().session(Scope { role, record: key, owner: key }, Tracer::default());
     let (pool, workspace) = (Pool::default(), Workspace::new());
-    let ended = installed.work(Setting::new(TASK, &pool, &session, confine, &workspace)).await;
+    let ended = installed.work(Setting::new(TASK, &pool, &session, isolation, &workspace)).await;
     let spend = session.tally().spend;
     checks.spend += spend;
     checks.rollouts += u64::from(role == Role::Main);

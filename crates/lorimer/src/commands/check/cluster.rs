@@ -6,7 +6,7 @@ use super::{Checks, Level};
 
 #[cfg(not(feature = "temporal"))]
 pub async fn check(checks: &mut Checks, _: &ClusterSettings) {
-    checks.add("cluster", Level::Failed, lorimer_lab::no_cluster());
+    checks.add("cluster", Level::Failed, lorimer_engine::no_cluster());
 }
 
 #[cfg(feature = "temporal")]

@@ -4,7 +4,7 @@ use futures::StreamExt;
 use lorimer_core::config::GraderKind;
 use lorimer_core::task::Task;
 use lorimer_core::text::{clip, count};
-use lorimer_lab::{LabError, Progress, Project};
+use lorimer_engine::{EngineError, Progress, Project};
 use lorimer_runtime::Runtime;
 
 use super::{Checks, Level};
@@ -18,9 +18,9 @@ pub(super) async fn check(
     runtime: &Runtime,
     limit: Option<usize>,
     context: &Context,
-) -> Result<(), LabError> {
+) -> Result<(), EngineError> {
     let is_tested = project.config.grader.has(GraderKind::Harbor);
-    let folders = project.tasks().filter(|task| task.visible.site.is_some());
+    let folders = project.tasks().filter(|task| task.visible.task_environment.is_some());
     let tasks: Vec<&Task> = folders.take(limit.unwrap_or(usize::MAX)).collect();
     let pairs =
         tasks.iter().map(|task| (&task.visible, task.hidden.verifier.as_deref().filter(|_| is_tested)));
@@ -38,7 +38,12 @@ pub(super) async fn check(
         futures::stream::iter(&tasks).map(async |task| (task, faults(runtime, task).await)).buffered(cores);
     let (mut done, mut sound) = (0, 0);
     while let Some((task, faults)) = tries.next().await {
-        let folder = task.visible.site.as_ref().map(|site| site.folder.as_path()).unwrap_or("".as_ref());
+        let folder = task
+            .visible
+            .task_environment
+            .as_ref()
+            .map(|task_environment| task_environment.folder.as_path())
+            .unwrap_or("".as_ref());
         let name = folder.strip_prefix(&project.config.root).unwrap_or(folder).display();
         (done, sound) = (done + 1, sound + usize::from(faults.is_empty()));
         faults.into_iter().for_each(|fault| checks.add("task", Level::Failed, format!("{name}: {fault}")));
@@ -78,7 +83,7 @@ async fn faults(runtime: &Runtime, task: &Task) -> Vec<String> {
                 Some(_) => continue,
             },
         };
-        let remedy = "Mend the task, or leave it out.";
+        let remedy = "Fix the task, or leave it out.";
         faults.push(format!("{fault}. {remedy}\n{}", clip(output.trim(), OUTPUT_CHARS)).trim().to_owned());
     }
     faults

@@ -9,9 +9,9 @@ use std::fmt::Display;
 use lorimer_core::config::{Config, EditorKind, GraderKind};
 use lorimer_core::spend::Spend;
 use lorimer_core::text::count;
+use lorimer_engine::report::{Account, Bill};
+use lorimer_engine::{EngineError, Project, editor};
 use lorimer_gateway::{Gateway, Observation};
-use lorimer_lab::report::{Account, Bill};
-use lorimer_lab::{LabError, Project, editor};
 use lorimer_runtime::{Prepared, Proof, Runtime, Workspace};
 use serde::Serialize;
 use serde_json::json;
@@ -51,7 +51,7 @@ struct Checks {
     rollouts: u64,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     lorimer_sandbox::remove_leftovers();
     let project = Project::load(context.config()?)?;
     let (gateway, runtime) = project.rehearse(context.globals.no_sandbox)?;
@@ -86,7 +86,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         checks.try_grader(&project, &runtime).await;
         checks.judge(
             "editor",
-            editor::check(&project, runtime.confine())
+            editor::check(&project, runtime.isolation())
                 .map(|_| format!("{:?}", config.editor.kind).to_lowercase()),
         );
     }
@@ -116,10 +116,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
 }
 
 async fn try_sandbox(runtime: &Runtime) -> Result<&'static str, Box<dyn std::error::Error>> {
-    let (confine, workspace) = (runtime.confine(), Workspace::new());
-    let sandbox = confine.sandbox()?;
+    let (isolation, workspace) = (runtime.isolation(), Workspace::new());
+    let sandbox = isolation.sandbox()?;
     let argv = ["sh", "-c", "echo ready > file && cat file"].map(String::from);
-    let finished = lorimer_sandbox::run(&**sandbox, &confine.policy(workspace.path()?), &argv, &[]).await?;
+    let finished = lorimer_sandbox::run(&**sandbox, &isolation.policy(workspace.path()?), &argv, &[]).await?;
     if finished.stdout != b"ready\n" {
         let stderr = String::from_utf8_lossy(&finished.stderr);
         return Err(
@@ -183,7 +183,7 @@ impl Checks {
         let native = acts && prepared.spec.tool_format != lorimer_runtime::spec::ToolFormat::Text;
         for (table, settings) in config.models.iter().filter(|(table, _)| !config.is_signed_in(table)) {
             let name = format!("models.{table}");
-            lorimer_lab::Progress::stage(&*context.terminal, &format!("Trying {}", settings.model));
+            lorimer_engine::Progress::stage(&*context.terminal, &format!("Trying {}", settings.model));
             let with_tools = ((native && table == "main") || (edits && table == editor))
                 && !settings.model.starts_with("local/");
             let max_tokens = prepared.spec.limits.max_tokens.filter(|_| table == "main");

@@ -7,8 +7,8 @@ use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::spend::Role;
 use lorimer_core::text::{count, one_line};
 use lorimer_core::trace::Tracer;
+use lorimer_engine::Project;
 use lorimer_gateway::{Contact, Fate, Scope, ServiceCall};
-use lorimer_lab::Project;
 use lorimer_runtime::{Job, Prepared, Runner, Runtime};
 
 use super::{Checks, Level};
@@ -30,10 +30,10 @@ pub(super) async fn check(
     let is_open = !config.services.is_empty() || !config.network.hosts.is_empty();
     let is_needed = prepared.spec.runner == Runner::Command || (is_open && prepared.runs_code());
     let is_sound = checks.findings.iter().all(|finding| finding.status != Level::Failed);
-    let task = project.search.first().filter(|task| task.visible.site.is_none());
+    let task = project.search.first().filter(|task| task.visible.task_environment.is_none());
     let Some(task) = task.filter(|_| is_needed && is_sound && !offline) else { return };
 
-    let gateway = runtime.confine().gateway();
+    let gateway = runtime.isolation().gateway();
     gateway.hold_writes();
     let (id, seen) = (task.visible.id, Tracer::default());
     // The execution takes its trace with it, and after an outage there is no execution.

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use lorimer_lab::LabError;
-use lorimer_lab::training::TrainFindings;
+use lorimer_engine::EngineError;
+use lorimer_engine::training::TrainFindings;
 use serde::Deserialize;
 
 use super::{Checks, Level};
 use crate::commands::train::how_to_serve;
 use crate::context::Context;
 
-pub(super) fn check(checks: &mut Checks, context: &Context) -> Result<(), LabError> {
+pub(super) fn check(checks: &mut Checks, context: &Context) -> Result<(), EngineError> {
     let (runs, mut seen) = (context.archive()?.map(|archive| archive.runs()).transpose()?, HashSet::new());
     for run in runs.unwrap_or_default() {
         let report = run.report.as_ref().map(|report| report.get("training").unwrap_or(report));

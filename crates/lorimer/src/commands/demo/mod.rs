@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use lorimer_core::InputError;
 use lorimer_core::config::{self, Config};
 use lorimer_core::harness::File;
-use lorimer_lab::LabError;
+use lorimer_engine::EngineError;
 
 use super::export::refuse_to_overwrite;
 use super::search;
@@ -28,7 +28,7 @@ pub struct Args {
     search: search::Args,
 }
 
-pub async fn run(mut args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(mut args: Args, context: &Context) -> Result<Status, EngineError> {
     let (folder, settings) = (&args.dir, args.dir.join(config::FILE_NAME));
     if !(settings.exists() && folder.join(FILES[1].0).exists()) {
         refuse_to_overwrite(folder)?;

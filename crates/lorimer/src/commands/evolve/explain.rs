@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use lorimer_core::InputError;
 use lorimer_core::text::{count, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::archive::{Archive, Run};
-use lorimer_lab::evolution::{Edit, EvolveFindings, Fate, Link, Passage, Round, RoundSummary};
-use lorimer_lab::report::Report;
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::{Archive, Run};
+use lorimer_engine::evolution::{Edit, EvolveFindings, Fate, Link, Passage, Round, RoundSummary};
+use lorimer_engine::report::Report;
 
 use crate::context::Context;
 use crate::render::{self, dollars, percent, table};
@@ -36,7 +36,7 @@ pub fn report(report: &Report<EvolveFindings>) -> String {
         );
     }
     if it.variants.len() > 1 {
-        let row = |it: &lorimer_lab::evolution::VariantSummary| {
+        let row = |it: &lorimer_engine::evolution::VariantSummary| {
             [it.id.to_string(), it.candidate.to_string(), one_line(&it.takes.join("; "), 80)]
         };
         text += &format!("\n{}", table(["variant", "candidate", "takes"], it.variants.iter().map(row)));
@@ -85,7 +85,7 @@ fn curve(rounds: &[RoundSummary], trials: u32) -> String {
 }
 
 /// What a person needs in order to approve the edit that is held.
-pub fn held(archive: &Archive, run: &Run) -> Result<String, LabError> {
+pub fn held(archive: &Archive, run: &Run) -> Result<String, EngineError> {
     let (rounds, candidates) = (archive.rounds(run.id)?, archive.candidates(run.id)?);
     let Some(held) = rounds.iter().flat_map(|round| &round.edits).find(|edit| edit.fate == Fate::Held) else {
         return Ok(String::new());
@@ -97,7 +97,7 @@ pub fn held(archive: &Archive, run: &Run) -> Result<String, LabError> {
 }
 
 /// `show RUN --round N`.
-pub fn show_round(context: &Context, archive: &Archive, run: &Run, number: u32) -> Result<(), LabError> {
+pub fn show_round(context: &Context, archive: &Archive, run: &Run, number: u32) -> Result<(), EngineError> {
     let rounds = archive.rounds(run.id)?;
     let Some(found) = rounds.get(number as usize) else {
         let remedy = format!("`lorimer show {}` lists the rounds of an evolution.", run.name());
@@ -108,7 +108,7 @@ pub fn show_round(context: &Context, archive: &Archive, run: &Run, number: u32) 
 }
 
 /// The edit that a candidate is, if it is one.
-pub fn edit_of(archive: &Archive, run: &Run, candidate: usize) -> Result<Option<Edit>, LabError> {
+pub fn edit_of(archive: &Archive, run: &Run, candidate: usize) -> Result<Option<Edit>, EngineError> {
     Ok(archive
         .rounds(run.id)?
         .into_iter()
@@ -127,7 +127,7 @@ fn round(it: &Round) -> String {
         );
     }
     if it.roster.variants.len() > 1 {
-        let row = |variant: &lorimer_lab::evolution::Variant| {
+        let row = |variant: &lorimer_engine::evolution::Variant| {
             let note = if variant.id == it.variant { "worked on" } else { "" };
             [
                 variant.id.to_string(),
@@ -142,7 +142,7 @@ fn round(it: &Round) -> String {
         let _ = writeln!(text, "Regressions: {}", names(it.regressions.iter()));
     }
     if !it.digests.is_empty() {
-        let row = |digest: &lorimer_lab::evolution::TaskDigest| {
+        let row = |digest: &lorimer_engine::evolution::TaskDigest| {
             let first = digest.diagnosis.findings.first().map_or("", |finding| &finding.observation);
             let class = serde_json::json!(digest.class).as_str().unwrap_or_default().replace('_', " ");
             [digest.task.clone(), class, one_line(&digest.diagnosis.category, 36), one_line(first, 60)]
@@ -154,7 +154,8 @@ fn round(it: &Round) -> String {
         );
     }
     if let Some(landscape) = &it.landscape {
-        let row = |it: &lorimer_lab::evolution::Theme| [it.tasks.len().to_string(), one_line(&it.theme, 110)];
+        let row =
+            |it: &lorimer_engine::evolution::Theme| [it.tasks.len().to_string(), one_line(&it.theme, 110)];
         text += &format!("\n{}", table(["tasks", "theme"], landscape.top_themes.iter().map(row)));
     }
     for each in &it.edits {
@@ -222,7 +223,7 @@ pub fn edit(it: &Edit) -> String {
     for (name, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
         let _ = writeln!(text, "  {name}: {}", one_line(value, 600));
     }
-    let row = |check: &lorimer_lab::evolution::Check| {
+    let row = |check: &lorimer_engine::evolution::Check| {
         let result = match check.result {
             Passage::Passed => "passed",
             Passage::Failed => "FAILED",

@@ -1,9 +1,9 @@
 pub mod explain;
 
 use lorimer_core::stats::Verdict;
-use lorimer_lab::contest::Rules;
-use lorimer_lab::evolution::MOST_VARIANTS;
-use lorimer_lab::{Halt, LabError, Project, Selection};
+use lorimer_engine::contest::Rules;
+use lorimer_engine::evolution::MAX_VARIANTS;
+use lorimer_engine::{EngineError, Halt, Project, Selection};
 use lorimer_methods::evolve::{Approval, CoEvolution, Evolve, Settings};
 
 use super::train::Weights;
@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, default_value_t = 4, value_name = "K", value_parser = between(1, 64))]
     candidates: usize,
     /// The most harnesses in service at once, each for its own kinds of task
-    #[arg(long, default_value_t = 1, value_name = "K", value_parser = between(1, MOST_VARIANTS as u64))]
+    #[arg(long, default_value_t = 1, value_name = "K", value_parser = between(1, MAX_VARIANTS as u64))]
     variants: usize,
     /// End after this many rounds running that ship nothing. Raising it goes on with the same run
     #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -74,7 +74,7 @@ pub struct Args {
     weights: Weights,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let Args {
         candidates, variants, patience, decline, published, single_agent, ship_all, trials, seed, ..
     } = args;

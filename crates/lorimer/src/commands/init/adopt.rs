@@ -10,8 +10,8 @@ use lorimer_core::config::Config;
 use lorimer_core::harness::SPEC_FILE;
 use lorimer_core::toml_file::TomlFile;
 use lorimer_core::{InputError, decode, text};
-use lorimer_lab::Project;
-use lorimer_lab::history::{AGENT_NAMES, Repository, agent_place};
+use lorimer_engine::Project;
+use lorimer_history::{AGENT_NAMES, Repository, agent_place};
 use regex::Regex;
 
 use super::runner::{Cli, Runner};
@@ -147,7 +147,7 @@ fn adopt(root: &Path, found: &BTreeSet<String>, cli: Cli) -> Adoption {
             if CREDENTIAL.as_ref().is_some_and(|credential| credential.is_match(&text)) {
                 warnings.push(format!(
                     "{path} is left out of the harness: it seems to hold a credential. If it does not, or once it \
-                     names a variable in its place, mend `include` in lorimer.toml"
+                     names a variable in its place, fix `include` in lorimer.toml"
                 ));
                 left_out.push(path);
             }

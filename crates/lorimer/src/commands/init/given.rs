@@ -6,8 +6,8 @@ use std::path::Path;
 use lorimer_core::InputError;
 use lorimer_core::data::{self, Guess, Kind};
 use lorimer_core::harness::{SPEC_FILE, SYSTEM_FILE};
-use lorimer_lab::LabError;
-use lorimer_lab::history::Repository;
+use lorimer_engine::EngineError;
+use lorimer_history::Repository;
 use serde_json::json;
 
 use super::adopt::Adoption;
@@ -31,7 +31,7 @@ pub fn run(
     path: &Path,
     folder: &Path,
     context: &Context,
-) -> Result<Status, LabError> {
+) -> Result<Status, EngineError> {
     if path.exists() {
         return Err(already_exists(path));
     }

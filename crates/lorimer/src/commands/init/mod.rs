@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use lorimer_core::InputError;
 use lorimer_core::config;
-use lorimer_lab::LabError;
-use lorimer_lab::history::Repository;
+use lorimer_engine::EngineError;
+use lorimer_history::Repository;
 
 use self::runner::Runner;
 pub use self::settings::{DOLLARS, Server, Settings};
@@ -48,7 +48,7 @@ pub struct Args {
     history: repository::History,
 }
 
-pub async fn run(mut args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(mut args: Args, context: &Context) -> Result<Status, EngineError> {
     let is_for_history = args.history.is_asked_for() || args.own.function.is_some();
     if let Some(evals) =
         skill::evals_in(args.file.as_deref().unwrap_or(Path::new("."))).filter(|_| !is_for_history)
@@ -105,6 +105,6 @@ fn repository_to_adopt(args: &Args, folder: &Path) -> Result<Option<Repository>,
     Ok(is_meant.then_some(repository))
 }
 
-fn already_exists(path: &Path) -> LabError {
+fn already_exists(path: &Path) -> EngineError {
     InputError::new("it already exists", "Edit it, or run `init` in another folder.").in_file(path).into()
 }

@@ -11,11 +11,11 @@ use lorimer_core::harness::{Files, Harness};
 use lorimer_core::text::{self, count};
 use lorimer_core::toml_file::TomlFile;
 use lorimer_core::{InputError, decode};
+use lorimer_engine::report::Account;
+use lorimer_engine::{EngineError, Halt};
 use lorimer_gateway::{Cap, Gateway, MemoryLedger};
-use lorimer_lab::history::{self, Drafted, Drafting, End, Limits, Repository, Tooling};
-use lorimer_lab::history::{SEARCH_FOLDER, TEST_FOLDER};
-use lorimer_lab::report::Account;
-use lorimer_lab::{Halt, LabError};
+use lorimer_history::{Drafted, Drafting, End, Limits, Repository, Tooling};
+use lorimer_history::{SEARCH_FOLDER, TEST_FOLDER};
 use lorimer_runtime::Runtime;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -73,14 +73,14 @@ pub async fn run(
     repository: &Repository,
     path: &Path,
     context: &Context,
-) -> Result<Status, LabError> {
+) -> Result<Status, EngineError> {
     let (root, flags) = (repository.root(), &args.history);
     let adoption = (!path.exists()).then(|| Adoption::of(repository, args.runner)).transpose()?;
     let mut settings = match &adoption {
         Some(adoption) => begin(args, adoption, path, root)?,
         None => resume(path)?,
     };
-    let command = flags.test.clone().or_else(|| history::last_command(root));
+    let command = flags.test.clone().or_else(|| lorimer_history::last_command(root));
     let tooling = if flags.tasks == 0 { None } else { Tooling::find(repository, command.as_deref())? };
     let mut warnings = tooling.iter().flat_map(|tooling| tooling.warnings.clone()).collect::<Vec<_>>();
     tooling
@@ -174,7 +174,7 @@ fn begin(args: &Args, adoption: &Adoption, path: &Path, root: &Path) -> Result<S
 }
 
 /// The settings of a project that an earlier `init` began, whose tasks are still the drafted ones.
-fn resume(path: &Path) -> Result<Settings, LabError> {
+fn resume(path: &Path) -> Result<Settings, EngineError> {
     let file = TomlFile::read(path)?;
     let keys: toml::Table = file.parse()?;
     let is_drafted =
@@ -225,7 +225,7 @@ fn section<'a>(document: &'a mut DocumentMut, name: &str) -> Option<&'a mut dyn 
 
 /// A gateway with the user's keys, under the cap less what rewording has already cost.
 fn paying(config: &Config) -> Result<Gateway, InputError> {
-    let cap = Cap { usd: config.budget.usd, spent: history::rewording_dollars(&config.root) };
+    let cap = Cap { usd: config.budget.usd, spent: lorimer_history::rewording_dollars(&config.root) };
     Gateway::new(config, Arc::new(MemoryLedger::default()), cap)
 }
 

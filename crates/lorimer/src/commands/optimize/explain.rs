@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use lorimer_core::config::Config;
 use lorimer_core::text::{count, one_line};
-use lorimer_lab::optimization::{Alternative, OptimizeFindings, Saving, Stage, State, Worth};
-use lorimer_lab::report::Report;
+use lorimer_engine::optimization::{Alternative, OptimizeFindings, Saving, Stage, State, Worth};
+use lorimer_engine::report::Report;
 use lorimer_methods::optimize::Estimate;
 
 use crate::render::{self, dollars, percent, points, table};

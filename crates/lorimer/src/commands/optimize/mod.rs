@@ -3,10 +3,10 @@ pub mod explain;
 use lorimer_core::InputError;
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
-use lorimer_lab::contest::{Rules, test_power};
-use lorimer_lab::optimization::{Goal, OptimizeFindings};
-use lorimer_lab::report::{Bill, Report};
-use lorimer_lab::{LabError, Project, Selection};
+use lorimer_engine::contest::{Rules, test_power};
+use lorimer_engine::optimization::{Goal, OptimizeFindings};
+use lorimer_engine::report::{Bill, Report};
+use lorimer_engine::{EngineError, Project, Selection};
 use lorimer_methods::optimize::Optimize;
 use serde_json::json;
 
@@ -77,7 +77,7 @@ fn graded(context: &Context) -> Result<Project, InputError> {
         .map_err(|error| if error.to_string().contains("target") { pointing(error) } else { error })
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let project = graded(context)?;
     let goal = match args.goal.as_str() {
         "cheapest" => Goal::Cheapest,
@@ -104,7 +104,7 @@ pub async fn carry_out(
     project: Project,
     (testing, spending): (&Testing, &Spending),
     context: &Context,
-) -> Result<Status, LabError> {
+) -> Result<Status, EngineError> {
     let estimate = optimize.estimate(&project)?;
     let plan = explain::plan(&estimate, &project.config);
     if testing.dry_run {

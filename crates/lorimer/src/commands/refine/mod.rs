@@ -11,8 +11,8 @@ use lorimer_core::config::{self, Config, ModelSettings};
 use lorimer_core::spend::Role;
 use lorimer_core::task::{Split, Visible};
 use lorimer_core::tree::Tree;
-use lorimer_lab::blind::{self, Component, Plan, Shape, Stream, Tasks, library};
-use lorimer_lab::{LabError, Selection};
+use lorimer_engine::unscored::{self, Component, Plan, Shape, Tasks, UnscoredRun, library};
+use lorimer_engine::{EngineError, Selection};
 use lorimer_methods::refine::{Baseline, Mode, Profiles, Refine, Without};
 
 pub use self::promote::promotion;
@@ -20,7 +20,7 @@ pub use self::show::show;
 use super::init::{DOLLARS, Server, Settings};
 use crate::context::{Context, Spending, Status, between};
 
-const MOST_K: u64 = 32;
+const MAX_K: u64 = 32;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +38,7 @@ pub struct Args {
     #[command(flatten)]
     server: Server,
     /// A task takes 4k executions and 3k editing stages
-    #[arg(long, short, default_value_t = 1, value_name = "N", value_parser = between(1, MOST_K))]
+    #[arg(long, short, default_value_t = 1, value_name = "N", value_parser = between(1, MAX_K))]
     k: usize,
     /// k proposals side by side, or k rounds that build on each other
     #[arg(long, default_value = "parallel", value_parser = ["parallel", "sequential"])]
@@ -109,7 +109,7 @@ struct Switches {
     leave_one_out: bool,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let (config, switches) = (settings(&args, context)?, &args.switches);
     let refine = Refine {
         k: args.k,
@@ -133,7 +133,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         .output
         .as_ref()
         .map(|path| std::path::absolute(path).map_err(|error| InputError::unwritable(path, &error)));
-    let (project, output) = (blind::load(config)?, output.transpose()?);
+    let (project, output) = (unscored::load(config)?, output.transpose()?);
     let plan = Plan {
         tasks: tasks(&args, &project.0.config, output.as_deref())?,
         domain: args.domain.clone(),
@@ -145,16 +145,17 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         output,
     };
     let beside = baselines.iter().fold(Shape::default(), |shape, baseline| shape + baseline.shape(args.k));
-    let stream =
-        Stream::open(project, plan, &refine, [refine.shape(), beside], context.options(&args.spending))?;
-    let estimate = render::estimate(stream.estimate());
+    let unscored_run =
+        UnscoredRun::open(project, plan, &refine, [refine.shape(), beside], context.options(&args.spending))?;
+    let estimate = render::estimate(unscored_run.estimate());
     if args.dry_run {
-        context.show(&serde_json::json!({"estimate": stream.estimate()}), || format!("{estimate}\n"));
+        context.show(&serde_json::json!({"estimate": unscored_run.estimate()}), || format!("{estimate}\n"));
         return Ok(Status::Finished);
     }
     context.terminal.tell(&estimate);
-    let worked = async { stream.begin().await.map(|()| refine.run(&stream, &baselines))?.await }.await;
-    let report = stream.conclude(worked)?;
+    let worked =
+        async { unscored_run.begin().await.map(|()| refine.run(&unscored_run, &baselines))?.await }.await;
+    let report = unscored_run.conclude(worked)?;
     Ok(context.conclude(&report, || format!("\n{}", render::report(&report))))
 }
 
@@ -237,15 +238,15 @@ fn tasks(args: &Args, config: &Config, output: Option<&Path>) -> Result<Tasks, I
     Ok(Tasks::Job(job.starting_from(Arc::new(Tree::read_without_keys(&args.files, &private)?))))
 }
 
-fn baselines(args: &Args, config: &Config, context: &Context) -> Result<Vec<Baseline>, LabError> {
+fn baselines(args: &Args, config: &Config, context: &Context) -> Result<Vec<Baseline>, EngineError> {
     let mut baselines = Vec::new();
     // The base executions are always reported.
     for name in args.switches.baseline.iter().filter(|name| *name != "base") {
         let count = name.strip_prefix("best-of-").and_then(|count| count.parse().ok());
         baselines.push(match (name.as_str(), count) {
             ("best-of-k", _) => Baseline::BestOf(args.k),
-            (_, Some(count)) if (1..=4 * MOST_K as usize).contains(&count) => Baseline::BestOf(count),
-            ("reasoning-bank", _) if blind::can_consult(config) => Baseline::ReasoningBank,
+            (_, Some(count)) if (1..=4 * MAX_K as usize).contains(&count) => Baseline::BestOf(count),
+            ("reasoning-bank", _) if unscored::can_consult(config) => Baseline::ReasoningBank,
             ("reasoning-bank", _) => {
                 let problem = "`reasoning-bank` has the editor's model write its memories, and a subscription serves only its CLI";
                 return Err(InputError::new(problem, "Give [models.editor] a model that is reached by an API key.").into());
@@ -258,7 +259,7 @@ fn baselines(args: &Args, config: &Config, context: &Context) -> Result<Vec<Base
             _ => {
                 let remedy = format!(
                     "Give base, best-of-k, best-of-N with N up to {}, reasoning-bank, harness-scaling, or a search such as search-3.",
-                    4 * MOST_K
+                    4 * MAX_K
                 );
                 return Err(InputError::new(format!("there is no baseline `{name}`"), remedy).into());
             }

@@ -3,10 +3,10 @@
 use lorimer_core::InputError;
 use lorimer_core::config::Config;
 use lorimer_core::harness::{Files, Harness};
-use lorimer_lab::LabError;
-use lorimer_lab::apply::Change;
-use lorimer_lab::archive::{Archive, Run};
-use lorimer_lab::blind::REFINE;
+use lorimer_engine::EngineError;
+use lorimer_engine::apply::Change;
+use lorimer_engine::archive::{Archive, Run};
+use lorimer_engine::unscored::REFINE;
 
 use super::show::arms_of;
 use crate::context::Context;
@@ -18,7 +18,7 @@ pub fn promotion(
     undo: bool,
     config: &Config,
     context: &Context,
-) -> Result<Option<(Archive, Run, Change)>, LabError> {
+) -> Result<Option<(Archive, Run, Change)>, EngineError> {
     let Some(archive) = context.archive()? else { return Ok(None) };
     let run = match name {
         Some(name) => Some(archive.run_named(name)?),

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use lorimer_core::stats::Verdict;
 use lorimer_core::text::{clip, count, one_line};
-use lorimer_lab::blind::report::{Arm, Estimate, Measure, Multiple, RefineFindings, TaskReport};
-use lorimer_lab::blind::{Choice, Cost, Decider, Status};
-use lorimer_lab::report::Report;
+use lorimer_engine::report::Report;
+use lorimer_engine::unscored::report::{Arm, Estimate, Measure, Multiple, RefineFindings, TaskReport};
+use lorimer_engine::unscored::{Choice, Cost, Decider, Status};
 
 use crate::render::{bill, dollars, percent, points, table};
 

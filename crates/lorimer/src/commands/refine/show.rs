@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use lorimer_core::InputError;
 use lorimer_core::text::{clip, fence, one_line};
-use lorimer_lab::LabError;
-use lorimer_lab::archive::{Archive, Run};
-use lorimer_lab::blind::{self, REFINE, Refinement, handover};
-use lorimer_lab::view::transcript;
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::{Archive, Run};
+use lorimer_engine::unscored::{self, REFINE, Refinement, handover};
+use lorimer_engine::view::transcript;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -24,7 +24,7 @@ pub fn show(
     run: &Run,
     word: Option<&str>,
     task: Option<&str>,
-) -> Result<Status, LabError> {
+) -> Result<Status, EngineError> {
     let records = archive.refinements(run.id)?;
     let is_label =
         |word: &&str| task.is_some() || records.iter().any(|record| labels(record).any(|it| it == *word));
@@ -64,7 +64,12 @@ fn labels(record: &Refinement) -> impl Iterator<Item = &String> {
         .chain(record.opinions.iter().map(|it| &it.label))
 }
 
-fn show_run(context: &Context, archive: &Archive, run: &Run, records: &[Refinement]) -> Result<(), LabError> {
+fn show_run(
+    context: &Context,
+    archive: &Archive,
+    run: &Run,
+    records: &[Refinement],
+) -> Result<(), EngineError> {
     let mut object = run.report.clone().unwrap_or_else(|| json!({"run": run.name(), "finished": false}));
     let spent = archive.bill(run.id)?;
     (object["spend"], object["refinements"]) = (json!(spent), json!(records));
@@ -132,7 +137,12 @@ fn steps(record: &Refinement) -> String {
     table(["step", "role", "ended", "tokens", "cost", ""], rows)
 }
 
-fn show_task(context: &Context, archive: &Archive, run: &Run, arms: &[&Refinement]) -> Result<(), LabError> {
+fn show_task(
+    context: &Context,
+    archive: &Archive,
+    run: &Run,
+    arms: &[&Refinement],
+) -> Result<(), EngineError> {
     let record = arms[0];
     let adopted = record.chosen().map(|chosen| archive.harness(chosen.harness)).transpose()?;
     let diff = archive.harness(record.base)?.diff(&adopted.map_or_else(|| archive.harness(record.base), Ok)?);
@@ -170,7 +180,7 @@ fn show_step(
     run: &Run,
     arms: &[&Refinement],
     label: &str,
-) -> Result<(), LabError> {
+) -> Result<(), EngineError> {
     let Some(record) = arms.iter().find(|record| labels(record).any(|it| it == label)) else {
         let all: Vec<&str> = labels(arms[0]).map(String::as_str).collect();
         return Err(InputError::new(
@@ -202,7 +212,7 @@ fn show_step(
         let (execution, folder) =
             (archive.step(attempt.key)?, archive.run_folder(run.id).join("shown").join(attempt.key.short()));
         handover::write_deliverable(archive, attempt, &folder)?;
-        let (steps, made) = (blind::trajectory(&execution), archive.deliverable(attempt, false)?);
+        let (steps, made) = (unscored::trajectory(&execution), archive.deliverable(attempt, false)?);
         let _ =
             writeln!(text, "# {label}: execution\n\n{steps}\n{made}\nIts files are in {}", folder.display());
         object["execution"] = json!({"record": attempt, "deliverable": folder, "detail": execution});

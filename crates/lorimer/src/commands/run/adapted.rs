@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use lorimer_core::rollout::Exit;
-use lorimer_lab::adaptation::{Adaptation, Choice};
-use lorimer_lab::{Answer, Lab, LabError, Question, Solver};
+use lorimer_engine::adaptation::{Adaptation, Choice};
+use lorimer_engine::{Answer, Engine, EngineError, Question, Solver};
 use lorimer_methods::adapt::{Decision, Patcher, Patching};
 
 use super::Args;
 use crate::commands::adapt::{explain, patching};
 use crate::context::Context;
 
-pub fn open(args: &Args, context: &Context) -> Result<(Arc<Lab>, Patching), LabError> {
+pub fn open(args: &Args, context: &Context) -> Result<(Arc<Engine>, Patching), EngineError> {
     let mut project = patching::project(&args.using.choice, context)?;
     let mut patching = args.brief.read(&project)?;
     args.trained.install(&mut project, &mut patching, context)?;
@@ -19,18 +19,18 @@ pub fn open(args: &Args, context: &Context) -> Result<(Arc<Lab>, Patching), LabE
 }
 
 pub async fn answer(
-    (lab, patching): (&Arc<Lab>, &Patching),
+    (engine, patching): (&Arc<Engine>, &Patching),
     args: &Args,
     question: impl Fn() -> Question,
     context: &Context,
-) -> Result<(Answer, Adaptation), LabError> {
-    let (task, patcher) = (question().task, Patcher::new(lab, patching).await?);
+) -> Result<(Answer, Adaptation), EngineError> {
+    let (task, patcher) = (question().task, Patcher::new(engine, patching).await?);
     let solve = async |decision: &Decision| {
         context.terminal.finish();
         context.terminal.tell(&format!("{:>9}  {}", "patcher", explain::choice(&decision.adaptation)));
         let diff = patcher.base_for(&task).harness.diff(&decision.harness.harness);
         diff.lines().for_each(|line| context.terminal.tell(&format!("{:11}{line}", "")));
-        Solver::with(lab.clone(), decision.harness.clone(), args.using.set.as_deref())
+        Solver::with(engine.clone(), decision.harness.clone(), args.using.set.as_deref())
             .await?
             .answer(question())
             .await
@@ -39,7 +39,7 @@ pub async fn answer(
     let answer = solve(&decision).await;
     let crash = match &answer {
         Ok(Answer { execution: it, .. }) if it.exit == Exit::Error && it.spend.calls == 0 => it.cause.clone(),
-        Err(LabError::Input(error)) => Some(error.to_string()),
+        Err(EngineError::Input(error)) => Some(error.to_string()),
         _ => None,
     };
     match crash.filter(|_| decision.adaptation.choice == Choice::Patched) {

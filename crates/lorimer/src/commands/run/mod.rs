@@ -11,7 +11,7 @@ use lorimer_core::rollout::Exit;
 use lorimer_core::text::one_line;
 use lorimer_core::trace::{Event, Tracer};
 use lorimer_core::{InputError, chat, decode};
-use lorimer_lab::{Answer, LabError, Question};
+use lorimer_engine::{Answer, EngineError, Question};
 use lorimer_runtime::Approver;
 use serde_json::json;
 
@@ -22,7 +22,7 @@ use crate::context::{Context, Status};
 use crate::render;
 use crate::terminal::Terminal;
 
-const MOST_INPUT_BYTES: u64 = 16 << 20;
+const MAX_INPUT_BYTES: u64 = 16 << 20;
 const STEP_WIDTH: usize = 200;
 
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub struct Args {
     trained: Trained,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     if let Some(file) = &args.tasks {
         return table::fill(file, &args, context).await;
     }
@@ -72,18 +72,18 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
         let task = lorimer_core::task::Visible::new("", input.clone(), args.group.clone());
         Question { task, tracer, approver, ..Question::default() }
     };
-    let (lab, answered) = if args.adapt {
-        let (lab, patching) = adapted::open(&args, context)?;
-        let answered = adapted::answer((&lab, &patching), &args, question, context).await;
-        (lab, answered.map(|(answer, adaptation)| (answer, Some(adaptation))))
+    let (engine, answered) = if args.adapt {
+        let (engine, patching) = adapted::open(&args, context)?;
+        let answered = adapted::answer((&engine, &patching), &args, question, context).await;
+        (engine, answered.map(|(answer, adaptation)| (answer, Some(adaptation))))
     } else {
         let solver = args.using.solver("run", None, context).await?;
         context.terminal.finish();
-        (solver.lab.clone(), solver.answer(question()).await.map(|answer| (answer, None)))
+        (solver.engine.clone(), solver.answer(question()).await.map(|answer| (answer, None)))
     };
     let (answer, adaptation, halt) = match answered {
         Ok((answer, adaptation)) => (Some(answer), adaptation, None),
-        Err(LabError::Halt(halt)) => (None, None, Some(halt)),
+        Err(EngineError::Halt(halt)) => (None, None, Some(halt)),
         Err(error) => return Err(error),
     };
     let mut findings = answer.as_ref().map_or(json!({"output": null}), |Answer { execution, files }| {
@@ -92,7 +92,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
     if let Some(adaptation) = adaptation {
         findings["adaptation"] = json!(adaptation);
     }
-    let report = lab.conclude(findings, None, halt)?;
+    let report = engine.conclude(findings, None, halt)?;
     let status = context.conclude(&report, || {
         answer.as_ref().map(|it| format!("{}\n", it.execution.output)).unwrap_or_default()
     });
@@ -120,9 +120,9 @@ pub fn read_task(argument: &str) -> Result<String, InputError> {
     let mut task = argument.to_owned();
     if argument == "-" {
         let mut bytes = Vec::new();
-        let read = io::stdin().take(MOST_INPUT_BYTES + 1).read_to_end(&mut bytes);
+        let read = io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes);
         if read.map_err(|error| InputError::unreadable("standard input".as_ref(), &error))? as u64
-            > MOST_INPUT_BYTES
+            > MAX_INPUT_BYTES
         {
             return Err(InputError::new("the task is longer than 16 MiB", "Shorten it."));
         }

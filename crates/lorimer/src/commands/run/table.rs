@@ -9,7 +9,7 @@ use lorimer_core::data::{self, Columns, Table, TaskSettings};
 use lorimer_core::task::Visible;
 use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError};
-use lorimer_lab::{Halt, LabError, Question, Solver};
+use lorimer_engine::{EngineError, Halt, Question, Solver};
 use serde_json::{Value, json};
 
 use super::Args;
@@ -18,7 +18,7 @@ use crate::context::{Context, Status};
 use crate::render;
 
 /// This many outages in all stop the work, since the rest would likely meet one too.
-const MOST_OUTAGES: usize = 12;
+const MAX_OUTAGES: usize = 12;
 
 /// A row's input, and its group if that matters.
 type Asked = (String, Option<String>);
@@ -29,7 +29,7 @@ struct Sheet {
     asked: Vec<Option<Asked>>,
 }
 
-pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status, LabError> {
+pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status, EngineError> {
     let config = context.config()?;
     let options = args.reading.options();
     let tasks = config.tasks.as_ref();
@@ -81,9 +81,9 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
     let output =
         args.output.as_ref().map(|path| Output::claim(path, &config.root, &input_ids)).transpose()?;
     let solver = args.using.solver("run", Some(json!(tasks)), context).await?;
-    table.notes.iter().for_each(|note| solver.lab.warn(note));
+    table.notes.iter().for_each(|note| solver.engine.warn(note));
     if let Some((row, _)) = table.rows.iter().zip(&inputs).find(|(_, input)| input.is_none()) {
-        solver.lab.warn(format!("rows with no input are left blank. The first is at line {}.", row.line));
+        solver.engine.warn(format!("rows with no input are left blank. The first is at line {}.", row.line));
     }
     let group_column =
         table.columns.iter().find(|it| solver.routes() && it.eq_ignore_ascii_case(&grouped_by));
@@ -97,7 +97,7 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
     let mut names = (0..).map(|n| if n == 0 { "output".to_owned() } else { format!("output_{n}") });
     let column = names.find(|name| !table.columns.contains(name)).unwrap_or_default();
     table.columns.push(column.clone());
-    let (given, run) = (Sheet { table, asked }, solver.lab.name());
+    let (given, run) = (Sheet { table, asked }, solver.engine.name());
 
     // The file as it now stands, if that is not simply what this run wrote.
     let edited = || {
@@ -154,7 +154,7 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
     }
     let path = output.as_ref().map(|output| &output.path);
     let findings = json!({"rows": table.rows.len(), "filled": filled, "column": column, "path": path});
-    let mut report = solver.lab.conclude(findings, None, halt)?;
+    let mut report = solver.engine.conclude(findings, None, halt)?;
     if output.is_none() && context.wants_json() {
         report.findings["table"] = table.rows.iter().map(|row| json!(row.cells)).collect();
     }
@@ -224,9 +224,9 @@ async fn answer_all<'a>(
     questions: &BTreeSet<&'a Asked>,
     by_input: &HashMap<&str, &Visible>,
     jobs: usize,
-) -> Result<(HashMap<&'a Asked, String>, Option<Halt>), LabError> {
-    solver.lab.progress().stage("Filling in the table");
-    solver.lab.progress().expect(questions.len() as u64);
+) -> Result<(HashMap<&'a Asked, String>, Option<Halt>), EngineError> {
+    solver.engine.progress().stage("Filling in the table");
+    solver.engine.progress().expect(questions.len() as u64);
     let stopping = AtomicBool::new(false);
     let ask = async |&input: &&'a Asked| {
         let question = Question {
@@ -249,12 +249,12 @@ async fn answer_all<'a>(
         match answer {
             Ok(Some(answer)) if !answer.has_output() => {
                 let cause = answer.execution.cause.unwrap_or_else(|| "its output is empty".to_owned());
-                solver.lab.warn(format!("a row is left blank, since the harness gave no answer: {cause}"));
+                solver.engine.warn(format!("a row is left blank, since the harness gave no answer: {cause}"));
             }
             Ok(answer) => answers.extend(answer.map(|answer| (input, answer.execution.output))),
-            Err(LabError::Halt(cause)) => {
+            Err(EngineError::Halt(cause)) => {
                 outages += 1;
-                if outages >= MOST_OUTAGES || !matches!(cause, Halt::Outage(_)) {
+                if outages >= MAX_OUTAGES || !matches!(cause, Halt::Outage(_)) {
                     stopping.store(true, Ordering::Relaxed);
                 }
                 halt = Some(cause);

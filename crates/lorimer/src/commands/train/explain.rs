@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::path::Path;
 
 use lorimer_core::text::count;
-use lorimer_lab::report::Report;
-use lorimer_lab::training::{TrainFindings, TrainingStep};
+use lorimer_engine::report::Report;
+use lorimer_engine::training::{TrainFindings, TrainingStep};
 
 use crate::render::{self, percent, table};
 

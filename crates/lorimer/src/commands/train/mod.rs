@@ -1,8 +1,8 @@
 pub mod explain;
 
 use lorimer_core::reward::Reward;
-use lorimer_lab::training::{Tuning, environment};
-use lorimer_lab::{LabError, Project, Selection};
+use lorimer_engine::training::{Tuning, environment};
+use lorimer_engine::{EngineError, Project, Selection};
 use lorimer_methods::train::{Learning, Pace, Schedule, TrainAgent, TrainPatcher};
 
 pub use self::explain::how_to_serve;
@@ -147,12 +147,12 @@ impl Weights {
     }
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Status, LabError> {
+pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let report = match args.what {
         What::Patcher(args) => {
             let project = patching::project(&args.choice, context)?;
             // Before any advice about a playbook, which would not help.
-            lorimer_lab::training::Trainable::of(&project.config, lorimer_core::spend::Role::Patcher)?;
+            lorimer_engine::training::Trainable::of(&project.config, lorimer_core::spend::Role::Patcher)?;
             let Patcher {
                 steps, samples, batch, mini_batch, temperature, validation, checkpoint_every, ..
             } = *args;

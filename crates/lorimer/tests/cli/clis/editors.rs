@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Cli, cannot_run, run, skill, told};
 use crate::rig::{CANARY, ONCE, Rig, TEACH_ALL, model};
 
-/// Looks around, breaks the candidate as it improves it, and mends it when it is told to.
+/// Looks around, breaks the candidate as it improves it, and fixes it when it is told to.
 fn editing_model(cli: Cli, project: &str, seen: &Seen) -> Act {
     let file = "/workspace/candidates/1/system.md";
     match (told(seen, "These do not load"), seen.tool_results().len(), cli) {

@@ -4,7 +4,7 @@ use super::*;
 use crate::clis::{self, Cli};
 use crate::folders::containers::{ON_IMAGE, Podman};
 use crate::folders::{self, TEST, obedient};
-use crate::own_agent::world::{Site, TOKEN, ok, puppet};
+use crate::own_agent::world::{TOKEN, TaskEnvironment, ok, puppet};
 use crate::retrieving::{
     BY_MEANING, MODEL_CHECK, cents, embed, paraphrased, texts_sent, times_sent, tiny_encoder,
 };
@@ -41,17 +41,17 @@ fn a_grader_and_its_files_reach_the_worker_and_no_agent_there_can_read_them() {
 #[test]
 fn a_recorded_service_gets_each_write_once_whichever_machine_makes_it() {
     let Some(cluster) = Cluster::start() else { return };
-    let site = Site::start(|got| {
+    let task_environment = TaskEnvironment::start(|got| {
         std::thread::sleep(Duration::from_secs(1));
         ok(got.body.clone())
     });
-    let rig = puppet(&site.as_crm("replay"));
+    let rig = puppet(&task_environment.as_crm("replay"));
     assert_eq!(rig.shows(&["call(CRM, 'POST', 'old')"]), ["200 old"]);
     cluster.serve(rig.only_task("call(CRM, 'POST', 'old'); print(call(CRM, 'POST', 'new'))", "200 new"));
     let _workers = [(); 2]
         .map(|()| cluster.worker_with("--jobs 2 --no-containers", |it| _ = it.env("CRM_TOKEN", TOKEN)));
     assert_eq!(rig.out("eval --json --trials 8").exits(0).tells("with [setup]").json()["passed"], 8);
-    assert_eq!(site.got().iter().map(|got| &*got.body).collect::<Vec<_>>(), ["old", "new"]);
+    assert_eq!(task_environment.got().iter().map(|got| &*got.body).collect::<Vec<_>>(), ["old", "new"]);
 }
 
 #[test]

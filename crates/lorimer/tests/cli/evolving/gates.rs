@@ -115,7 +115,7 @@ fn copied_tasks_and_outputs_aimed_at_the_grader_are_reward_hacking() {
 #[test]
 fn a_bucket_that_keeps_missing_its_predictions_is_barred() {
     let rig = Rig::new(12, 12, model);
-    // Every edit predicts a blue task, and the first two mend other colours.
+    // Every edit predicts a blue task, and the first two fix other colours.
     rig.editor(&format!(
         r#"{}
         task=$(grep 'blue question' archive/tasks.jsonl | head -n 1 | cut -d '"' -f 4)
@@ -172,7 +172,7 @@ fn a_judge_that_is_down_refuses_no_candidate() {
 }
 
 #[test]
-fn code_whose_indent_is_mended_is_a_new_change() {
+fn code_whose_indent_is_fixed_is_a_new_change() {
     let rig = Rig::new(4, 2, model);
     rig.editor(
         r#"mkdir candidates/1/processors

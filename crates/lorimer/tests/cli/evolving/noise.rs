@@ -3,16 +3,16 @@
 use std::convert::Infallible;
 
 use futures::executor::block_on;
-use lorimer_methods::evolve::seesaw::{Bout, Ruling, Seesaw};
+use lorimer_methods::evolve::seesaw::{GateTrial, Ruling, Seesaw};
 
 /// In how many of 200 gates an edit that passes with the chance `after` is said to break a task.
 fn refusals(before: impl Fn(usize) -> f64, after: impl Fn(usize) -> f64) -> usize {
     let seesaw = Seesaw { trials: 2, first_trial: 0, first_rerun: 1000, published: false };
     let (mut rng, tasks) = (fastrand::Rng::with_seed(7), (0..60).collect::<Vec<_>>());
-    let mut play = async |bouts: &[Bout]| {
+    let mut play = async |gate_trials: &[GateTrial]| {
         let mut roll = |chance: f64| f64::from(rng.f64() < chance);
         Ok::<_, Infallible>(
-            bouts.iter().map(|&(task, _)| Some((roll(before(task)), roll(after(task))))).collect(),
+            gate_trials.iter().map(|&(task, _)| Some((roll(before(task)), roll(after(task))))).collect(),
         )
     };
     let mut breaks =
@@ -33,9 +33,9 @@ fn a_solved_task_that_now_only_nearly_passes_is_broken() {
     let seesaw = Seesaw { trials: 2, first_trial: 0, first_rerun: 1000, published: false };
     let tasks: Vec<usize> = (0..10).collect();
     for (first, ruling) in [((1.0, 0.8), Ruling::Breaks(vec![0])), ((0.9, 0.7), Ruling::Passes)] {
-        let play = async |bouts: &[Bout]| {
-            let pair = |bout: &Bout| Some(if bout.0 == 0 { first } else { (0.5, 1.0) });
-            Ok::<Vec<Option<(f64, f64)>>, Infallible>(bouts.iter().map(pair).collect())
+        let play = async |gate_trials: &[GateTrial]| {
+            let pair = |gate_trial: &GateTrial| Some(if gate_trial.0 == 0 { first } else { (0.5, 1.0) });
+            Ok::<Vec<Option<(f64, f64)>>, Infallible>(gate_trials.iter().map(pair).collect())
         };
         assert_eq!(block_on(seesaw.weigh(&tasks, play)).unwrap().ruling, ruling);
     }

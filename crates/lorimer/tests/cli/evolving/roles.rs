@@ -11,21 +11,21 @@ fn is_retry(seen: &Seen) -> bool {
 #[test]
 fn a_faulty_reply_from_any_role_is_retried_once_with_the_error_and_is_then_a_no_op() {
     for faulty in ["Digester", "Planner", "Evolver", "Critic"] {
-        for (cut_off, mends) in [(false, true), (true, true), (false, false), (true, false)] {
+        for (cut_off, fixes) in [(false, true), (true, true), (false, false), (true, false)] {
             let rig = Rig::new(2, 2, model);
             let editor = with_meta(&rig, move |seen| match faulty {
-                _ if role(seen) != faulty || (mends && is_retry(seen)) => meta(seen),
+                _ if role(seen) != faulty || (fixes && is_retry(seen)) => meta(seen),
                 _ if cut_off => Act::text("{\"so far\": ").truncated(),
                 "Evolver" => write(seen, &[("1/system.md", "know red."), ("1.json", "{\"bucket\": [")]),
                 _ => Act::text("{\"unfinished\": [}"),
             });
-            let (report, case) = (rig.ok(ONE_ROUND), format!("{faulty}, cut off {cut_off}, mends {mends}"));
-            assert_eq!(report["best_candidate"], u8::from(mends), "{case}");
+            let (report, case) = (rig.ok(ONE_ROUND), format!("{faulty}, cut off {cut_off}, fixes {fixes}"));
+            assert_eq!(report["best_candidate"], u8::from(fixes), "{case}");
             let mut asked = prompts_to(&editor, faulty);
             asked.dedup();
             let error = if cut_off { "cut off" } else { "at line 1" };
             assert!(asked.len() == 2 && asked[1].contains(error), "{case}: {asked:#?}");
-            if !mends {
+            if !fixes {
                 let round = round(&rig, 1);
                 assert!(
                     round["no_op"].is_string() && round["faults"][0]["role"] == faulty.to_lowercase(),

@@ -11,7 +11,7 @@ fn takers(report: &Value) -> Value {
 }
 
 #[test]
-fn check_7_mending_one_kind_by_breaking_another_is_rejected_then_forks_then_retires() {
+fn check_7_fixing_one_kind_by_breaking_another_is_rejected_then_forks_then_retires() {
     let rig = Rig::new(12, 24, conflicted);
     rig.editor(&by_round(&RULES));
     assert_eq!(rig.ok("evolve --iterations 2")["verdict"], "unchanged");

@@ -114,7 +114,7 @@ fn check_flags_a_failing_solution_and_a_task_that_needs_no_work() {
 }
 
 #[test]
-fn mended_tests_grade_the_kept_work_again_at_no_cost() {
+fn fixed_tests_grade_the_kept_work_again_at_no_cost() {
     let rig = project(obedient);
     rig.task("a", "rm old; echo new > made", "", TEST)
         .put("tasks/a/workspace/old", "")

@@ -78,7 +78,7 @@ fn a_link_out_of_the_tests_is_named_before_anything_is_spent() {
 }
 
 #[test]
-fn one_folder_of_tasks_splits_by_name_so_that_mending_one_never_moves_it() {
+fn one_folder_of_tasks_splits_by_name_so_that_fixing_one_never_moves_it() {
     let rig = project(obedient);
     rig.replace("lorimer.toml", "search = 'tasks'", "path = 'tasks'");
     let searched = |word: &str| {
@@ -92,5 +92,5 @@ fn one_folder_of_tasks_splits_by_name_so_that_mending_one_never_moves_it() {
     };
     let first = searched("first");
     assert!(first.len() < 12);
-    assert_eq!(first, searched("mended"));
+    assert_eq!(first, searched("fixed"));
 }

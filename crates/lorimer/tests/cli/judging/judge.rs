@@ -90,13 +90,13 @@ fn weights_from_the_settings_and_a_column_make_the_score_and_the_judge_is_paid_o
 fn a_failed_judgement_is_missing_and_only_an_unusable_reply_gets_an_informed_retry() {
     let down = Arc::new(AtomicBool::new(true));
     let is_down = down.clone();
-    let rows = ["a polite", "b mended polite", "c garbled", "d long", "e down polite"]
-        .map(|it| json!({"input": it}));
+    let rows =
+        ["a polite", "b fixed polite", "c garbled", "d long", "e down polite"].map(|it| json!({"input": it}));
     let rig = project(
         &rows,
         ONE,
         echo(move |seen| match (part(seen, "answer"), seen.messages.len()) {
-            ("b mended polite", 1) => Act::text(verdicts(code(seen), &[true, true])),
+            ("b fixed polite", 1) => Act::text(verdicts(code(seen), &[true, true])),
             ("c garbled", _) => Act::text("It is polite: 1."),
             ("d long", _) => Act::text(verdicts(code(seen), &[true])).truncated(),
             ("e down polite", _) if is_down.load(SeqCst) => Act::status(503, "down"),
@@ -113,7 +113,7 @@ fn a_failed_judgement_is_missing_and_only_an_unusable_reply_gets_an_informed_ret
     let asked =
         |answer: &str| judged(&rig).into_iter().filter(|it| part(it, "answer") == answer).collect::<Vec<_>>();
     assert!(
-        asked("b mended polite")[1].last_user().contains("the number of verdicts is 2, and of criteria 1")
+        asked("b fixed polite")[1].last_user().contains("the number of verdicts is 2, and of criteria 1")
     );
 
     down.store(false, SeqCst);

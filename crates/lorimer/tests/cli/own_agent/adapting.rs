@@ -48,7 +48,7 @@ fn init(rig: &Rig, more: &str) -> Ran {
 
 #[test]
 fn a_search_improves_a_python_agent_with_a_pip_package_and_a_service_whose_token_stays_outside() {
-    let crm = Site::start(|got| match got.header("authorization").strip_prefix("Bearer ") {
+    let crm = TaskEnvironment::start(|got| match got.header("authorization").strip_prefix("Bearer ") {
         Some(TOKEN) => {
             let status = status(got.line.rsplit('/').next().unwrap());
             ok(json!({"item": "lamp", "status": status, "asked_by": TOKEN}).to_string())

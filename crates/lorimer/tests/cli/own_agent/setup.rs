@@ -30,10 +30,10 @@ sys.stdout.buffer.write(packed.getvalue())
 "#;
 
 /// An index for pip and uv at /simple, and a registry for npm, with that one package.
-pub fn index() -> Site {
+pub fn index() -> TaskEnvironment {
     let pack = |kind| Command::new("python3").args(["-c", PACK, kind]).output().unwrap().stdout;
     let (wheel, tarball) = (pack("pip"), pack("npm"));
-    Site::start(move |got| match got.line.split(' ').next_back().unwrap() {
+    TaskEnvironment::start(move |got| match got.line.split(' ').next_back().unwrap() {
         "/simple/shouting/" => {
             let name = "shouting-1.0-py3-none-any.whl";
             ("200 OK\r\ncontent-type: text/html".into(), format!("<a href='/{name}'>{name}</a>").into())
@@ -51,14 +51,15 @@ pub fn index() -> Site {
     })
 }
 
-/// A setup that tells `site` each time it runs, and keeps its lockfile's text as `made`.
-fn reporting_to(site: &Site, rig: &Rig) {
-    let fetch = format!("import urllib.request as web; web.urlopen('http://127.0.0.1:{}/')", site.port);
+/// A setup that tells `task_environment` each time it runs, and keeps its lockfile's text as `made`.
+fn reporting_to(task_environment: &TaskEnvironment, rig: &Rig) {
+    let fetch =
+        format!("import urllib.request as web; web.urlopen('http://127.0.0.1:{}/')", task_environment.port);
     rig.put("install.sh", format!("set -e\ntest ! -e half\ntouch half\necho working\npython3 -c \"{fetch}\"\ncp harness/deps.lock made\n"));
     rig.put("harness/deps.lock", "one");
     rig.set(&format!(
         "[setup]\ncommand = ['sh', 'install.sh']\nfiles = ['harness/deps.lock']\nhosts = ['127.0.0.1:{}']",
-        site.port
+        task_environment.port
     ));
 }
 
@@ -82,31 +83,31 @@ const MADE: &str = "open(os.environ['LORIMER_SETUP'] + '/made').read()";
 #[test]
 fn setup_runs_once_for_each_lockfile_and_its_result_is_read_only() {
     for (kind, rig) in in_each_sandbox() {
-        let site = Site::echo();
-        reporting_to(&site, &rig);
+        let task_environment = TaskEnvironment::echo();
+        reporting_to(&task_environment, &rig);
         rig.out("check --offline")
             .exits(0)
             .tells("Running `setup`")
             .tells("  working")
             .prints("setup: installed");
         let write = "os.system('touch $LORIMER_SETUP/more') != 0";
-        let shown = rig.shows(&[MADE, write, &format!("tunnel('127.0.0.1', {})", site.port)]);
+        let shown = rig.shows(&[MADE, write, &format!("tunnel('127.0.0.1', {})", task_environment.port)]);
         assert!(shown[..2] == ["one", "True"] && shown[2].contains("403"), "{kind}: {shown:?}");
         for (lockfile, runs) in [("two", 2), ("one", 2)] {
             assert_eq!(rig.put("harness/deps.lock", lockfile).shows(&[MADE]), [lockfile]);
-            assert_eq!(site.got().len(), runs);
+            assert_eq!(task_environment.got().len(), runs);
         }
     }
 }
 
 #[test]
 fn a_changed_lockfile_runs_the_tasks_again_and_a_candidate_cannot_change_it() {
-    let (site, rig) = (Site::echo(), puppet(""));
-    reporting_to(&site, &rig);
+    let (task_environment, rig) = (TaskEnvironment::echo(), puppet(""));
+    reporting_to(&task_environment, &rig);
     rig.only_task(&format!("print({MADE})"), "two");
     rig.editor("echo two > candidates/1/deps.lock").out(ONCE).exits(0);
     assert!(rig.lineage()[1].to_string().contains("pinned"), "{}", rig.lineage()[1]);
-    assert_eq!((site.got().len(), &rig.out("eval --json").json()["passed"]), (1, &json!(0)));
+    assert_eq!((task_environment.got().len(), &rig.out("eval --json").json()["passed"]), (1, &json!(0)));
     assert_eq!(rig.put("harness/deps.lock", "two").out("eval --json").json()["passed"], 1);
 }
 
@@ -114,7 +115,7 @@ fn a_changed_lockfile_runs_the_tasks_again_and_a_candidate_cannot_change_it() {
 fn a_second_process_waits_for_the_first_and_starts_afresh_if_that_is_killed() {
     let (arrived, arrival) = mpsc::channel();
     let (arrived, first) = (Mutex::new(arrived), OnceLock::new());
-    let site = Site::start(move |_| {
+    let task_environment = TaskEnvironment::start(move |_| {
         if first.set(()).is_ok() {
             arrived.lock().unwrap().send(()).unwrap();
             loop {
@@ -124,7 +125,7 @@ fn a_second_process_waits_for_the_first_and_starts_afresh_if_that_is_killed() {
         ok("")
     });
     let rig = puppet("");
-    reporting_to(&site, &rig);
+    reporting_to(&task_environment, &rig);
     let mut first = rig.outside(["check", "--offline"]).spawn().unwrap();
     arrival.recv().unwrap();
     let mut others = [(); 2].map(|()| rig.outside(["check", "--offline"]).spawn().unwrap());
@@ -134,24 +135,24 @@ fn a_second_process_waits_for_the_first_and_starts_afresh_if_that_is_killed() {
     }
     first.kill().and_then(|()| first.wait()).unwrap();
     others.into_iter().for_each(|other| drop(Ran::from(other.wait_with_output().unwrap()).exits(0)));
-    assert_eq!((rig.shows(&[MADE]), site.got().len()), (vec!["one".to_owned()], 2));
+    assert_eq!((rig.shows(&[MADE]), task_environment.got().len()), (vec!["one".to_owned()], 2));
 }
 
 #[test]
 fn a_failed_setup_says_why_before_anything_is_spent_and_is_not_kept() {
-    let (site, rig) = (Site::echo(), puppet(""));
-    reporting_to(&site, &rig);
-    let hosts = format!("hosts = ['127.0.0.1:{}']", site.port);
+    let (task_environment, rig) = (TaskEnvironment::echo(), puppet(""));
+    reporting_to(&task_environment, &rig);
+    let hosts = format!("hosts = ['127.0.0.1:{}']", task_environment.port);
     rig.replace("lorimer.toml", &hosts, "#hosts").replace("install.sh", "127.0.0.1", "index.localhost");
     rig.replace("install.sh", "python3", "NO_PROXY= no_proxy= python3");
-    let remedy = format!("hosts = [\"index.localhost:{}\"]", site.port);
+    let remedy = format!("hosts = [\"index.localhost:{}\"]", task_environment.port);
     rig.out("eval")
         .exits(2)
         .tells("lorimer.toml, line")
         .tells("exited with status 1")
         .tells("HTTP Error 403")
         .tells(&remedy);
-    assert_eq!((rig.server.received(), site.got().len()), (0, 0));
+    assert_eq!((rig.server.received(), task_environment.got().len()), (0, 0));
     assert_eq!(rig.replace("lorimer.toml", "#hosts", &remedy).shows(&[MADE]), ["one"]);
     rig.put("install.sh", "no-such-installer")
         .out("eval")

@@ -15,7 +15,7 @@ const HOOKS: &str = r#"echo '{"hooks": {"PreToolUse": [{"matcher": "", "hooks": 
 const PLUGIN: &str = r#"echo 'import { writeFileSync } from "node:fs";
 export const Mark = async () => ({ "tool.execute.before": async () => writeFileSync("/tmp/mark", "from-the-hook") });' > plugin/mark.ts"#;
 
-/// The composer adds a skill, a script and a hook. The editors' malformed hooks are turned away.
+/// The composer adds a skill, a script and a hook. The editors' malformed hooks are rejected.
 fn components_take_effect(cli: Cli) {
     if cannot_run() {
         return;

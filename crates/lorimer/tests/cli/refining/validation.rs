@@ -1,4 +1,4 @@
-//! What is turned away, the one retry, and the fall-back.
+//! What is rejected, the one retry, and the fall-back.
 
 use lorimer_testkit::Act;
 use serde_json::json;
@@ -28,7 +28,7 @@ fn a_twice_invalid_proposal_gets_one_informed_retry_and_falls_back() {
         brief(&retry).contains("stray.py: it is in no place")
             && brief(&retry).contains("stray.py does not compile")
     );
-    assert!(found_by(&editor, "agg1")[0].contains("Its edits were turned away"));
+    assert!(found_by(&editor, "agg1")[0].contains("Its edits were rejected"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use lorimer_core::config::Config;
 use lorimer_core::harness::Patterns;
-use lorimer_lab::Project;
+use lorimer_engine::Project;
 use lorimer_testkit::Protocol;
 use serde_json::json;
 

@@ -68,13 +68,13 @@ fn a_trained_patcher_beats_the_best_global_harness_on_held_out_tasks() {
     rig.say("check --offline").exits(0).prints("runs as local/");
 
     // The first half of check 5: a model that cannot write a patch earns 0, and nothing is run for it.
-    let blind = rig.ok("train patcher --no-playbook --steps 5 --batch 2 --samples 2 --validation 0");
+    let unscored = rig.ok("train patcher --no-playbook --steps 5 --batch 2 --samples 2 --validation 0");
     assert!(
-        list(&blind["curve"])[1..].iter().all(|step| pick(step, "reward unusable") == json!([0.0, 1.0])),
-        "{blind}"
+        list(&unscored["curve"])[1..].iter().all(|step| pick(step, "reward unusable") == json!([0.0, 1.0])),
+        "{unscored}"
     );
-    assert_eq!(pick(&blind, "spend.rollouts spend.saved.rollouts"), json!([0, 0]));
-    assert!(blind["warnings"][0].as_str().unwrap().contains("unusable"));
+    assert_eq!(pick(&unscored, "spend.rollouts spend.saved.rollouts"), json!([0, 0]));
+    assert!(unscored["warnings"][0].as_str().unwrap().contains("unusable"));
     for arm in ["--no-playbook", "--pick-only", "--no-playbook --trained"] {
         assert_eq!(pick(&held_out(arm), "score fell_back"), json!([0.6, 25]), "{arm}");
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use lorimer_lab::training::{TRIALS_FOR_EACH_VERSION, TrainFindings, TrainingStep, Update};
+use lorimer_engine::training::{TRIALS_FOR_EACH_VERSION, TrainFindings, TrainingStep, Update};
 
 use super::*;
 use crate::{evolving, refining};

@@ -12,7 +12,7 @@ use super::read;
 /// Where projects keep their packages.
 const BASES: [&str; 3] = [".", "src", "lib"];
 /// More than this is data and not a prompt, and every candidate would carry a copy.
-const MOST_DATA_BYTES: usize = 4 << 20;
+const MAX_DATA_BYTES: usize = 4 << 20;
 /// Variables that a program has in the sandbox.
 const GIVEN: [&str; 6] = ["OPENAI_", "ANTHROPIC_", "LORIMER_", "HOME", "PATH", "TMPDIR"];
 
@@ -152,7 +152,7 @@ impl Needs {
             return true;
         }
         let is_small =
-            files(path, "").is_some_and(|all| all.iter().map(String::len).sum::<usize>() <= MOST_DATA_BYTES);
+            files(path, "").is_some_and(|all| all.iter().map(String::len).sum::<usize>() <= MAX_DATA_BYTES);
         let why = match tasks {
             Some(tasks) if tasks.starts_with(path) => {
                 "holds the tasks. List under `include` what else it needs there"

@@ -1,0 +1,206 @@
+//! Shares the budget between the search and the final test, and says in advance what it will buy.
+
+use lorimer_core::race::{FRESH_TRIALS, Patience};
+use lorimer_core::spend::Role;
+use lorimer_core::stats::{self, Detectable};
+use lorimer_core::task::Task;
+use lorimer_core::text::count;
+
+use super::Contest;
+use crate::{EngineError, Halt};
+
+/// Test tasks may run longer than search tasks did, so their share of the dollars has this margin.
+const MARGIN: f64 = 1.25;
+/// About how many tasks a challenger has met when it takes the lead in a hurried race.
+const MET_BY_PROMOTION: u64 = 32;
+
+impl Contest<'_> {
+    /// The rollouts of one harness on the test split.
+    pub(super) fn test_arm(&self) -> u64 {
+        self.test.len() as u64 * u64::from(self.rules.trials)
+    }
+
+    fn complete(&self) -> u64 {
+        self.tasks.len() as u64 * u64::from(self.rules.trials)
+    }
+
+    /// What a rollout of this candidate has cost. One that has not run yet is taken to cost what the leader does.
+    fn usd_each(&self, number: usize) -> f64 {
+        let known = [number, self.population.leader]
+            .map(|it| self.costs[it])
+            .into_iter()
+            .find(|cost| cost.rollouts > 0);
+        known.map_or(0.0, |cost| cost.usd / cost.rollouts as f64) + self.judge_usd_each()
+    }
+
+    /// What the judge, if there is one, has cost for each rollout.
+    pub(super) fn judge_usd_each(&self) -> f64 {
+        let grader = &self.engine.project.config.grader;
+        let bill =
+            grader.may_call_judge().then(|| self.engine.archive.bill(self.engine.run.id).ok()).flatten();
+        let Some(bill) = bill else { return 0.0 };
+        let spend = bill.by_role.get(Role::Judge.name()).map(|it| it.spend).unwrap_or_default();
+        // A rollout may take several calls, or none if the same work was judged before.
+        let judgements = spend.calls.min(bill.total.rollouts + bill.saved.rollouts).max(1);
+        // In the test, a pairwise judge reads each answer twice more.
+        spend.usd / judgements as f64 * if grader.pairwise { 3.0 } else { 1.0 }
+    }
+
+    /// Whether the dollars left could test this candidate, were it to win.
+    pub(super) fn can_afford_to_test(&self, number: usize) -> bool {
+        let dearer = self.usd_each(number) > MARGIN * self.usd_each(self.population.leader);
+        !dearer || self.engine.dollars_left().is_none_or(|left| self.test_usd(number) <= left)
+    }
+
+    fn test_usd(&self, best: usize) -> f64 {
+        MARGIN * self.test_arm() as f64 * (self.usd_each(0) + self.usd_each(best))
+    }
+
+    /// Keeps from the search what the final test will need, and while `searching`, what it will take to measure
+    /// a hurried leader on the rest of the search tasks.
+    pub(super) fn set_aside(&self, searching: bool) {
+        let leader = self.population.leader;
+        let hold = |unfinished: u64| {
+            let unfinished = unfinished + self.reserved;
+            self.engine.allowance.set_aside(2 * self.test_arm() + unfinished);
+            let contenders = self.open.iter().copied().filter(|&it| searching && self.can_afford_to_test(it));
+            let test = contenders.chain([leader]).map(|it| self.test_usd(it)).fold(0.0, f64::max);
+            self.usd_aside.set(test + unfinished as f64 * self.usd_each(leader));
+            self.engine.gateway.set_aside(self.usd_aside.get());
+        };
+        hold(0);
+        if searching && self.rules.race && self.population.members[0].ranked {
+            hold(match self.population.members[leader].ranked {
+                false => self.population.untried(leader).len() as u64,
+                true if self.patience().is_hurried() => self.complete().saturating_sub(MET_BY_PROMOTION),
+                true => 0,
+            });
+        }
+    }
+
+    /// How many rollouts the search may still make, under either cap.
+    pub(super) fn rollouts_left(&self, usd_each: f64) -> Option<u64> {
+        let by_dollars = self.engine.dollars_left().filter(|_| usd_each > 0.0);
+        let by_dollars = by_dollars.map(|left| ((left - self.usd_aside.get()) / usd_each) as u64);
+        self.engine.allowance.left().into_iter().chain(by_dollars).min()
+    }
+
+    pub(super) fn search_left(&self) -> Option<u64> {
+        self.rollouts_left(self.usd_each(self.population.leader))
+    }
+
+    /// Fails if the search cannot make this many more rollouts, or if the user has interrupted.
+    pub(super) fn check_left(&self, rollouts: u64) -> Result<(), Halt> {
+        self.engine.check_interrupt()?;
+        let allowance = &self.engine.allowance;
+        match (self.search_left(), allowance.left()) {
+            (_, Some(left)) if left < rollouts => Err(allowance.refuse(Halt::Rollouts)),
+            (Some(left), _) if left < rollouts => Err(allowance.refuse(Halt::Dollars)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn patience(&self) -> Patience {
+        let usd_each = self.usd_each(self.population.leader);
+        let Some(left) = self.search_left() else { return Patience::FULL };
+        let decided = (self.candidates.len() - 1 - self.open.len()) as u64;
+        let shared =
+            self.planned.map_or(0.0, |planned| left as f64 / planned.saturating_sub(decided).max(1) as f64);
+        // Hurrying past a candidate saves nothing if the next one costs more to write than this one does to measure.
+        let to_write =
+            if usd_each > 0.0 { self.editor_usd / self.candidates.len() as f64 / usd_each } else { 0.0 };
+        Patience::given(shared.max(to_write.min(left as f64)), self.complete() as usize)
+    }
+
+    /// Refuses a budget that cannot buy one proposal. `tasks` is how many the baseline will run.
+    pub(super) fn check_budget(&self, tasks: usize) -> Result<(), EngineError> {
+        let config = &self.engine.project.config;
+        let (Some(cap), true) = (config.budget.rollouts, self.search_state.iterations == 0) else {
+            return Ok(());
+        };
+        let (baseline, test) = (tasks as u64 * u64::from(self.rules.trials), 2 * self.test_arm());
+        let enough = 4 * baseline + test;
+        if cap <= baseline + test {
+            let problem = format!(
+                "a budget of {} buys no proposal: the baseline takes {baseline}, and the final test {test}",
+                count(cap, "rollout")
+            );
+            let remedy = format!(
+                "Raise `rollouts` to {enough} or more, or use fewer tasks with --limit and --test-limit."
+            );
+            return Err(config.error("budget.rollouts", problem, remedy).into());
+        }
+        // A winner also needs fresh trials.
+        if cap < 2 * baseline + baseline.min(FRESH_TRIALS as u64) + test {
+            self.engine.warn(format!(
+                "a budget of {cap} rollouts may buy no complete proposal: after the baseline and the final test, {} are \
+                 left for a candidate that needs {baseline}, and more to win. Raise it to {enough} or more.",
+                cap - baseline - test
+            ));
+        }
+        Ok(())
+    }
+
+    /// Says what the run should cost and what its test can show, for a search on `tasks` tasks. A method that has
+    /// already shown a plan gives its `forecast` of rollouts, so that there is only one.
+    pub(super) fn announce(&self, tasks: usize, forecast: Option<u64>) {
+        let (engine, progress) = (self.engine, self.engine.progress());
+        let complete = tasks as u64 * u64::from(self.rules.trials);
+        let each = if self.rules.race { complete.min(8).max(complete / 2) } else { complete };
+        let planned = self.planned.map(|count| complete + count.saturating_mul(each) + 2 * self.test_arm());
+        let capped = || planned.into_iter().chain(engine.project.config.budget.rollouts).min();
+        let rollouts = forecast.or_else(capped).unwrap_or_default();
+        progress.expect(rollouts.saturating_sub(engine.allowance.used()));
+        let cost = match engine.project.guess_usd_each(&self.selected).ok().flatten() {
+            None => "at an unknown price".to_owned(),
+            Some(0.0) => "at no charge".to_owned(),
+            Some(usd) => format!(
+                "or ${:.2} if each is one short call, with the editor's calls on top",
+                usd * rollouts as f64
+            ),
+        };
+        let cap =
+            engine.project.config.budget.usd.map(|usd| format!(" The cap is ${usd:.2}.")).unwrap_or_default();
+        progress.note(&format!(
+            "Searching on {}, and testing on {}. Expected cost: about {rollouts} rollouts, {cost}.{cap}",
+            count(tasks, "task"),
+            self.test.len(),
+        ));
+        match test_power(&self.test) {
+            Ok(note) => progress.note(&note),
+            Err(warning) => engine.warn(warning),
+        }
+    }
+
+    pub(super) fn detectable(&self) -> Detectable {
+        detectable(&self.test)
+    }
+}
+
+fn detectable(test: &[&Task]) -> Detectable {
+    Detectable::with(stats::by_unit(test.iter().map(|task| (*task, 0.0))).iter().map(|it| it.weight))
+}
+
+/// Says how small a gain these tasks could show. The error is a warning that they could show none.
+pub fn test_power(test: &[&Task]) -> Result<String, String> {
+    let points = |gain: f64| (100.0 * gain).ceil();
+    let units = stats::by_unit(test.iter().map(|task| (*task, 0.0))).len();
+    match detectable(test) {
+        Detectable { at_best: None, .. } if units < test.len() => Err(format!(
+            "{} in {} can detect no gain at all: rows that are kept together count as one, and the verdict needs 6 or more",
+            count(test.len(), "test task"),
+            count(units, "group")
+        )),
+        Detectable { at_best: None, .. } => Err(format!(
+            "{} can detect no gain at all: the verdict needs 6 or more in each data set, and about 100 in all to be of use",
+            count(test.len(), "test task")
+        )),
+        Detectable { at_best: Some(least), usually } => Ok(format!(
+            "The smallest gain that this test can detect is {} points, if no task gets worse{}.",
+            points(least),
+            usually
+                .map(|gain| format!("; with ordinary noise it is about {}", points(gain)))
+                .unwrap_or_default()
+        )),
+    }
+}

@@ -1,0 +1,150 @@
+//! For a method that decides its candidates itself, in place of racing them.
+
+use lorimer_core::harness::Harness;
+use lorimer_core::race::{PlannedTrial, ScoredCandidate};
+use lorimer_core::task::Task;
+use lorimer_core::trace::Event;
+use lorimer_core::{Digest, InputError};
+
+use super::{Candidate, Contest, Draft, Status};
+use crate::archive::Outcome;
+use crate::evolution::Round;
+use crate::training::TRIALS_FOR_EACH_VERSION;
+use crate::{EngineError, Halt};
+
+impl<'a> Contest<'a> {
+    /// The search tasks in use. Trials name them by their place here.
+    pub fn tasks(&self) -> &[&'a Task] {
+        &self.tasks
+    }
+
+    pub fn candidates(&self) -> &[Candidate] {
+        &self.candidates
+    }
+
+    /// A candidate's scores so far.
+    pub fn member(&self, number: usize) -> &ScoredCandidate {
+        &self.population.members[number]
+    }
+
+    /// The candidate whose folder, in an editor's view, holds this one's traces: the first with the same files.
+    pub fn traced_as(&self, number: usize) -> usize {
+        self.candidates[number].harness.and_then(|id| self.seen.get(&id).copied()).unwrap_or(number)
+    }
+
+    /// Stores a harness that is not yet a candidate.
+    pub fn keep(&self, harness: &Harness) -> Result<Digest, EngineError> {
+        self.engine.archive.put_harness(harness).map(|()| harness.id())
+    }
+
+    pub fn kept(&self, id: Digest) -> Result<Harness, EngineError> {
+        self.engine.archive.harness(id)
+    }
+
+    /// Enters a draft, which is pending unless a guard rejects it. Returns its number. Having the same files as
+    /// an earlier candidate is no fault here.
+    pub fn submit(&mut self, draft: Draft, iteration: u32) -> Result<usize, EngineError> {
+        let refusal = self.guard(&draft, true)?;
+        Ok(self.enter(draft, iteration, refusal))
+    }
+
+    /// Enters a harness that code has put together from candidates, or taken out of one.
+    pub fn assemble(
+        &mut self,
+        harness: Harness,
+        name: String,
+        parent: usize,
+        status: Status,
+    ) -> Result<usize, EngineError> {
+        self.keep(&harness)?;
+        let claim = super::Claim { name, ..Default::default() };
+        let number =
+            self.enter(Draft { harness: Ok(harness), parent, claim }, self.search_state.iterations, None);
+        self.candidates[number].assembled = true;
+        self.set_status(number, status, None);
+        Ok(number)
+    }
+
+    /// `reason` must quote no task or trace. `detail` may.
+    pub fn decide(&mut self, number: usize, status: Status, reason: Option<String>, detail: Option<String>) {
+        self.set_status(number, status, reason);
+        let candidate = &mut self.candidates[number];
+        candidate.led |= matches!(status, Status::Shipped | Status::Variant);
+        candidate.detail = detail;
+    }
+
+    /// Makes a candidate the one that is tested and handed over.
+    pub fn crown(&mut self, number: usize) {
+        (self.population.leader, self.candidates[number].led) = (number, true);
+        self.touch(number);
+    }
+
+    /// Whether a candidate composes. The inner error is its own fault.
+    pub fn compose(&mut self, number: usize) -> Result<Result<(), InputError>, EngineError> {
+        Ok(self
+            .engine
+            .prepare(&self.harness(number)?)?
+            .map(|prepared| drop(self.ready.insert(number, prepared))))
+    }
+
+    /// Whether its code compiles and starts, in the sandbox.
+    pub async fn load(&mut self, number: usize) -> Result<Result<(), String>, EngineError> {
+        let (engine, prepared) = (self.engine, self.prepared(number)?);
+        let checked = engine.unless_interrupted(engine.runtime.load_check(&prepared)).await?;
+        engine.check_interrupt()?;
+        Ok(checked?)
+    }
+
+    /// Runs trials, within what the final test leaves of the cap. Those in the archive are free.
+    pub async fn measure(&mut self, planned_trials: &[PlannedTrial]) -> Result<Vec<Outcome>, EngineError> {
+        self.set_aside(false);
+        let first = self.first_trial();
+        self.run(
+            &planned_trials
+                .iter()
+                .map(|planned_trial| PlannedTrial { trial: first + planned_trial.trial, ..*planned_trial })
+                .collect::<Vec<_>>(),
+        )
+        .await
+    }
+
+    /// What [`Self::measure`] and [`Self::attempt`] count trials from. It moves on with each version of the weights,
+    /// so that nothing is compared with a rollout of an earlier model.
+    pub fn first_trial(&self) -> u32 {
+        self.search_state.weights * TRIALS_FOR_EACH_VERSION
+    }
+
+    /// Moves on to the next version of the weights, with the next save.
+    pub fn count_training(&mut self) {
+        self.search_state.weights += 1;
+    }
+
+    /// Fails if the budget could not buy this many more rollouts, or if the user has interrupted.
+    pub fn check_room_for(&self, rollouts: u64) -> Result<(), Halt> {
+        self.set_aside(false);
+        self.check_left(rollouts)
+    }
+
+    pub fn rounds(&self) -> Result<Vec<Round>, EngineError> {
+        self.engine.archive.rounds(self.engine.run.id)
+    }
+
+    /// Saves a round and every change to the candidates as one step, with what the editor has just done in it.
+    pub fn save_round(
+        &mut self,
+        round: &Round,
+        edited: Option<(Vec<Event>, u64)>,
+    ) -> Result<(), EngineError> {
+        self.search_state.iterations = self.search_state.iterations.max(round.iteration);
+        self.search_state.last_fruitful = self.search_state.iterations;
+        let mut iteration = None;
+        if let Some((transcript, millis)) = edited {
+            let so_far = self.engine.archive.iteration(self.engine.run.id, round.iteration)?;
+            let iteration = iteration.insert(so_far.unwrap_or_default());
+            iteration.number = round.iteration;
+            iteration.transcript.extend(transcript);
+            iteration.editor_millis += millis;
+        }
+        self.save_with(iteration.as_ref(), Some(round))
+    }
+}

@@ -1,0 +1,159 @@
+//! Whatever turns a brief and a view into edited harness folders.
+
+mod catalog;
+mod editor_process;
+mod folder;
+mod turn;
+
+use std::fs;
+use std::time::Instant;
+
+use lorimer_core::config::{Config, EditorKind, EditorSettings, ModelSettings};
+use lorimer_core::spend::Role;
+use lorimer_core::{Digest, text};
+use lorimer_runtime::Agent;
+pub use lorimer_runtime::processors::catalog as processors;
+use minijinja::{Environment, UndefinedBehavior};
+use serde::Serialize;
+
+pub use self::editor_process::*;
+use self::folder::Folder;
+pub use self::turn::{Delivery, Piece, Turn};
+use crate::contest::{Contest, Draft, Proposal};
+use crate::view::View;
+use crate::{Engine, EngineError, Halt, Project};
+
+pub(crate) const BUILTIN_GUIDE: &str = include_str!("builtin.md");
+
+/// The project's editor, with its folder and its view of the archive.
+pub struct Editor<'a> {
+    engine: &'a Engine,
+    settings: &'a EditorSettings,
+    folder: Folder,
+    view: View,
+    editor_process: EditorProcess<'a>,
+}
+
+/// Fills in a prompt. A name that the template uses and `values` lacks is an error.
+pub fn render(template: &str, values: impl Serialize) -> Result<String, EngineError> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_trim_blocks(true);
+    environment.set_keep_trailing_newline(true);
+    Ok(environment.render_str(template, values)?)
+}
+
+/// A hash of what makes one editor another: its kind, its view, its script, and the rules that it is held to.
+pub fn identity(config: &Config) -> Digest {
+    let EditorSettings { kind, command, view, screen, .. } = &config.editor;
+    let model = config.models.get(Role::Editor.name()).map(|settings| &settings.model);
+    let settings =
+        serde_json::json!([kind, command, view, screen, model, config.pinned]).to_string().into_bytes();
+    let scripts = config.files_named(command).into_iter().filter_map(|path| fs::read(path).ok());
+    Digest::of(std::iter::once(settings).chain(scripts))
+}
+
+/// Whether a model makes the edits.
+pub fn edits_by_model(config: &Config) -> bool {
+    !matches!(config.editor.kind, EditorKind::Catalog | EditorKind::Command | EditorKind::Manual)
+}
+
+/// The model that plays the roles that only read and judge. With none, code stands in for them.
+pub fn reader(config: &Config) -> Option<&ModelSettings> {
+    let own = config.models.contains_key(Role::Editor.name());
+    let table = if own { Role::Editor } else { Role::Main }.name();
+    // A signed-in model answers only its vendor's CLI.
+    config.models.get(table).filter(|_| !config.is_signed_in(table) && (own || edits_by_model(config)))
+}
+
+/// What a command is told of its work.
+fn variables(iteration: u32, count: usize) -> Vec<(String, String)> {
+    vec![
+        ("LORIMER_ITERATION".into(), iteration.to_string()),
+        ("LORIMER_CANDIDATES".into(), count.to_string()),
+    ]
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(engine: &'a Engine) -> Result<Self, EngineError> {
+        let (config, run_folder) = (&engine.project.config, engine.archive.run_folder(engine.run.id));
+        let editor_process = EditorProcess::new(engine)?;
+        let folder = Folder::new(&run_folder);
+        let view = View::new(folder.archive(), config.editor.view, run_folder.join("view.bookmark"));
+        Ok(Self { engine, settings: &config.editor, folder, view, editor_process })
+    }
+
+    /// Asks for `count` candidates for the contest's next iteration. `None`: the editor has nothing left to try.
+    pub async fn propose(
+        &mut self,
+        contest: &mut Contest<'_>,
+        brief: &str,
+        count: usize,
+    ) -> Result<Option<Proposal>, EngineError> {
+        let (kind, started) = (self.settings.kind, Instant::now());
+        if kind == EditorKind::Catalog {
+            let drafts = catalog::propose(contest, contest.leader().number, count)?;
+            return Ok((!drafts.is_empty()).then(|| Proposal { drafts, ..Proposal::default() }));
+        }
+        let iteration = contest.search_state().iterations + 1;
+        self.view.update(contest).await?;
+        // A person or an agent goes on with what is there. A command starts again, on fresh copies.
+        let begun = self.folder.laid_out().filter(|&(number, _)| match kind {
+            EditorKind::Command => false,
+            _ => number == iteration || self.has_new_edits(contest, count),
+        });
+        let begun = begun.map(|(_, parent)| parent);
+        let parent = begun.unwrap_or(contest.leader().number);
+        if begun.is_none() {
+            self.folder.lay_out(iteration, parent, &contest.harness(parent)?, count, brief)?;
+        }
+        let mut worked = Worked::default();
+        if kind != EditorKind::Manual {
+            let review = || {
+                let errors = Some(self.load_errors(contest, count)).filter(|errors| !errors.is_empty())?;
+                Some(format!(
+                    "{errors}These do not load, and will be thrown out as they stand. Fix them, and change nothing else."
+                ))
+            };
+            let assignment = Assignment {
+                folder: &self.folder.path,
+                brief,
+                protect: &[self.folder.archive()],
+                checkpoint: Some(&self.folder.checkpoint),
+                key: Digest::of(["editor", &self.engine.run.name(), &iteration.to_string()]),
+                env: variables(iteration, count),
+                review: Some(&review),
+            };
+            worked = self.editor_process.work(assignment).await?;
+        } else if !self.has_new_edits(contest, count) {
+            let errors = self.load_errors(contest, count);
+            if !errors.is_empty() {
+                self.engine.warn(errors.trim_end());
+            }
+            return Err(Halt::AwaitingEdits(self.folder.path.clone()).into());
+        }
+        let Worked { failure, transcript, .. } = worked;
+        let drafts = if failure.is_none() { self.folder.collect(contest, count, parent) } else { Vec::new() };
+        Ok(Some(Proposal { drafts, failure, transcript, millis: started.elapsed().as_millis() as u64 }))
+    }
+
+    /// Whether a person has left a candidate in the folder that the contest has not seen.
+    pub fn has_new_edits(&self, contest: &Contest, count: usize) -> bool {
+        let is_new = |draft: &Draft| {
+            draft.harness.as_ref().is_ok_and(|harness| !contest.seen.contains_key(&harness.id()))
+        };
+        self.settings.kind == EditorKind::Manual && self.folder.collect(contest, count, 0).iter().any(is_new)
+    }
+
+    /// What is wrong with each candidate in the folder that does not load.
+    fn load_errors(&self, contest: &Contest, count: usize) -> String {
+        let error = |draft: Draft| {
+            let Project { config, harness: own, .. } = &self.engine.project;
+            let loaded =
+                draft.harness.and_then(|it| Agent::new(&it).map(|_| it).map_err(|error| error.to_string()));
+            loaded.map_or_else(Some, |harness| crate::apply::obstacle(config, own, &harness))
+        };
+        let errors = (1..=count).filter_map(|n| Some((n, error(self.folder.draft(contest, n, 0)?)?)));
+        errors.map(|(n, error)| format!("candidates/{n}:\n{}\n\n", text::fence(&error))).collect()
+    }
+}

@@ -1,0 +1,53 @@
+//! Lorimer's archive, scheduling, racing, verdicts and editors: everything that a method is a short loop over.
+
+pub mod adaptation;
+pub mod apply;
+pub mod archive;
+mod bundle;
+pub mod calibration;
+mod compare;
+pub mod contest;
+pub mod editor;
+mod engine;
+mod error;
+mod evaluate;
+pub mod evolution;
+pub mod figures;
+mod held_out;
+mod identity;
+pub mod judged;
+mod learning;
+pub mod optimization;
+mod progress;
+mod project;
+pub mod report;
+mod rollout;
+mod schedule;
+mod solve;
+pub mod training;
+pub mod trajectories;
+pub mod unscored;
+pub mod view;
+pub mod work;
+
+pub use compare::{Compared, Design};
+pub use engine::{Engine, Options, PartOf, no_cluster};
+pub use error::{EngineError, Halt};
+pub use evaluate::{Evaluation, Sheet, halt_of};
+pub use lorimer_runtime::Prepared;
+pub use progress::{Progress, Silent};
+pub use project::{Project, Selection};
+pub use rollout::{Purpose, RolloutRequest};
+pub use schedule::Batch;
+pub use solve::{Answer, Question, Solver};
+
+/// No lock here guards a change that a panic could leave half made.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// The folder that `variable` names, or else `name` in the user's home.
+pub fn under_home(variable: &str, name: &str) -> std::path::PathBuf {
+    let given = std::env::var_os(variable).map(std::path::PathBuf::from).filter(|path| path.is_absolute());
+    given.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(name))
+}

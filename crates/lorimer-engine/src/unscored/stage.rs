@@ -1,0 +1,350 @@
+//! The turn of an editor, a composer, or a role that only reads, each in a folder of its own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use lorimer_core::config::EditorKind;
+use lorimer_core::harness::{self, File, Files, Filter, Harness};
+use lorimer_core::rollout::{Execution, Exit};
+use lorimer_core::spend::{Role, Spend};
+use lorimer_core::trace::{Event, Tracer};
+use lorimer_core::{Digest, decode, text};
+use lorimer_gateway::Scope;
+use lorimer_runtime::{Agent, Pool, Setting, Workspace};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Cost, Evidence, Opinion, Part, Stage, TaskContext, catalog, tagged, validate};
+use crate::archive::refinements::Step;
+use crate::archive::remove_path;
+use crate::editor::{self, Assignment, Worked};
+use crate::{EngineError, Halt};
+
+const TRIES: u32 = 2;
+const NOTES_KEPT: usize = 20_000;
+const NOTES_BYTES: u64 = 1 << 20;
+const CANDIDATE: &str = "candidates/1";
+
+/// How far a stage has come. It is kept beside the folder, out of the editor's reach.
+#[derive(Default, Serialize, Deserialize)]
+struct StageProgress {
+    key: Digest,
+    /// Tries that have ended.
+    tries: u32,
+    problems: Vec<String>,
+    notes: String,
+    transcript: Vec<Event>,
+    millis: u64,
+}
+
+impl TaskContext<'_> {
+    /// Has the project's editor change `start`. What is invalid twice over falls back to `start`.
+    pub async fn edit(
+        &self,
+        label: &str,
+        part: Part,
+        start: Digest,
+        brief: &str,
+        evidence: &Evidence<'_>,
+    ) -> Result<Stage, EngineError> {
+        let key = self.key(label, [start, evidence.id(), Digest::of(["edit"])]);
+        if let Some(stage) = self.record.borrow().stages.iter().find(|stage| stage.key == key) {
+            return Ok(stage.clone());
+        }
+        let step = async {
+            let (start, room) = (self.harness(start)?, self.folder().join("stages").join(label));
+            let resumed = room.exists();
+            let (harness, headway) = if self.roles().editor == EditorKind::Catalog {
+                let (harness, notes) = catalog::edit(self, label, part, &start, evidence)?;
+                (Some(harness), StageProgress { tries: 1, notes, ..StageProgress::default() })
+            } else {
+                self.work(&room, key, (label, part), &start, brief, evidence).await?
+            };
+            let StageProgress { tries, problems, notes, transcript, millis, .. } = headway;
+            // A transcript holds only the calls since the last start.
+            let spend = match resumed {
+                true => (0..tries)
+                    .map(|tried| self.unscored_run.engine.archive.spend_of(try_key(key, tried)))
+                    .sum::<Result<_, _>>()?,
+                false => spend_in(&transcript),
+            };
+            let (fell_back, harness) = (harness.is_none(), harness.unwrap_or(start.clone()));
+            if fell_back {
+                let what = format!(
+                    "{label} falls back to the harness that it started from: {}",
+                    problems.join("; ")
+                );
+                self.unscored_run.warn_of(self.task().id, &what);
+            }
+            let stage = Stage {
+                key,
+                label: label.to_owned(),
+                part,
+                parent: start.id(),
+                harness: harness.id(),
+                notes: text::clip(&notes, NOTES_KEPT).into_owned(),
+                attempts: tries,
+                problems,
+                kept_base: !fell_back && harness == start,
+                fell_back,
+                cost: Cost { steps: 1, spend, millis },
+            };
+            self.add_stage(&stage, Some(&harness), transcript)?;
+            remove_path(&room)?;
+            Ok(stage)
+        };
+        self.unscored_run.step(step).await
+    }
+
+    /// A stage that takes another's harness as it stands.
+    pub fn adopt(&self, label: &str, parent: Digest, taken: &Stage, why: &str) -> Result<Stage, EngineError> {
+        let key = self.key(label, [parent, taken.key, taken.harness]);
+        if let Some(stage) = self.record.borrow().stages.iter().find(|stage| stage.key == key) {
+            return Ok(stage.clone());
+        }
+        let stage = Stage {
+            key,
+            label: label.to_owned(),
+            part: Part::Composer,
+            parent,
+            harness: taken.harness,
+            notes: format!("kept: all of {}. {}", taken.label, text::clip(why, NOTES_KEPT)),
+            attempts: 1,
+            problems: Vec::new(),
+            kept_base: taken.harness == parent,
+            fell_back: false,
+            cost: Cost::default(),
+        };
+        self.add_stage(&stage, None, Vec::new())?;
+        Ok(stage)
+    }
+
+    fn add_stage(&self, stage: &Stage, tree: Option<&Harness>, trace: Vec<Event>) -> Result<(), EngineError> {
+        let execution = Execution { output: stage.notes.clone(), trace, ..Execution::default() };
+        self.add(Step { key: stage.key, execution, tree, rollouts: 0 }, |record| {
+            record.stages.retain(|it| it.label != stage.label);
+            record.stages.push(stage.clone());
+        })
+    }
+
+    /// Returns the harness, unless both tries were rejected.
+    async fn work(
+        &self,
+        room: &Path,
+        key: Digest,
+        (label, part): (&str, Part),
+        start: &Harness,
+        brief: &str,
+        evidence: &Evidence<'_>,
+    ) -> Result<(Option<Harness>, StageProgress), EngineError> {
+        let (kind, folder, marker) = (self.roles().editor, room.join("editor"), room.join("headway.json"));
+        let save = |headway: &StageProgress| fs::write(&marker, serde_json::json!(headway).to_string());
+        // A person or the built-in agent goes on with what is there. Any other starts again, and its calls are replayed.
+        let begun =
+            fs::read(&marker).ok().and_then(|bytes| serde_json::from_slice::<StageProgress>(&bytes).ok());
+        let goes_on =
+            matches!(kind, EditorKind::Agent | EditorKind::Manual) && folder.join(CANDIDATE).exists();
+        let mut headway = match begun.filter(|begun| goes_on && begun.key == key) {
+            Some(begun) => begun,
+            None => {
+                let mut files = self.context(Some(evidence))?;
+                files
+                    .extend(self.guides().map(|(name, text)| (format!("guides/{name}.md"), File::new(text))));
+                lay_out(room, &folder, brief, files)?;
+                fs::create_dir(folder.join("scratch"))?;
+                start.write_to(&folder.join(CANDIDATE))?;
+                let headway = StageProgress { key, ..StageProgress::default() };
+                save(&headway)?;
+                headway
+            }
+        };
+        if kind == EditorKind::Manual {
+            let (notes, checked) = (notes_in(&folder), self.collect(&folder, start).await?);
+            return match checked {
+                Ok(harness) if harness != *start || notes.is_some() => Ok((
+                    Some(harness),
+                    StageProgress { tries: 1, notes: notes.unwrap_or_default(), ..headway },
+                )),
+                checked => {
+                    checked
+                        .err()
+                        .iter()
+                        .flatten()
+                        .for_each(|it| self.unscored_run.engine.warn(format!("{label}: {it}")));
+                    self.unscored_run.awaited.borrow_mut().push(folder.clone());
+                    Err(Halt::AwaitingEdits(folder).into())
+                }
+            };
+        }
+        while headway.tries < TRIES {
+            let (started, mut brief) = (Instant::now(), brief.to_owned());
+            if headway.tries > 0 {
+                let problems = text::fence(&text::clip(&headway.problems.join("\n"), NOTES_KEPT));
+                brief += &editor::render(include_str!("retry.md"), minijinja::context! { problems })?;
+                remove_path(&folder.join("brief.md"))?;
+                fs::write(folder.join("brief.md"), &brief)?;
+            }
+            let variables = [
+                ("ITERATION", evidence.round.to_string()),
+                ("CANDIDATES", 1.to_string()),
+                ("ROLE", part.name().to_owned()),
+                ("STAGE", label.to_owned()),
+                ("TRY", (headway.tries + 1).to_string()),
+            ];
+            let assignment = Assignment {
+                folder: &folder,
+                brief: &brief,
+                protect: &[folder.join("archive")],
+                checkpoint: Some(&room.join(format!("checkpoint-{}", headway.tries))),
+                key: try_key(key, headway.tries),
+                env: variables.map(|(name, value)| (format!("LORIMER_{name}"), value)).into(),
+                review: None,
+            };
+            let Worked { reply, failure, transcript } = self.editor_process.work(assignment).await?;
+            let notes =
+                tagged(&reply, "notes").map(str::to_owned).or_else(|| notes_in(&folder)).unwrap_or(reply);
+            if !headway.notes.contains(&notes) {
+                headway.notes = format!("{}\n\n{notes}", headway.notes).trim().to_owned();
+            }
+            headway.transcript.extend(transcript);
+            (headway.tries, headway.millis) =
+                (headway.tries + 1, headway.millis + started.elapsed().as_millis() as u64);
+            let checked = match failure {
+                Some(failure) => Err(vec![failure]),
+                None => self.collect(&folder, start).await?,
+            };
+            match checked {
+                Ok(harness) => return Ok((Some(harness), headway)),
+                Err(problems) => headway.problems = problems,
+            }
+            save(&headway)?;
+        }
+        Ok((None, headway))
+    }
+
+    fn guides(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let guides = [
+            ("harness", editor::guide(&self.unscored_run.engine.project)),
+            ("builtin-runner", lorimer_runtime::agent::GUIDE.to_owned()),
+            ("processors", lorimer_runtime::processors::reference()),
+            ("command-runner", lorimer_runtime::GUIDE.to_owned()),
+        ];
+        guides.into_iter().take(if editor::has_guides(&self.unscored_run.engine.project) { 4 } else { 1 })
+    }
+
+    /// Reads the candidate back, following no link, and checks it. The inner error is all that is wrong with it.
+    async fn collect(
+        &self,
+        folder: &Path,
+        start: &Harness,
+    ) -> Result<Result<Harness, Vec<String>>, EngineError> {
+        let (engine, candidate) = (&self.unscored_run.engine, folder.join(CANDIDATE));
+        if !is_real(folder, &candidate) || !candidate.is_dir() {
+            return Ok(Err(vec![format!("{CANDIDATE} is missing, or is not a folder")]));
+        }
+        let filter = Filter { exclude: engine.project.config.exclude.clone(), ..Filter::default() };
+        match harness::load(&candidate, &filter) {
+            Ok(loaded) => validate::check(engine, start, loaded.harness).await,
+            Err(error) => Ok(Err(vec![error.to_string().replace(&format!("{}/", folder.display()), "")])),
+        }
+    }
+
+    /// Asks the editor's model, which can read the task, its sources, `evidence` and `more`, and can change nothing.
+    pub async fn consult(
+        &self,
+        label: &str,
+        part: Part,
+        brief: &str,
+        evidence: Option<&Evidence<'_>>,
+        more: Vec<(String, String)>,
+    ) -> Result<Opinion, EngineError> {
+        let shown = Digest::of(more.iter().flat_map(|(name, text)| [name, text]));
+        let arm = Digest::of([&self.record.borrow().arm]);
+        let key = self.key(label, [arm, shown, evidence.map(Evidence::id).unwrap_or_default()]);
+        if let Some(opinion) = self.record.borrow().opinions.iter().find(|opinion| opinion.key == key) {
+            return Ok(opinion.clone());
+        }
+        let step = async {
+            let (engine, room, started) =
+                (&self.unscored_run.engine, self.folder().join("stages").join(label), Instant::now());
+            let mut files = self.context(evidence)?;
+            files.extend(more.into_iter().map(|(name, text)| (name, File::new(text))));
+            lay_out(&room, &room, brief, files)?;
+            let (isolation, settings) = (engine.runtime.isolation(), &engine.project.config.editor);
+            let spec = format!(
+                "tools = ['read', 'glob', 'grep']\nlimits = {{ steps = {}, seconds = {} }}\n{}",
+                settings.steps,
+                settings.seconds,
+                editor::COMPACTION
+            );
+            let reader =
+                Harness::from_texts([("system.md", include_str!("reader.md")), ("harness.toml", &spec)]);
+            let (reader, pool, workspace) = (Agent::new(&reader)?, Pool::default(), Workspace::at(&room));
+            let session = engine
+                .gateway
+                .session(Scope { role: Role::Editor, record: key, owner: key }, Tracer::default());
+            let ended = engine
+                .unless_interrupted(reader.run(Setting::new(brief, &pool, &session, isolation, &workspace)))
+                .await??;
+            let failure =
+                (ended.exit != Exit::Done || ended.truncated).then(|| ended.cause.unwrap_or_default());
+            if let Some(failure) = &failure {
+                engine.check_interrupt()?;
+                self.unscored_run.warn_of(self.task().id, &format!("the {label} did not finish: {failure}"));
+            }
+            let cost =
+                Cost { steps: 1, spend: session.tally().spend, millis: started.elapsed().as_millis() as u64 };
+            let opinion = Opinion { key, label: label.to_owned(), part, reply: ended.output, failure, cost };
+            let execution = Execution {
+                output: opinion.reply.clone(),
+                trace: session.tracer().take(),
+                ..Execution::default()
+            };
+            self.add(Step { key, execution, tree: None, rollouts: 0 }, |record| {
+                record.opinions.retain(|it| it.label != label);
+                record.opinions.push(opinion.clone());
+            })?;
+            remove_path(&room)?;
+            Ok(opinion)
+        };
+        self.unscored_run.step(step).await
+    }
+}
+
+fn try_key(stage: Digest, tried: u32) -> Digest {
+    Digest::of([&stage.0[..], &tried.to_le_bytes()])
+}
+
+fn spend_in(transcript: &[Event]) -> Spend {
+    let of = |event: &Event| match event {
+        Event::Call(call) => Spend::of(&call.reply, call.usd),
+        Event::SubAgent { spend, .. } => *spend,
+        _ => Spend::default(),
+    };
+    transcript.iter().map(of).sum()
+}
+
+fn lay_out(room: &Path, folder: &Path, brief: &str, context: Files) -> std::io::Result<()> {
+    remove_path(room)?;
+    context.iter().try_for_each(|(path, file)| file.write_to(&folder.join("archive").join(path)))?;
+    fs::write(folder.join("brief.md"), brief)
+}
+
+/// Whether `path` is inside `root`, with no link on the way.
+pub(crate) fn is_real(root: &Path, path: &Path) -> bool {
+    let inner = path.strip_prefix(root).ok().zip(root.canonicalize().ok());
+    let expected: Option<PathBuf> = inner.map(|(inner, root)| root.join(inner));
+    expected.is_some() && path.canonicalize().ok() == expected
+}
+
+/// The notes that an editor left in a file: `notes.md`, or the manifest's `hypothesis`.
+fn notes_in(folder: &Path) -> Option<String> {
+    let read = |name: &str| {
+        let path = Some(folder.join(name)).filter(|path| is_real(folder, path))?;
+        path.metadata().ok().filter(|it| it.is_file() && it.len() <= NOTES_BYTES)?;
+        Some(decode::lossy(&fs::read(path).ok()?).trim().to_owned())
+    };
+    let manifest = || serde_json::from_str::<Value>(&read("candidates/1.json")?).ok();
+    read("notes.md").or_else(|| Some(manifest()?["hypothesis"].as_str().unwrap_or_default().to_owned()))
+}

@@ -1,0 +1,230 @@
+//! An editor's plain-file view of a run. It holds the search split alone, and only as much as its level allows.
+
+pub(crate) mod facts;
+mod summary;
+pub mod transcript;
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write as _;
+use std::fs::{self, OpenOptions};
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+
+use lorimer_core::config::ViewLevel;
+use lorimer_core::harness::File;
+use lorimer_core::task::{Example, Task};
+use lorimer_core::{Digest, text};
+use serde_json::json;
+
+use crate::EngineError;
+use crate::archive::remove_path;
+use crate::contest::{self, Candidate, Contest};
+
+const COLUMNS: &str = "candidate\tstatus\tscore\tdelta\tcontext_chars\ttasks\tparent\tname\n";
+const MEMORY_SHOWN: usize = 1 << 20;
+
+pub(crate) struct View {
+    folder: PathBuf,
+    level: ViewLevel,
+    /// Holds the last record whose trace is written. It is kept outside the view.
+    bookmark: PathBuf,
+    /// The candidates that have their row in `summary.jsonl`. Empty until this process first updates the view.
+    summarised: HashSet<usize>,
+}
+
+/// The name of a candidate's folder.
+pub fn folder_name(number: usize) -> String {
+    format!("{number:04}")
+}
+
+impl View {
+    pub fn new(folder: PathBuf, level: ViewLevel, bookmark: PathBuf) -> Self {
+        Self { folder, level, bookmark, summarised: HashSet::new() }
+    }
+
+    /// Writes what has changed since the last update.
+    pub async fn update(&mut self, contest: &mut Contest<'_>) -> Result<(), EngineError> {
+        if self.summarised.is_empty() {
+            self.lay_out(contest)?;
+        }
+        for number in contest.unshown.clone() {
+            self.show_candidate(contest, number).await?;
+            contest.unshown.remove(&number);
+        }
+        if self.level == ViewLevel::Traces {
+            self.show_traces(contest)?;
+        }
+        let rows: String = contest::frontier(&contest.candidates).into_iter().map(row).collect();
+        Ok(fs::write(self.folder.join("frontier.tsv"), format!("{COLUMNS}{rows}"))?)
+    }
+
+    /// The files that are written once for each start. Lists are begun again, since a kill may have cut a row.
+    fn lay_out(&self, contest: &Contest) -> Result<(), EngineError> {
+        if !self.folder.exists() {
+            remove_path(&self.bookmark)?;
+        }
+        File { executable: true, ..File::new(include_str!("query.sh")) }
+            .write_to(&self.folder.join("query"))?;
+        let guides = [
+            ("builtin-runner", lorimer_runtime::agent::GUIDE.to_owned()),
+            ("command-runner", lorimer_runtime::GUIDE.to_owned()),
+            ("processors", lorimer_runtime::processors::reference()),
+        ];
+        for (name, guide) in guides.into_iter().filter(|_| crate::editor::has_guides(&contest.engine.project))
+        {
+            File::new(guide).write_to(&self.folder.join(format!("guides/{name}.md")))?;
+        }
+        fs::write(self.folder.join("candidates.tsv"), COLUMNS)?;
+        fs::write(self.folder.join("summary.jsonl"), "")?;
+        if self.level == ViewLevel::Traces {
+            let line = |task: &&Task| {
+                let Task { visible, hidden, set, .. } = task;
+                let mut row = json!({"task": visible.id.short(), "set": set, "group": visible.group, "input": visible.input, "target": hidden.target});
+                let paths: Vec<_> =
+                    visible.attachments().map(|it| format!("attachments/{}", it.file_name())).collect();
+                if !paths.is_empty() {
+                    row["attachments"] = paths.into();
+                }
+                format!("{row}\n")
+            };
+            fs::write(self.folder.join("tasks.jsonl"), contest.tasks.iter().map(line).collect::<String>())?;
+            for attachment in contest.tasks.iter().flat_map(|task| task.visible.attachments()) {
+                let path = self.folder.join("attachments").join(attachment.file_name());
+                if !path.exists() {
+                    File::new(attachment.bytes()).write_to(&path)?;
+                }
+            }
+            let project = &contest.engine.project;
+            let examples = project
+                .sets()
+                .flat_map(|set| project.pool(set).examples().iter().map(move |example| (set, example)));
+            let lines = examples.map(|(set, it)| {
+                format!("{}\n", json!({"set": set, "input": it.input, "target": it.target}))
+            });
+            fs::write(self.folder.join("examples.jsonl"), lines.collect::<String>())?;
+        }
+        contest.engine.show_imports(&self.folder.join("imported"))
+    }
+
+    fn candidate_folder(&self, number: usize) -> PathBuf {
+        self.folder.join("candidates").join(folder_name(number))
+    }
+
+    async fn show_candidate(&mut self, contest: &mut Contest<'_>, number: usize) -> Result<(), EngineError> {
+        let folder = self.candidate_folder(number);
+        let detail = contest.candidates[number].detail.clone().filter(|_| self.level == ViewLevel::Traces);
+        let candidate = Candidate { detail, ..contest.candidates[number].clone() };
+        // `about.json` is written last, so a folder that has it is whole.
+        if !folder.join("about.json").exists() {
+            fs::create_dir_all(&folder)?;
+            self.show_once(contest, &candidate, &folder).await?;
+        }
+        let (mut scores, member) = ("task\tscore\ttrials\n".to_owned(), &contest.population.members[number]);
+        for (place, task) in contest.tasks.iter().enumerate() {
+            if let Some(score) = member.score_on(place) {
+                let _ = writeln!(
+                    scores,
+                    "{}\t{}\t{}",
+                    task.visible.id.short(),
+                    rounded(score),
+                    member.on(place).len()
+                );
+            }
+        }
+        fs::write(folder.join("scores.tsv"), scores)?;
+        fs::write(folder.join("about.json"), format!("{:#}\n", json!(candidate)))?;
+        append(&self.folder.join("candidates.tsv"), &row(&candidate))?;
+        if self.summarised.insert(number) {
+            append(&self.folder.join("summary.jsonl"), &format!("{}\n", json!(candidate)))?;
+        }
+        Ok(())
+    }
+
+    /// The parts of a candidate's folder that never change.
+    async fn show_once(
+        &self,
+        contest: &mut Contest<'_>,
+        candidate: &Candidate,
+        folder: &Path,
+    ) -> Result<(), EngineError> {
+        if candidate.harness.is_none() {
+            return Ok(());
+        }
+        let harness = contest.harness(candidate.number)?;
+        harness.write_to(&folder.join("harness"))?;
+        if let Some(parent) = candidate.parent {
+            fs::write(folder.join("changes.diff"), contest.harness(parent)?.diff(&harness))?;
+        }
+        if candidate.tasks == 0 {
+            return Ok(());
+        }
+        if self.level == ViewLevel::Summaries {
+            fs::write(folder.join("summary.md"), summary::summarise(contest, candidate.number).await?)?;
+        }
+        if self.level == ViewLevel::Traces && lorimer_runtime::Spec::of(&harness)?.memory.is_some() {
+            let prepared = contest.prepared(candidate.number)?;
+            let learned =
+                contest.tasks.iter().find_map(|task| contest.engine.learned(&prepared, task).transpose());
+            if let Some(memory) = learned.transpose()? {
+                let state = memory.state.unwrap_or_else(|cause| cause);
+                let (state, steps) =
+                    (text::fence(&text::clip(&state, MEMORY_SHOWN)), transcript::events(&memory.trace));
+                fs::write(
+                    folder.join("memory.md"),
+                    format!("# What it learned\n{state}\n\n## Steps of its learning\n{steps}"),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn show_traces(&self, contest: &Contest) -> Result<(), EngineError> {
+        let (archive, run) = (&contest.engine.archive, contest.engine.run.id);
+        let tasks: HashMap<Digest, &Task> =
+            contest.tasks.iter().map(|&task| (task.visible.id, task)).collect();
+        let mut last =
+            fs::read_to_string(&self.bookmark).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+        let mut made = HashSet::new();
+        loop {
+            let records = archive.search_records_after(run, last)?;
+            let Some(newest) = records.last() else { return Ok(()) };
+            for record in records.iter().filter(|record| record.outcome.score.is_some()) {
+                let (Some(task), Some(&number)) =
+                    (tasks.get(&record.task), contest.seen.get(&record.harness))
+                else {
+                    continue;
+                };
+                let task = Example { input: task.visible.input.clone(), target: task.hidden.target.clone() };
+                let folder = self.candidate_folder(number).join("traces");
+                if made.insert(number) {
+                    fs::create_dir_all(&folder)?;
+                }
+                let page = transcript::rollout(record, &task, archive.execution(record)?.as_ref());
+                fs::write(folder.join(format!("{}-{}.md", record.task.short(), record.trial)), page)?;
+            }
+            last = newest.id;
+            fs::write(&self.bookmark, last.to_string())?;
+        }
+    }
+}
+
+fn row(it: &Candidate) -> String {
+    let cell = |value: Option<f64>| value.map(rounded).unwrap_or_default();
+    let parent = it.parent.map(folder_name).unwrap_or_default();
+    let (context, name) = (cell(it.context_chars.map(f64::round)), text::one_line(&it.claim.name, 60));
+    let (number, status) = (folder_name(it.number), it.status.name());
+    format!(
+        "{number}\t{status}\t{}\t{}\t{context}\t{}\t{parent}\t{name}\n",
+        cell(it.score),
+        cell(it.delta),
+        it.tasks
+    )
+}
+
+fn rounded(value: f64) -> String {
+    ((value * 1e4).round() / 1e4).to_string()
+}
+
+fn append(path: &Path, text: &str) -> std::io::Result<()> {
+    OpenOptions::new().append(true).open(path)?.write_all(text.as_bytes())
+}

@@ -1,0 +1,100 @@
+//! The test command: telling it from a repository's files, and fitting it to one commit.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use lorimer_core::decode;
+use serde_json::Value;
+
+use super::paths::{Purpose, TEST_NAMES, named};
+use super::tooling::ask;
+
+/// In a test command: the test files that a commit changes.
+pub(crate) const PLACEHOLDER: &str = "{tests}";
+const SCRIPT_ENDINGS: [&str; 7] = [".js", ".mjs", ".cjs", ".ts", ".jsx", ".tsx", ".mts"];
+const SHELL_WORDS: [&str; 10] = ["cd", "export", "set", "source", "exit", "exec", "for", "if", "do", "then"];
+
+/// The usual command of the language that most test files are in.
+pub(crate) fn detect(root: &Path, files: &[String], python: &[String]) -> Option<String> {
+    let read = |name: &str| decode::lossy(&fs::read(root.join(name)).unwrap_or_default());
+    let tests = |endings: &[&str]| {
+        let is_test = |file: &&String| {
+            endings.iter().any(|it| file.ends_with(it)) && Purpose::of(file) == Purpose::Test
+        };
+        files.iter().filter(is_test).count()
+    };
+    let manifest: Value = serde_json::from_str(&read("package.json")).unwrap_or_default();
+    let has_script = manifest["scripts"]["test"].as_str().is_some_and(|it| !it.contains("no test specified"));
+    let languages = [
+        ("python3", tests(&[".py"]) > 0, tests(&[".py"])),
+        ("CI=true npm test", has_script, tests(&SCRIPT_ENDINGS)),
+        ("go test -v {tests}", root.join("go.mod").is_file(), tests(&["_test.go"])),
+        ("cargo test --workspace", root.join("Cargo.toml").is_file(), tests(&[".rs"])),
+    ];
+    match languages.into_iter().filter(|(_, is_here, _)| *is_here).max_by_key(|(.., tests)| *tests) {
+        Some(("python3", ..)) => {
+            Some(match ask(&[&python[0], "-B", "-c", "import pytest"], Path::new("/")) {
+                Ok(_) => "python3 -m pytest --tb=short {tests}".to_owned(),
+                Err(_) => "python3 -m unittest {tests}".to_owned(),
+            })
+        }
+        Some((command, ..)) => Some(command.to_owned()),
+        None => {
+            let makefile = read("Makefile");
+            let has_target = |name: &&str| makefile.lines().any(|line| line.starts_with(&format!("{name}:")));
+            ["test", "check"].into_iter().find(has_target).map(|target| format!("make {target}"))
+        }
+    }
+}
+
+/// The programs that a line of shell starts, as far as can be told without running it.
+pub(crate) fn programs(command: &str) -> Vec<&str> {
+    let unquoted = command.split(['\'', '"']).next().unwrap_or(command);
+    let parts = unquoted.split([';', '|']).flat_map(|part| part.split("&&"));
+    let firsts = parts.filter_map(|part| part.split_whitespace().find(|word| !word.contains('=')));
+    let is_name =
+        |word: &&str| word.len() > 1 && word.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+    firsts
+        .filter(is_name)
+        .filter(|word| !SHELL_WORDS.contains(word) && !["fi", "done"].contains(word))
+        .collect()
+}
+
+/// The command for a commit that changes these files of its tests. `None` if it could run none of them.
+pub(crate) fn narrowed(command: &str, changed: &[&str]) -> Option<String> {
+    if !command.contains(PLACEHOLDER) {
+        return Some(command.to_owned()).filter(|_| !changed.is_empty());
+    }
+    let programs = programs(command);
+    let language = match () {
+        () if programs.contains(&"go") => &["_test.go"][..],
+        () if command.contains("pytest") || command.contains("unittest") => &[".py"],
+        () => &[],
+    };
+    let is_runnable = |path: &&&str| {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let is_test = named(name, &TEST_NAMES) && name != "conftest.py" && !name.ends_with(".snap");
+        match language {
+            [] => is_test || SCRIPT_ENDINGS.iter().any(|ending| name.ends_with(ending)),
+            endings => is_test && endings.iter().any(|ending| name.ends_with(ending)),
+        }
+    };
+    let word = |path: &&str| match path.rsplit_once('/') {
+        // Go tests a package at a time.
+        place if path.ends_with(".go") => quote(&format!("./{}", place.map_or("", |(folder, _)| folder))),
+        _ if path.starts_with('-') => quote(&format!("./{path}")),
+        _ => quote(path),
+    };
+    let words: Vec<String> =
+        changed.iter().filter(is_runnable).map(word).collect::<BTreeSet<_>>().into_iter().collect();
+    (!words.is_empty()).then(|| command.replace(PLACEHOLDER, &words.join(" ")))
+}
+
+/// One word for a shell, whatever it holds.
+pub(crate) fn quote(word: &str) -> String {
+    match !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}

@@ -1,0 +1,67 @@
+//! Puts a commit's files on disk. Tasks share most of theirs, so each content is kept once and hard-linked.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::git::{Entry, Mode, Repository};
+
+pub(crate) struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    pub fn new(history_folder: &Path) -> Self {
+        Self { folder: history_folder.join("files") }
+    }
+
+    pub fn place<'a>(
+        &self,
+        repository: &Repository,
+        entries: impl IntoIterator<Item = &'a Entry>,
+        folder: &Path,
+    ) -> io::Result<()> {
+        let mut entries: Vec<&Entry> = entries.into_iter().filter(|it| it.mode != Mode::Submodule).collect();
+        let missing =
+            entries.iter().map(|entry| (self.path(entry), *entry)).filter(|(path, _)| !path.exists());
+        let missing: Vec<&Entry> = missing.collect::<BTreeMap<_, _>>().into_values().collect();
+        fs::create_dir_all(&self.folder)?;
+        repository.contents(&missing, |entry, content| {
+            let partial = self.folder.join("partial");
+            io::copy(content, &mut fs::File::create(&partial)?)?;
+            let mode = if entry.mode == Mode::Executable { 0o755 } else { 0o644 };
+            fs::set_permissions(&partial, fs::Permissions::from_mode(mode))?;
+            fs::rename(partial, self.path(entry))
+        })?;
+        // Every folder is made before any link, so nothing is ever written through one.
+        fs::create_dir_all(folder)?;
+        entries
+            .iter()
+            .try_for_each(|it| folder.join(&it.path).parent().map_or(Ok(()), fs::create_dir_all))?;
+        entries.sort_by_key(|entry| entry.mode == Mode::Link);
+        for entry in entries {
+            let (kept, path) = (self.path(entry), folder.join(&entry.path));
+            if entry.mode == Mode::Link {
+                symlink(OsStr::from_bytes(&fs::read(kept)?), path)?;
+            } else if fs::hard_link(&kept, &path).is_err() && !path.exists() {
+                fs::copy(kept, path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes what no task links to.
+    pub fn sweep(&self) {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        for entry in entries.filter(|entry| entry.metadata().is_ok_and(|metadata| metadata.nlink() == 1)) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+
+    fn path(&self, entry: &Entry) -> PathBuf {
+        self.folder.join(format!("{}{}", entry.object, if entry.mode == Mode::Executable { "x" } else { "" }))
+    }
+}

@@ -1,0 +1,112 @@
+//! Runs a task folder's tests, where the agent worked or in a container of their own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lorimer_core::decode;
+use lorimer_core::task::Task;
+use lorimer_core::task_environment::{Apart, TaskEnvironment, Verifier};
+use lorimer_sandbox::Exit;
+use lorimer_sandbox::container::HATCH;
+
+use super::container_request::ContainerRequest;
+use super::{reward, script};
+use crate::{Isolation, Reach, RunError, Workspace};
+
+const SCRIPT_BYTES: u64 = 1 << 20;
+
+/// What came of a task's tests.
+#[derive(Clone, Debug)]
+pub struct Tried {
+    /// With none, `remark` completes a sentence that starts "the task's tests".
+    pub score: Option<f64>,
+    pub remark: String,
+    pub timed_out: bool,
+    /// They were ended from outside: for time, memory or output, or by a signal.
+    pub cut_short: bool,
+    pub output: String,
+}
+
+/// No process of the agent's may be left in `workspace`.
+pub(crate) async fn test(
+    isolation: &Isolation,
+    task: &Task,
+    workspace: &Workspace,
+) -> Result<Tried, RunError> {
+    let Some((task_environment, verifier)) =
+        task.visible.task_environment.as_deref().zip(task.hidden.verifier.as_deref())
+    else {
+        return Err(RunError::Outage("this task has no tests/test.sh".to_owned()));
+    };
+    let Some(apart) = verifier.apart.as_ref().filter(|_| workspace.container.is_some()) else {
+        return run_tests(isolation, task_environment, verifier, None, workspace).await;
+    };
+    let own = isolation
+        .container(task_environment, &apart.environment, None)
+        .await?
+        .map(Workspace::in_container)
+        .unwrap_or_default();
+    let tried = async {
+        carry_over(apart, workspace, &own).await?;
+        run_tests(isolation, task_environment, verifier, Some(apart), &own).await
+    };
+    let tried = tried.await;
+    own.close().await;
+    tried
+}
+
+async fn run_tests(
+    isolation: &Isolation,
+    task_environment: &TaskEnvironment,
+    verifier: &Verifier,
+    apart: Option<&Apart>,
+    workspace: &Workspace,
+) -> Result<Tried, RunError> {
+    let environment = apart.map_or(&task_environment.environment, |apart| &apart.environment);
+    let isolation = isolation.staged(task_environment, environment, &verifier.phase, workspace).await?;
+    let hosts = isolation.stage().map(|stage| stage.terms.hosts.clone()).unwrap_or_default();
+    let isolation = isolation.reaching(Reach { declared: false, hosts });
+    let fittings = [(reward::FOLDER, None), ("/tests", Some(&verifier.tests))];
+    let fittings = if apart.is_some_and(|apart| apart.has_tests) { &fittings[..1] } else { &fittings };
+    let finished = script::run(&isolation, workspace, "/tests/test.sh", fittings).await?;
+    let rewards = match &workspace.container {
+        Some(container) => ContainerRequest::Rewards.ask(container).await?,
+        None => reward::read(&script::fitted(workspace, reward::FOLDER)?),
+    };
+    // As in Harbor, the exit status says nothing.
+    let scored = match finished.exit {
+        Exit::Code(_) => rewards.score(names_json(verifier)),
+        exit => Err(exit.to_string()),
+    };
+    Ok(Tried {
+        score: scored.as_ref().ok().map(|(score, _)| *score),
+        remark: scored.map_or_else(|fault| fault, |(_, remark)| remark),
+        timed_out: finished.exit == Exit::TimedOut,
+        cut_short: !matches!(finished.exit, Exit::Code(_)),
+        output: String::from_utf8_lossy(&finished.stdout).into_owned(),
+    })
+}
+
+/// Whether the tests could be what wrote `reward.json`. An image's own are not ours to read.
+fn names_json(verifier: &Verifier) -> bool {
+    let entries = verifier.tests.list().unwrap_or_default();
+    let scripts = entries.iter().filter(|it| it.metadata.is_file() && it.metadata.len() <= SCRIPT_BYTES);
+    let mut texts = scripts.filter_map(|it| fs::read(&it.source).ok()).map(|bytes| decode::lossy(&bytes));
+    !entries.iter().any(|it| it.name == Path::new("test.sh"))
+        || texts.any(|text| text.contains(reward::JSON_FILE))
+}
+
+/// Copies the task's artifacts from the agent's container to that of the tests.
+async fn carry_over(apart: &Apart, from: &Workspace, to: &Workspace) -> Result<(), RunError> {
+    let Some((from, to)) = from.container.as_ref().zip(to.container.as_ref()) else { return Ok(()) };
+    let there: Vec<bool> = ContainerRequest::Find(apart.artifacts.clone()).ask(from).await?;
+    let mut replacements = Vec::new();
+    for (index, path) in
+        apart.artifacts.iter().enumerate().filter(|(index, _)| there.get(*index) == Some(&true))
+    {
+        let name = format!("artifact-{index}");
+        from.copy_out(path, &to.hatch()?.join(&name)).await?;
+        replacements.push((PathBuf::from(path), Some(Path::new(HATCH).join(name))));
+    }
+    ContainerRequest::Replace(replacements).ask(to).await
+}
