@@ -65,7 +65,7 @@ pub enum Check {
 
 /// Whether a column of this name holds assertions.
 pub fn is_column(name: &str) -> bool {
-    name == "assert" || name.starts_with("__expected")
+    name == "assert" || name.to_lowercase().starts_with("__expected")
 }
 
 /// The variables that `{{name}}` stands for in `text`.
@@ -128,7 +128,7 @@ impl Assertions {
 
 impl Assertion {
     fn parse(written: &Value, row: &Map<String, Value>) -> Result<Self, InputError> {
-        let kind = written["type"].as_str().unwrap_or_default();
+        let kind = &*written["type"].as_str().unwrap_or_default().trim().to_lowercase();
         let malformed = |fault: &str| {
             InputError::new(
                 format!("the assertion `{kind}` {fault}"),

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::media::Media;
-use super::text::{quote, raw_text};
+use super::text::{cell_text, quote, raw_text};
 use crate::InputError;
 use crate::attachment::Attachment;
 use crate::chat::{Message, Speaker};
@@ -37,7 +37,7 @@ pub fn text_of_turn(turn: &Value) -> String {
     let words = |part: &Value| {
         if part.is_object() { part["text"].as_str().map(str::to_owned) } else { Some(raw_text(part)) }
     };
-    parts(turn).iter().filter_map(words).collect::<Vec<_>>().join("\n")
+    cell_text(&parts(turn).iter().filter_map(words).collect::<Vec<_>>().join("\n").into())
 }
 
 pub fn read_turns(turns: &[Value], media: &mut Media) -> Result<Vec<Message>, InputError> {
@@ -61,7 +61,7 @@ fn speaker_name(turn: &Value) -> Option<&str> {
 }
 
 fn speaker(turn: &Value) -> Option<Speaker> {
-    match speaker_name(turn)?.to_lowercase().as_str() {
+    match speaker_name(turn)?.trim().to_lowercase().as_str() {
         "system" | "developer" => Some(Speaker::System),
         "user" | "human" => Some(Speaker::User),
         "assistant" | "ai" | "gpt" | "model" => Some(Speaker::Assistant),

@@ -126,7 +126,7 @@ impl Part {
                     "the target {:?} is a promptfoo assertion, which no right answer would be",
                     clip(&hidden.target, 80)
                 ),
-                "Set kind = \"assertions\" under [grader], and remove `target` under [tasks].",
+                "Call its column `__expected`, set kind = \"assertions\" under [grader], and remove `target` under [tasks].",
             )),
             Scorer::Target => self.compare(hidden, "").map(drop),
             Scorer::Pattern(_) | Scorer::Command(_) | Scorer::Harbor | Scorer::Reward => Ok(()),
@@ -243,6 +243,11 @@ impl Part {
 }
 
 fn target_is_an_assertion(hidden: &Hidden) -> bool {
-    let mut cells = hidden.row.iter().filter(|(name, _)| name.starts_with("__expected"));
-    cells.any(|(_, cell)| cell_text(cell) == hidden.target && assertion::is_typed(&hidden.target))
+    let target = &hidden.target;
+    let is_in_their_column =
+        hidden.row.iter().any(|(name, cell)| assertion::is_column(name) && cell_text(cell) == *target);
+    // Some types, such as `python`, could open an ordinary answer too.
+    let is_unmistakable =
+        ["contains", "icontains", "not-", "llm-rubric"].iter().any(|kind| target.starts_with(kind));
+    (is_in_their_column || is_unmistakable) && assertion::is_typed(target)
 }
