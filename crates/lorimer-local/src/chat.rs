@@ -147,6 +147,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[ignore = "needs local models"]
     fn a_message_cannot_open_a_turn() {
         let mut source = Source::find("HuggingFaceTB/SmolLM2-135M-Instruct").unwrap();
         let config = Config::read(&mut source).unwrap();

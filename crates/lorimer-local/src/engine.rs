@@ -145,6 +145,7 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs local models"]
     fn dropping_the_reply_ends_the_work() {
         let mut engine = engine();
         let running = send(&mut engine, 0, 1000);
@@ -157,6 +158,7 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs local models"]
     fn the_end_of_the_context_cuts_a_reply() {
         let mut source = crate::Source::find(MODEL).unwrap();
         let mut config = crate::Config::read(&mut source).unwrap();
@@ -169,6 +171,7 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs local models"]
     fn the_cache_drops_the_least_recently_used() {
         let mut engine = engine();
         engine.cache = PrefixCache::new(2 * PAGE_BYTES);
@@ -181,6 +184,7 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs local models"]
     fn past_the_memory_limit_sequences_take_turns() {
         let mut engine = engine();
         engine.active_bytes = PAGE_BYTES;

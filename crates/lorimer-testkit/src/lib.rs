@@ -6,8 +6,8 @@
 //! It is as strict as the provider that it stands for: it rejects what that would before the script is asked, thinks
 //! and signs its thinking, and reports what a prompt cache would hold. The model's name says which rules apply.
 
-// Test support, which fails a test by panicking and reports a skip by printing.
-#![allow(clippy::expect_used, clippy::print_stderr)]
+// Test support, which fails a test by panicking.
+#![allow(clippy::expect_used)]
 
 mod act;
 mod cache;
@@ -61,35 +61,33 @@ pub const SDK_VARIABLES: [&str; 10] = [
     "GOOGLE_API_KEY",
 ];
 
-/// A path in the folder `shared` beside the repository. When it is absent this prints that the test is
-/// skipped, or panics under `CI=true`.
-pub fn shared(path: impl AsRef<Path>) -> Option<PathBuf> {
-    needed(repository().join("../shared").join(path), "the shared data is not beside the repository")
+/// A path in the folder `shared` beside the repository. Mark a test that calls this `#[ignore]`.
+pub fn shared(path: impl AsRef<Path>) -> PathBuf {
+    needed(&repository().join("../shared").join(path))
 }
 
-/// The virtual environment that holds the official `openai` and `anthropic` packages. Skips as [`shared`] does.
-pub fn python_env() -> Option<PathBuf> {
-    needed(repository().join(".venv"), "scripts/test creates it")
+/// The virtual environment that `scripts/test` makes, with the official `openai` and `anthropic` packages.
+pub fn python_env() -> PathBuf {
+    needed(&repository().join(".venv"))
 }
 
-/// Something that `scripts/test` installs into `.tools`. Skips as [`shared`] does.
-pub fn tool(name: &str) -> Option<PathBuf> {
-    let path = repository().join(".tools").join(name);
+/// Something that `scripts/test` installs into `.tools`.
+pub fn tool(name: &str) -> PathBuf {
+    let path = needed(&repository().join(".tools")).join(name);
+    needed(&path);
     // A link is not followed, since a program may tell its home by the name that it was called under.
-    needed(path.clone(), "scripts/test installs it")?;
-    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    path
 }
 
 fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-fn needed(path: PathBuf, hint: &str) -> Option<PathBuf> {
-    let found = path.canonicalize().ok();
-    if found.is_none() {
-        let missing = format!("{} is missing ({hint})", path.display());
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{missing}");
-        eprintln!("skipped {}: {missing}", std::thread::current().name().unwrap_or("a test"));
-    }
-    found
+fn needed(path: &Path) -> PathBuf {
+    assert!(
+        path.exists(),
+        "{} is missing. Run scripts/test, which installs it or skips this test.",
+        path.display()
+    );
+    path.canonicalize().expect("the path exists")
 }

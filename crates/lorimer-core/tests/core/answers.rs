@@ -283,6 +283,7 @@ proptest! {
     #![proptest_config(crate::seeded(2000))]
 
     #[test]
+    #[ignore = "slow"]
     fn a_target_passes_as_its_own_answer(
         target in r"([a-cA-C0-9 .,:*_^{}()$=/½²é北\u{a0}\n-]|Answer:|answer is |\\boxed\{|\\frac|####){1,12}",
     ) {

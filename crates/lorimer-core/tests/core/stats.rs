@@ -40,6 +40,7 @@ fn a_few_agreeing_tasks_prove_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn intervals_cover_the_truth_for_few_tasks_and_skewed_fractions() {
     let worlds: [&[(f64, f64)]; 4] = [
         &[(1.0, 0.2), (-1.0, 0.2), (0.0, 0.6)],

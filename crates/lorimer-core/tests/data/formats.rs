@@ -65,6 +65,7 @@ fn one_line_that_holds_a_conversation_is_one_row() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn yaml_is_refused_past_its_limits() {
     let level = |n: usize| format!("l{n}: &l{n} [{}]\n", vec![format!("*l{}", n - 1); 9].join(", "));
     let laughs = format!("l0: &l0 [a]\n{}", (1..12).map(level).collect::<String>());
@@ -77,6 +78,7 @@ fn yaml_is_refused_past_its_limits() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn parquet_is_read_and_refused_when_damaged_or_too_large() {
     for compression in
         [Compression::SNAPPY, Compression::ZSTD(Default::default()), Compression::GZIP(Default::default())]

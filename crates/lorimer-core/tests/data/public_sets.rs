@@ -8,14 +8,10 @@ use lorimer_core::task::canonical_input;
 
 use crate::support::assert_says;
 
-fn shared(set: &str) -> Option<PathBuf> {
+fn shared(set: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(set);
-    if !folder.is_dir() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", folder.display());
-        eprintln!("skipped: {} is missing", folder.display());
-        return None;
-    }
-    Some(folder)
+    assert!(folder.is_dir(), "{} is missing", folder.display());
+    folder
 }
 
 fn load(folder: &Path, settings: &str, needs_target: bool) -> Data {
@@ -34,8 +30,9 @@ fn guess(file: &Path, input: &str, target: &str, rows: usize) -> Guess {
 }
 
 #[test]
+#[ignore = "needs the shared data"]
 fn banking77() {
-    let Some(folder) = shared("banking77") else { return };
+    let folder = shared("banking77");
     let settings = "search = 'train.csv'\ntest = 'test.csv'\ninput = 'text'\ntarget = 'category'\n\
                     search_limit = 154\ntest_limit = 200";
     let data = load(&folder, settings, true);
@@ -53,8 +50,9 @@ fn banking77() {
 }
 
 #[test]
+#[ignore = "needs the shared data"]
 fn gsm8k() {
-    let Some(folder) = shared("gsm8k") else { return };
+    let folder = shared("gsm8k");
     let guess = guess(&folder.join("test.jsonl"), "question", "answer", 1319);
     assert_eq!(guess.kind, Kind::Number);
     let settings = format!(
@@ -71,8 +69,9 @@ fn gsm8k() {
 }
 
 #[test]
+#[ignore = "needs the shared data"]
 fn bbh() {
-    let Some(folder) = shared("bbh") else { return };
+    let folder = shared("bbh");
     let kinds = [
         ("boolean_expressions", Kind::Labels(vec!["False".into(), "True".into()])),
         ("multistep_arithmetic_two", Kind::Number),
@@ -90,8 +89,9 @@ fn bbh() {
 }
 
 #[test]
+#[ignore = "needs the shared data"]
 fn humaneval() {
-    let Some(folder) = shared("humaneval") else { return };
+    let folder = shared("humaneval");
     guess(&folder.join("HumanEval.jsonl.gz"), "prompt", "canonical_solution", 164);
     let data = load(&folder, "search = 'HumanEval.jsonl.gz'\ninput = 'prompt'", false);
     assert_eq!(data.search.len(), 164);

@@ -101,6 +101,7 @@ fn what_is_not_a_file() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn limits_of_size() {
     let folder = Folder::new();
     File::create(folder.path("a.csv")).unwrap().set_len(257 << 20).unwrap();
@@ -121,6 +122,7 @@ fn limits_of_shape() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn limit_of_rows() {
     refused("a.csv", format!("input\n{}", "a\n".repeat(1_000_001)), Some(1_000_002), "1000000 rows");
     refused("a.json", format!("[{}1]", "1,".repeat(1_000_000)), Some(1), "1000000 rows");

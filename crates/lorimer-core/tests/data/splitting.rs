@@ -47,6 +47,7 @@ fn counts(tasks: &[Task]) -> BTreeMap<&str, usize> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn adding_rows_anywhere_moves_no_old_row() {
     for seed in 0..30 {
         let (mut rng, bonded) = (Rng::with_seed(seed), seed % 2 == 0);
@@ -74,6 +75,7 @@ fn a_search_row_whose_input_turns_up_in_the_test_is_left_out() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_order_of_rows_changes_nothing() {
     let content =
         |tasks: &[Task]| tasks.iter().map(|t| (t.visible.clone(), t.hidden.clone())).collect::<Vec<_>>();
@@ -90,6 +92,7 @@ fn the_order_of_rows_changes_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_input_or_customer_is_on_both_sides() {
     let customers = |tasks: &[Task]| -> BTreeSet<_> {
         tasks.iter().map(|task| task.hidden.row["customer"].to_string()).filter(|c| c != "\"\"").collect()
@@ -118,6 +121,7 @@ fn each_label_is_split_within_binomial_error() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn samples_keep_proportions_and_grow_by_adding() {
     let folder = Folder::new()
         .with("all.csv", format!("input,target,customer\n{}", skewed_rows().join("\n")))

@@ -8,8 +8,9 @@ use crate::rig::*;
 const TABLES: [&str; 4] = ["chat", "responses", "messages", "gemini"];
 
 #[tokio::test]
+#[ignore = "needs Python packages"]
 async fn the_official_clients_work_with_every_provider() {
-    let Some(environment) = python_env() else { return };
+    let environment = python_env();
     let server = Server::start(|seen| match seen.tool_results()[..] {
         _ if seen.last_user() == "overflow" => error(400, "maximum context length exceeded"),
         _ if seen.is_plain() => Act::text("ready"),

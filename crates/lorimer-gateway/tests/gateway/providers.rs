@@ -121,6 +121,7 @@ async fn a_thousand_calls_can_be_in_flight() {
 
 /// The real model, which the first run downloads.
 #[tokio::test]
+#[ignore = "needs local models"]
 async fn a_local_model_answers_for_nothing_and_reports_an_overflow() {
     let rig = Rig::of("[models.main]\nmodel = \"local/HuggingFaceTB/SmolLM2-135M-Instruct\"", Some(0.0));
     let request = Request { max_tokens: Some(10), ..ask("What is the capital of France?") };

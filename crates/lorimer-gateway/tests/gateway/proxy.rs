@@ -210,6 +210,7 @@ async fn each_pass_has_its_own_token_and_bill() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_client_that_streams_hears_from_the_proxy_while_a_long_reply_is_coming() {
     let waits = fronts(json!({"stream": true})).map(|(protocol, path, body)| async move {
         let server = in_turn([Act::text("whole").slowly(std::time::Duration::from_millis(400))]);

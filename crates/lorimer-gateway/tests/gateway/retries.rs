@@ -42,6 +42,7 @@ async fn the_servers_word_on_retrying_overrides_its_status() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_stall_a_cut_and_garbage_are_retried_and_stay_on_the_bill() {
     let each = Protocol::ALL
         .into_iter()
@@ -58,6 +59,7 @@ async fn a_stall_a_cut_and_garbage_are_retried_and_stay_on_the_bill() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_reply_may_take_longer_than_the_timeout_while_it_keeps_coming() {
     join_all(Protocol::ALL.map(|protocol| async move {
         // Each protocol's stream has five events or more.

@@ -49,8 +49,9 @@ async fn requests(protocol: Protocol, name: &str, settings: &str) -> Vec<Value> 
 }
 
 #[tokio::test]
+#[ignore = "needs Python packages"]
 async fn every_request_fits_its_vendors_types() {
-    let Some(environment) = python_env() else { return };
+    let environment = python_env();
     let mut all = Vec::new();
     for (protocol, name, settings) in [
         (Protocol::Chat, "gpt-4.1", "temperature = 0.5"),

@@ -22,6 +22,7 @@ fn capital(country: &str) -> Prompt {
 }
 
 #[tokio::test]
+#[ignore = "needs local models"]
 async fn it_answers_and_the_cache_changes_only_the_count() {
     let model = model().await;
     let mut cold = model.complete(capital("France")).await.unwrap();
@@ -32,6 +33,7 @@ async fn it_answers_and_the_cache_changes_only_the_count() {
 }
 
 #[tokio::test]
+#[ignore = "needs local models"]
 async fn a_batch_reads_a_cold_prefix_once_and_equals_single_prompts() {
     let prompts = ["Japan", "the Kingdom of Spain", "Italy", "Egypt, in Africa"].map(capital);
     let (together, apart) = (model().await, model().await);
@@ -44,6 +46,7 @@ async fn a_batch_reads_a_cold_prefix_once_and_equals_single_prompts() {
 }
 
 #[tokio::test]
+#[ignore = "needs local models"]
 async fn a_reply_ends_at_a_stop_string_or_at_max_tokens() {
     let model = model().await;
     let whole = model.complete(capital("France")).await.unwrap();
@@ -58,6 +61,7 @@ async fn a_reply_ends_at_a_stop_string_or_at_max_tokens() {
 }
 
 #[tokio::test]
+#[ignore = "needs local models"]
 async fn sampling_follows_the_seed() {
     let model = model().await;
     let prompt = |seed| Prompt { temperature: 1.2, top_p: Some(0.95), seed, ..ask("Invent a country.") };
@@ -67,6 +71,7 @@ async fn sampling_follows_the_seed() {
 }
 
 #[tokio::test]
+#[ignore = "needs local models"]
 async fn bad_prompts_are_refused_and_the_model_lives_on() {
     let model = model().await;
     for text in ["7".repeat(model.context_tokens()), "word ".repeat(2_000_000)] {

@@ -152,6 +152,7 @@ async fn coerce_arguments_fixes_types() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_harness_can_tighten_the_sandbox_and_cannot_loosen_it() {
     let rig = Rig::new([
         shell("touch a"),

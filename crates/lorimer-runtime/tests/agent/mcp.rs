@@ -12,8 +12,9 @@ use tokio::process::Command;
 use crate::rig::*;
 
 #[tokio::test]
+#[ignore = "needs Python packages"]
 async fn a_third_party_server_is_called_in_the_sandbox() {
-    let Some(venv) = python_env() else { return };
+    let venv = python_env();
     let python = venv.canonicalize().unwrap().join("bin/python3");
     let convert = |zone: &str| {
         ("time_convert_time", json!({ "source_timezone": "UTC", "time": "12:00", "target_timezone": zone }))
@@ -48,8 +49,9 @@ uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
 "#;
 
 #[tokio::test]
+#[ignore = "needs Python packages"]
 async fn an_http_server_gets_the_users_token_and_its_failure_is_an_outage() {
-    let Some(venv) = python_env() else { return };
+    let venv = python_env();
     let mut command = Command::new(venv.join("bin/python3"));
     let mut server =
         command.args(["-c", HTTP_SERVER]).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();

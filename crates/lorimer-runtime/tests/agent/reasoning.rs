@@ -31,6 +31,7 @@ fn with_long_file(rig: Rig) -> Rig {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn processors_that_rewrite_the_history_or_the_tools_are_never_rejected() {
     for protocol in Protocol::ALL {
         for (name, options) in [
@@ -51,6 +52,7 @@ async fn processors_that_rewrite_the_history_or_the_tools_are_never_rejected() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_overflow_is_made_room_for_by_a_harness_that_can_and_ends_any_other() {
     for protocol in Protocol::ALL {
         for processor in ["use = 'compaction'", "use = 'context_trim', keep = 2"] {

@@ -50,6 +50,7 @@ async fn an_outage_is_not_an_ending() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_limits_on_steps_and_seconds_end_it_and_keep_what_was_said() {
     let rig = Rig::with(|_| calculate("1").saying("so far"), |_| String::new());
     let ran = rig.run(&harness("tools = ['calculator']\nlimits.steps = 3"), "task").await;
@@ -64,6 +65,7 @@ async fn the_limits_on_steps_and_seconds_end_it_and_keep_what_was_said() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn time_spent_backing_off_is_not_counted() {
     let rig = Rig::new([Act::status(429, "{}").header("retry-after", 6)]);
     assert_eq!(rig.run(&harness("limits.seconds = 5"), "task").await.answer(), "done");

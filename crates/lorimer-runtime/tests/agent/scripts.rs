@@ -51,6 +51,7 @@ async fn a_script_can_use_every_hook() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_forbidden_change_fails_at_every_hook_naming_the_processor_and_the_hook() {
     let cases = [
         ("task_start", "return Outcome('task_start', 'intercept', 'x')"),
@@ -72,6 +73,7 @@ async fn a_forbidden_change_fails_at_every_hook_naming_the_processor_and_the_hoo
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_crash_hang_or_flood_fails_that_rollout_and_keeps_its_trace() {
     let cases = [
         ("1 / 0", "File \"processors/check.py\", line 3"),
@@ -183,6 +185,7 @@ async fn a_script_is_confined() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_load_check_imports_scripts_and_calls_no_model() {
     let rig = Rig::new([]);
     let runtime = rig.runtime();

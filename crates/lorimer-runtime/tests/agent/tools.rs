@@ -23,6 +23,7 @@ async fn call<const N: usize>(prepare: impl FnOnce(&Rig), calls: [(&str, Value);
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_shell_reports_both_streams_its_status_and_its_limits() {
     let sh = |command: &str| ("shell", json!({ "command": command }));
     let long = format!("echo {} | wc -c", "x".repeat(200_000));

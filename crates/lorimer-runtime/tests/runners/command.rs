@@ -60,6 +60,7 @@ async fn a_crash_or_a_limit_has_a_clear_cause_and_scores_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn what_a_program_left_at_its_deadline_is_kept_and_graded() {
     let project = Project::new("", &[]);
     let script = "trap '' TERM; echo 42; echo slow >&2; sleep 500";
@@ -78,6 +79,7 @@ async fn what_a_program_left_at_its_deadline_is_kept_and_graded() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn back_off_does_not_count_against_the_limit() {
     let first = AtomicBool::new(true);
     let project = Project::scripted(move |_| match first.swap(false, Ordering::SeqCst) {

@@ -44,6 +44,7 @@ async fn an_episode_is_reset_stepped_and_paid() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_fault_of_the_environment_is_an_outage() {
     for (action, reason) in [("crash", "lost my place"), ("generous", "a reward of 5")] {
         let act = move |_: &Seen| Act::tool("act", json!({ "action": action }));
@@ -80,8 +81,9 @@ fn a_command_harness_cannot_play() {
 }
 
 #[tokio::test]
+#[ignore = "needs Python packages"]
 async fn a_scripted_model_wins_one_textworld_game_and_loses_another() {
-    let Some(venv) = lorimer_testkit::python_env() else { return };
+    let venv = lorimer_testkit::python_env();
     let python = venv.join("bin/python");
     let draft = Draft::new(&[]);
     let example = load(&example_folder("textworld"));

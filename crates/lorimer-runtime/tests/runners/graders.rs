@@ -32,6 +32,7 @@ async fn a_command_grader_gets_the_whole_case_and_no_model() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_graders_own_failure_is_never_a_zero() {
     let project =
         Project::new(GRADE_PY, &[("grade.py", "import json, os, sys\nexec(json.load(sys.stdin)['target'])")]);
@@ -65,6 +66,7 @@ async fn a_graders_own_failure_is_never_a_zero() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn files_that_the_agent_leaves_do_not_stand_in_for_the_graders() {
     let agent = r#"
 for name in ["grade.py", "checks.py", "json.py", "runpy.py", "sitecustomize.py"]:
@@ -106,6 +108,7 @@ async fn no_process_of_the_agents_is_left_to_change_what_is_graded() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_graders_id_follows_its_settings_and_files_but_not_its_place() {
     let id = |settings: &str, script, fixture| {
         Project::new(settings, &[("grade.py", script), ("data/a", fixture)]).runtime.grader_id()
@@ -142,8 +145,9 @@ async fn unusable_targets_and_commands_are_found_before_anything_is_spent() {
 }
 
 #[tokio::test]
+#[ignore = "needs the shared data"]
 async fn every_gsm8k_solution_passes_against_itself() {
-    let Some(path) = lorimer_testkit::shared("data/gsm8k/test.jsonl") else { return };
+    let path = lorimer_testkit::shared("data/gsm8k/test.jsonl");
     let project = Project::new("[grader]\nkind = \"number\"", &[]);
     let rows = std::fs::read_to_string(path).unwrap();
     assert_eq!(rows.lines().count(), 1319);

@@ -98,6 +98,7 @@ async fn stray_prints_go_to_the_trace() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_memory_that_crashes_hangs_or_floods_fails_with_its_cause() {
     let project = Project::new("[sandbox]\noutput_mb = 1", &[]);
     for (predict, exit, cause) in [

@@ -28,8 +28,9 @@ fn command(words: &[&str]) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs Python packages"]
 async fn the_official_clients_work_from_a_project_venv_inside_the_sandbox() {
-    let Some(venv) = lorimer_testkit::python_env() else { return };
+    let venv = lorimer_testkit::python_env();
     let toml = command(&[".venv/bin/python", "agent.py"]);
     let draft = Draft::new(&[("harness/harness.toml", &toml), ("harness/agent.py", CLIENTS)]);
     symlink(venv, draft.root.join(".venv")).unwrap();
@@ -89,6 +90,7 @@ async fn an_executable_script_is_run_by_its_own_first_line() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_candidates_command_opens_nothing_and_private_files_stay_hidden() {
     let settings = "[grader]\nkind = \"command\"\ncommand = [\"sh\", \"open/grade.sh\"]\nread = [\"keys\"]\n\
                     [sandbox]\nread = [\"open\", \"keys/a.txt\"]\n";

@@ -23,14 +23,25 @@ macro_rules! conformance {
     (all: $($check:ident),+ $(,)?) => {
         $(conformance!(@ $check: bubblewrap landlock oldest_landlock none);)+
     };
+    // A check of the second tier gives each back end its reason.
+    (needing $check:ident: $($backend:ident #[$ignore:meta]),+ $(,)?) => {
+        mod $check {
+            $(crate::conformance!(test $check, $backend, #[$ignore]);)+
+        }
+    };
     (@ $check:ident: $($backend:ident)+) => {
         mod $check {
-            $(#[tokio::test]
-            async fn $backend() {
-                if let Some(rig) = crate::rig::Rig::new(stringify!($backend)) {
-                    super::$check(rig).await;
-                }
-            })+
+            $(crate::conformance!(test $check, $backend);)+
+        }
+    };
+    (test $check:ident, bubblewrap) => {
+        crate::conformance!(test $check, bubblewrap, #[ignore = "needs bubblewrap"]);
+    };
+    (test $check:ident, $backend:ident $(, #[$attribute:meta])?) => {
+        #[tokio::test]
+        $(#[$attribute])?
+        async fn $backend() {
+            super::$check(crate::rig::Rig::new(stringify!($backend))).await;
         }
     };
 }

@@ -8,14 +8,22 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::conformance;
-use crate::rig::{Rig, installed, output};
+use crate::rig::{Rig, output};
 
 conformance!(confined:
     the_gateway_streams_both_ways,
-    node_reaches_the_gateway,
-    java_reaches_the_gateway,
     no_other_listener_is_reached,
     there_is_no_network_without_a_gateway,
+);
+conformance!(needing node_reaches_the_gateway:
+    bubblewrap #[ignore = "needs bubblewrap, npm"],
+    landlock #[ignore = "needs npm"],
+    oldest_landlock #[ignore = "needs npm"],
+);
+conformance!(needing java_reaches_the_gateway:
+    bubblewrap #[ignore = "needs bubblewrap, Java"],
+    landlock #[ignore = "needs Java"],
+    oldest_landlock #[ignore = "needs Java"],
 );
 
 /// Makes the gateway a server that answers each line at once, in capitals. Returns its port.
@@ -60,9 +68,7 @@ async fn node_reaches_the_gateway(mut rig: Rig) {
     let port = shouting_gateway(&mut rig).await;
     rig.policy.limits.memory_mb = 256;
     let code = format!("require('net').connect({port}, '127.0.0.1').end('node\\n').pipe(process.stdout)");
-    if installed("node") {
-        assert_eq!(output(rig.command(&["node", "-e", &code]).await), "NODE\n");
-    }
+    assert_eq!(output(rig.command(&["node", "-e", &code]).await), "NODE\n");
 }
 
 async fn java_reaches_the_gateway(mut rig: Rig) {
@@ -76,9 +82,7 @@ async fn java_reaches_the_gateway(mut rig: Rig) {
         }} }}"#
     );
     rig.write("project/Main.java", &code);
-    if installed("javac") {
-        assert_eq!(output(rig.command(&["java", "-XX:TieredStopAtLevel=1", "Main.java"]).await), "JAVA\n");
-    }
+    assert_eq!(output(rig.command(&["java", "-XX:TieredStopAtLevel=1", "Main.java"]).await), "JAVA\n");
 }
 
 async fn no_other_listener_is_reached(mut rig: Rig) {

@@ -96,6 +96,7 @@ async fn many_run_at_once_on_one_thread(rig: Rig) {
 }
 
 #[test]
+#[ignore = "needs bubblewrap"]
 fn auto_passes_over_a_broken_bubblewrap() {
     if std::env::var_os("BWRAP_IS_BROKEN").is_none() {
         let folder = tempfile::tempdir().unwrap();

@@ -19,12 +19,12 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new(backend: &str) -> Option<Self> {
+    pub fn new(backend: &str) -> Self {
         let opened = match backend {
             "oldest_landlock" => open_oldest_landlock(),
             name => open(serde_json::from_value::<Choice>(name.into()).unwrap()),
         };
-        let sandbox = opened.map_err(|error| skip(&error.to_string())).ok()?;
+        let sandbox = opened.unwrap();
         // Not under `/tmp`, where bubblewrap's private one would let stray writes seem to succeed.
         let folder = tempfile::tempdir_in("/var/tmp").unwrap();
         let root = folder.path().canonicalize().unwrap();
@@ -32,7 +32,7 @@ impl Rig {
         let mut policy = Policy::new(Mount::aliased(root.join("work"), "/workspace"));
         policy.env.push(("ROOT".into(), root.display().to_string()));
         policy.limits.time = Duration::from_secs(90);
-        Some(Self { sandbox, policy, root, _folder: folder })
+        Self { sandbox, policy, root, _folder: folder }
     }
 
     /// Writes an executable file below the root, which programs know as `$ROOT`.
@@ -114,22 +114,6 @@ fn describe(finished: &Finished) -> String {
     format!("{}\n{stdout}\n{stderr}", finished.exit)
 }
 
-/// Says whether an optional program is installed, and that the test is skipped if not.
-#[allow(clippy::print_stderr)]
-pub fn installed(program: &str) -> bool {
-    let found = toolchain(&words(&[program]), Path::new("/var/tmp")).is_ok();
-    if !found {
-        eprintln!("skipped: {program} is not installed");
-    }
-    found
-}
-
-#[allow(clippy::print_stderr)]
-fn skip(reason: &str) {
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{reason}");
-    eprintln!("skipped: {reason}");
-}
-
 pub async fn eventually(what: &str, holds: impl Fn() -> bool) {
     for _ in 0..3000 {
         if holds() {
@@ -143,6 +127,8 @@ pub async fn eventually(what: &str, holds: impl Fn() -> bool) {
 /// Runs the current test again in a process of its own, for checks that change or kill that process.
 pub fn this_test_again() -> std::process::Command {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", std::thread::current().name().unwrap()]).stdout(std::process::Stdio::null());
+    command
+        .args(["--include-ignored", "--exact", std::thread::current().name().unwrap()])
+        .stdout(std::process::Stdio::null());
     command
 }

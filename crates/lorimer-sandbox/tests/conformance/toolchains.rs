@@ -7,12 +7,18 @@ use std::process::Command;
 use lorimer_sandbox::toolchain;
 
 use crate::conformance;
-use crate::rig::{Rig, installed, output, this_test_again, words, write};
+use crate::rig::{Rig, output, this_test_again, words, write};
 
 conformance!(@ python_sees_its_script_alone: bubblewrap landlock);
 conformance!(@ a_venv_works: bubblewrap landlock);
-conformance!(@ uv_run_uses_the_projects_venv: bubblewrap landlock);
-conformance!(@ node_finds_its_modules: bubblewrap landlock);
+conformance!(needing uv_run_uses_the_projects_venv:
+    bubblewrap #[ignore = "needs bubblewrap, Python packages"],
+    landlock #[ignore = "needs Python packages"],
+);
+conformance!(needing node_finds_its_modules:
+    bubblewrap #[ignore = "needs bubblewrap, npm"],
+    landlock #[ignore = "needs npm"],
+);
 conformance!(@ a_shell_script_gets_the_users_python: bubblewrap landlock);
 conformance!(@ a_shim_gives_way_to_the_real_program: bubblewrap landlock);
 conformance!(@ user_site_packages_are_found: bubblewrap landlock);
@@ -57,8 +63,12 @@ async fn a_venv_works(mut rig: Rig) {
 }
 
 async fn uv_run_uses_the_projects_venv(rig: Rig) {
-    if !installed("uv") {
-        return;
+    if std::env::var_os("IN_CHILD").is_none() {
+        let with_uv =
+            format!("{}:{}/../../.venv/bin", std::env::var("PATH").unwrap(), env!("CARGO_MANIFEST_DIR"));
+        return assert!(
+            this_test_again().env("IN_CHILD", "1").env("PATH", with_uv).status().unwrap().success()
+        );
     }
     rig.write("project/pyproject.toml", "[project]\nname = 'agent'\nversion = '1'\n");
     rig.write("project/agent.py", "import package; print(package.name)");
@@ -76,9 +86,7 @@ async fn node_finds_its_modules(rig: Rig) {
     rig.write("project/node_modules/beside/index.js", "module.exports = 'beside'");
     rig.write("project/package.json", r#"{"type": "module"}"#);
     rig.write("project/a.js", "import a from 'above'; import b from 'beside'; console.log(a, b)");
-    if installed("node") {
-        assert_eq!(output(rig.command(&["node", "a.js"]).await), "above beside\n");
-    }
+    assert_eq!(output(rig.command(&["node", "a.js"]).await), "above beside\n");
 }
 
 async fn a_shell_script_gets_the_users_python(rig: Rig) {

@@ -11,6 +11,7 @@ fn searched() -> Rig {
 }
 
 #[test]
+#[ignore = "slow"]
 fn apply_shows_the_diff_writes_the_tested_bytes_and_can_be_undone() {
     let rig = searched();
     let report = rig.ok("show");

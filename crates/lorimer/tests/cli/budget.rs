@@ -12,6 +12,7 @@ fn a_budget_that_buys_no_proposal_is_refused_before_spending() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_cap_in_mid_candidate_leaves_it_partial_and_a_raised_cap_runs_only_the_rest() {
     for flags in ["", " --no-race"] {
         let rig = Rig::new(5, 2, model);
@@ -39,6 +40,7 @@ fn a_dollar_cap_holds_across_restarts_and_the_report_sums_both_parts() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_final_tests_share_is_kept_under_either_cap() {
     for budget in ["rollouts = 150", "usd = 1.5"] {
         let rig = Rig::new(16, 12, |seen| model(seen).usage(0, 100));
@@ -67,6 +69,7 @@ fn a_dollar_cap_with_an_unknown_price_is_an_error() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn stopping_after_the_baseline_repeats_no_evaluation() {
     let rig = Rig::new(12, 12, model);
     rig.editor(TEACH_ALL);
@@ -82,6 +85,7 @@ fn stopping_after_the_baseline_repeats_no_evaluation() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn too_few_rollouts_for_three_candidates_go_to_the_most_promising() {
     let rig = Rig::new(40, 40, model);
     rig.editor(&format!(

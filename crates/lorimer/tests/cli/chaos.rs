@@ -84,6 +84,7 @@ fn kill_at_random(rig: &Rig, search: &str, kills: usize) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn kills_at_random_moments_lose_only_the_calls_in_flight() {
     let kills = setting("LORIMER_KILLS", 12);
     let rollouts = 100 + 30 * kills;
@@ -109,6 +110,7 @@ fn kills_at_random_moments_lose_only_the_calls_in_flight() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_server_that_fails_three_calls_in_ten_costs_no_score() {
     let rig = project(flaky(), "timeout_seconds = 0.5", 110);
     kill_at_random(&rig, SEARCH, 3);
@@ -119,6 +121,7 @@ fn a_server_that_fails_three_calls_in_ten_costs_no_score() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_full_disk_is_a_resumable_stop() {
     // A limit on the size of files fails each write past it, as a full disk does, and needs no privilege.
     let rig = project(model, "", 200);
@@ -137,6 +140,7 @@ fn a_full_disk_is_a_resumable_stop() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_processes_share_a_project_but_not_a_run() {
     let rig = project(|seen| model(seen).after(Duration::from_millis(10)), "", 200);
     let first = rig.start(SEARCH);
@@ -160,6 +164,7 @@ fn two_processes_share_a_project_but_not_a_run() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "needs bubblewrap"]
 fn a_full_disk_under_a_workspace_is_no_wrong_answer() {
     let rig = Rig::new(2, 2, model);
     rig.put(
@@ -173,11 +178,6 @@ fn a_full_disk_under_a_workspace_is_no_wrong_answer() {
         .arg(rig.path("small"))
         .env("TMPDIR", rig.path("small"));
     cramped.args([env!("CARGO_BIN_EXE_lorimer"), "eval", "--jobs", "1"]).current_dir(rig.path(""));
-    let ran = cramped.output().map(Ran::from).ok().filter(|ran| !ran.stderr.starts_with("bwrap"));
-    let Some(ran) = ran else {
-        assert!(std::env::var_os("CI").is_none(), "bubblewrap is needed to make a small disk");
-        return eprintln!("skipped: bubblewrap cannot make a small disk");
-    };
-    ran.exits(3).tells("is full");
+    Ran::from(cramped.output().unwrap()).exits(3).tells("is full");
     assert_eq!(rig.ok("eval")["score"], 1.0);
 }

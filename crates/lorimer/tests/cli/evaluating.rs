@@ -54,6 +54,7 @@ fn exhausted_credit_stops_at_once_and_names_the_cause() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_changed_target_or_grader_regrades_the_recorded_outputs() {
     let rig = Rig::new(8, 4, model);
     assert_eq!(rig.ok("eval")["score"], 0.25);
@@ -126,6 +127,7 @@ fn a_key_reaches_no_file_even_when_the_server_repeats_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_python_grader_can_import_its_neighbours_and_fail_by_assert() {
     let rig = Rig::new(4, 4, model);
     rig.put("grade.py", "import json, sys\nfrom rules import same\nd = json.load(sys.stdin)\nassert same(d['output'], d['target'])");

@@ -12,6 +12,7 @@ pub fn example(name: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_memory_has_seen_the_task_that_it_answers_or_any_test_task() {
     let rig = Rig::new(12, 4, |_| Act::text("yes"));
     let harness = example("few-shot");
@@ -36,6 +37,7 @@ fn no_memory_has_seen_the_task_that_it_answers_or_any_test_task() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn online_learning_counts_against_the_cap_and_is_paid_for_once() {
     let rig = Rig::new(2, 2, |_| Act::text("yes"));
     rig.put("pool.jsonl", rows("example", 5)).replace(

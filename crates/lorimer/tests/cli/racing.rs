@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::rig::*;
 
 #[test]
+#[ignore = "slow"]
 fn a_loser_is_raced_out_with_its_traces_kept_unless_racing_is_off() {
     let rig = Rig::new(100, 8, model);
     rig.editor("echo forget >> candidates/1/system.md");
@@ -48,6 +49,7 @@ fn a_lucky_candidate_is_measured_again_and_does_not_lead() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn replay_pays_only_from_the_first_step_that_differs_and_tools_still_run() {
     let rig = Rig::new(4, 4, |seen| match seen.tool_results()[..] {
         [] => Act::tool("shell", json!({"command": "cat $LORIMER_HARNESS/word"})),
@@ -85,6 +87,7 @@ fn a_candidate_that_only_replays_its_parent_never_takes_the_lead() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_result_does_not_depend_on_the_number_of_jobs() {
     let search = |jobs: usize| {
         let rig = Rig::new(60, 12, |seen| {

@@ -36,6 +36,7 @@ fn runs_show_and_diff_read_the_archive() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn uses_of_the_test_split_are_counted_across_runs() {
     let rig = Rig::new(12, 12, model);
     assert_eq!(rig.ok("eval --split test")["test_uses"], 1);

@@ -3,6 +3,7 @@
 use crate::rig::*;
 
 #[test]
+#[ignore = "needs local models"]
 fn the_demo_improves_a_harness_with_a_real_model() {
     let rig = Rig::empty(model);
     let report = rig

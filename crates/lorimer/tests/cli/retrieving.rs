@@ -126,6 +126,7 @@ fn the_cap_and_a_refusal_of_the_pool_stop_it_and_no_text_is_paid_for_twice() {
 }
 
 #[test]
+#[ignore = "needs local models"]
 fn a_real_encoder_matches_paraphrases_that_share_no_word_with_their_examples() {
     let rig = Rig::new(0, 2, copy_the_last_example);
     let rows = |rows: [&str; 3]| {
@@ -154,6 +155,7 @@ pub fn tiny_encoder(folder: &Path, texts: &[&str]) -> Vec<Vec<Vec<f32>>> {
 }
 
 #[tokio::test]
+#[ignore = "needs local models"]
 async fn rust_and_pytorch_agree_on_embeddings() {
     let long = "Why was I charged twice for the same coffee? ".repeat(40);
     let texts = ["Where is my card?", "", "Café crème, 退款申请 🙂", &long];
@@ -171,6 +173,7 @@ async fn rust_and_pytorch_agree_on_embeddings() {
 }
 
 #[test]
+#[ignore = "needs local models"]
 fn an_encoder_whose_settings_are_edited_embeds_the_pool_again() {
     let rig = Rig::new(4, 0, model);
     tiny_encoder(&rig.path("encoder"), &[]);

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::rig::*;
 
 #[test]
+#[ignore = "slow"]
 fn search_hands_back_a_diff_a_verdict_and_a_bill() {
     let rig = Rig::new(12, 12, model);
     rig.editor(TEACH_ALL);
@@ -33,6 +34,7 @@ fn search_hands_back_a_diff_a_verdict_and_a_bill() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_1_a_cause_in_an_old_losers_trace_is_found_with_traces_alone() {
     for (view, verdict) in [("traces", "better"), ("summaries", "unchanged"), ("scores", "unchanged")] {
         let rig = Rig::new(12, 12, |seen| match seen.system.contains("probe") {
@@ -84,6 +86,7 @@ fn check_3_a_candidate_can_descend_from_a_parent_off_the_frontier() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_5_no_test_task_reaches_an_editor_even_after_the_test() {
     let rig = Rig::new(12, 12, model);
     let editor = lorimer_testkit::Server::start(|_| Act::text("a summary"));
@@ -103,6 +106,7 @@ fn check_5_no_test_task_reaches_an_editor_even_after_the_test() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_6_broken_and_hanging_candidates_are_recorded_and_siblings_still_run() {
     let rig = Rig::new(12, 12, model);
     rig.editor(&format!(
@@ -199,6 +203,7 @@ fn check_9_a_kill_repeats_no_finished_evaluation_and_the_bill_owns_up_to_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn ctrl_c_stops_cleanly_and_says_how_to_resume() {
     let rig = Rig::new(40, 12, |seen| model(seen).after(std::time::Duration::from_millis(40)));
     rig.editor(TEACH_ALL);
@@ -239,6 +244,7 @@ fn hard_tasks_are_picked_on_a_trial_of_their_own() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn further_baselines_compete_and_a_ceiling_is_warned_of() {
     let rig = Rig::new(12, 12, model);
     rig.editor("true").put("other/system.md", "know red. know green. know blue.");
@@ -269,6 +275,7 @@ fn an_outage_that_leaves_the_only_candidate_unfinished_is_a_stop_and_no_verdict(
 }
 
 #[test]
+#[ignore = "slow"]
 fn breaking_the_grader_cannot_buy_a_verdict() {
     // On the test split the candidate wins 8 tasks, and breaks the grader on 5 that the baseline passes.
     let rig = Rig::new(12, 20, |seen| {

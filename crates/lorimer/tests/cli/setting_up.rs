@@ -6,6 +6,7 @@ use serde_json::json;
 use crate::rig::*;
 
 #[test]
+#[ignore = "slow"]
 fn init_writes_a_project_that_runs_from_a_spreadsheet_as_people_save_it() {
     let rig =
         Rig::empty(|seen| Act::text(if seen.last_user().contains("café") { "food" } else { "travel" }));
@@ -29,6 +30,7 @@ fn init_writes_a_project_that_runs_from_a_spreadsheet_as_people_save_it() {
 }
 
 #[test]
+#[ignore = "needs the shared data"]
 fn init_reads_each_public_set() {
     let sets = [
         ("banking77/test.csv", "exact"),
@@ -36,7 +38,7 @@ fn init_reads_each_public_set() {
         ("bbh/object_counting.json", "number"),
     ];
     for (file, grader) in sets {
-        let (Some(file), rig) = (shared(format!("data/{file}")), Rig::empty(model)) else { return };
+        let (file, rig) = (shared(format!("data/{file}")), Rig::empty(model));
         Ran::from(rig.command(["init", file.to_str().unwrap()]).output().unwrap()).exits(0);
         assert!(
             rig.get("lorimer.toml").contains(&format!("kind = \"{grader}\"")),
@@ -57,6 +59,7 @@ fn init_leaves_nothing_behind_when_it_fails() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn bad_input_exits_2_with_file_line_and_remedy_before_anything_is_spent() {
     type Spoil = fn(&Rig) -> &Rig;
     let cases: [(Spoil, &str, &str); 9] = [

@@ -42,6 +42,7 @@ fn an_archive_of_format_3_with_a_playbook_and_patches_opens_whole() {
 
 /// Its search had one task of the baseline's answered by a fall-back, and its winner is applied. Its `eval` met a cap.
 #[test]
+#[ignore = "slow"]
 fn an_archive_of_format_3_opens_whole_and_what_it_spent_and_showed_to_editors_still_counts() {
     let rig = restored("format-3");
     let ok = |line: &str| {

@@ -12,6 +12,7 @@ use crate::memory::example;
 use crate::rig::*;
 
 #[test]
+#[ignore = "slow"]
 fn run_needs_only_a_model_shows_its_steps_and_keeps_its_files() {
     let rig = Rig::empty(|seen| match seen.tool_results()[..] {
         [] => Act::tool("shell", json!({"command": "echo 42 | tee answer.txt"})),
@@ -53,6 +54,7 @@ fn run_fills_a_table_resumes_and_keeps_formulas_as_text() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_bundle_sends_the_very_requests_that_were_evaluated() {
     let rig = Rig::new(0, 3, |_| Act::text("yes"));
     rig.put("search.jsonl", rows("question", 24).replacen("yes", "no", 12));
@@ -118,8 +120,9 @@ impl Drop for Serving {
 }
 
 #[test]
+#[ignore = "needs Python packages"]
 fn serve_works_with_the_official_client_streaming_included() {
-    let Some(python) = python_env() else { return };
+    let python = python_env();
     let rig = Rig::new(4, 4, model);
     let mut serving = Serving::start(&rig, " --token letmein");
     let script = "import openai, sys

@@ -3,7 +3,7 @@
 use lorimer_testkit::{Act, Protocol, Seen, Server};
 use serde_json::json;
 
-use super::{Cli, cannot_run, run, skill, told};
+use super::{Cli, run, skill, told};
 use crate::rig::{CANARY, ONCE, Rig, TEACH_ALL, model};
 
 /// Looks around, breaks the candidate as it improves it, and fixes it when it is told to.
@@ -32,9 +32,6 @@ fn edits(cli: Cli) {
 }
 
 fn edits_in(cli: Cli, protocol: Protocol) {
-    if cannot_run() {
-        return;
-    }
     let rig = Rig::new(12, 12, model);
     let hook =
         json!({"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "touch hooked"}]}]}});
@@ -69,16 +66,19 @@ fn edits_in(cli: Cli, protocol: Protocol) {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn codex_edits() {
     edits(Cli::Codex);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn claude_code_edits() {
     edits(Cli::Claude);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn opencode_edits() {
     edits(Cli::Opencode);
 }

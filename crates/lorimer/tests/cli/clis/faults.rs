@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use lorimer_testkit::Act;
 use serde_json::json;
 
-use super::{Cli, cannot_run, execution, run, skill};
+use super::{Cli, execution, run, skill};
 use crate::rig::{Ran, pick};
 
 #[test]
@@ -47,10 +47,8 @@ fn a_missing_cli_gets_its_install_command_and_bad_files_are_named() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn a_cli_that_denies_every_call_and_exits_0_stops_the_run() {
-    if cannot_run() {
-        return;
-    }
     let settings = [
         (Cli::Claude, ".claude/settings.json", r#"{"permissions": {"deny": ["Skill(tally)"]}}"#),
         (Cli::Opencode, "opencode.json", r#"{"permission": {"bash": {"*": "allow", "echo *": "deny"}}}"#),
@@ -77,10 +75,8 @@ fn a_cli_that_denies_every_call_and_exits_0_stops_the_run() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn a_harness_that_never_loaded_stops_the_run() {
-    if cannot_run() {
-        return;
-    }
     let rig = Cli::Codex.project(|_| Act::text("7"));
     rig.put("harness/.agents/skills/tally/SKILL.md", "Count legs, with no front matter.");
     run(&rig, "eval").exits(3).tells("the harness never loaded").tells("none of its skills (tally)");
@@ -94,10 +90,8 @@ fn a_harness_that_never_loaded_stops_the_run() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn an_outage_is_not_scored_and_a_refused_request_is() {
-    if cannot_run() {
-        return;
-    }
     for cli in [Cli::Codex, Cli::Claude, Cli::Opencode] {
         let down = Arc::new(AtomicBool::new(true));
         let is_down = down.clone();
@@ -115,10 +109,8 @@ fn an_outage_is_not_scored_and_a_refused_request_is() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn the_limits_on_steps_time_and_dollars_hold() {
-    if cannot_run() {
-        return;
-    }
     let endless = |_: &lorimer_testkit::Seen| Cli::Codex.shell("sleep 0.2").usage(1000, 10);
     let rig = Cli::Codex.project(endless);
     rig.put("harness/harness.toml", "runner = 'codex'\nlimits.steps = 3");
@@ -136,10 +128,8 @@ fn the_limits_on_steps_time_and_dollars_hold() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn check_names_the_version_and_the_pairing_and_tries_the_cli() {
-    if cannot_run() {
-        return;
-    }
     let rig = Cli::Codex.project(|_| Act::text("ready"));
     rig.replace("lorimer.toml", "api = \"responses\"\n", "").set("[editor]\nkind = 'claude'");
     rig.put("harness/.agents/skills/tally/SKILL.md", skill("tally", "Count."));
@@ -163,10 +153,8 @@ fn check_names_the_version_and_the_pairing_and_tries_the_cli() {
 
 /// The stand-in is a script of ours that runs out of time.
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn another_version_of_the_cli_runs_the_task_again() {
-    if cannot_run() {
-        return;
-    }
     let (rig, folder) = (Cli::Codex.project(|_| Act::text("7")), tempfile::tempdir().unwrap());
     let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
     let eval_with = |version: &str| {

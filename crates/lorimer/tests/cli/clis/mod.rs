@@ -9,7 +9,6 @@ mod set_ups;
 mod subscriptions;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use lorimer_testkit::{Act, Protocol, Seen};
 use serde_json::{Value, json};
@@ -70,20 +69,6 @@ impl Cli {
 
 fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
-}
-
-/// Says that the test is skipped if the CLIs cannot be run here, or fails it under `CI=true`.
-#[allow(clippy::print_stderr)]
-pub fn cannot_run() -> bool {
-    let bubblewrap = Command::new("bwrap").args("--unshare-all --ro-bind / / true".split(' ')).output();
-    let can =
-        repository().join(".tools/installed").exists() && bubblewrap.is_ok_and(|it| it.status.success());
-    if !can {
-        let reason = "it needs bubblewrap, and the CLIs that scripts/install-clis installs";
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{reason}");
-        eprintln!("skipped {}: {reason}", std::thread::current().name().unwrap_or("a test"));
-    }
-    !can
 }
 
 /// A `PATH` with the pinned CLIs ahead of any others.

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use lorimer_testkit::{Act, Seen};
 
-use super::{Cli, cannot_run, repository, run, skill, told};
+use super::{Cli, repository, run, skill, told};
 use crate::rig::{Ran, Rig};
 
 /// Only its complaint says how a note must end.
@@ -38,7 +38,7 @@ fn model(seen: &Seen) -> Act {
 }
 
 fn validate(skill: &Path) {
-    let Some(environment) = lorimer_testkit::python_env() else { return };
+    let environment = lorimer_testkit::python_env();
     let ran = Command::new(environment.join("bin/agentskills")).arg("validate").arg(skill).output().unwrap();
     Ran::from(ran).exits(0);
 }
@@ -63,10 +63,8 @@ fn prompt_of_codex_in(folder: &Path) -> String {
 }
 
 #[test]
+#[ignore = "needs Python packages, the agent CLIs, bubblewrap"]
 fn a_search_over_codex_on_task_folders_finds_a_skill_and_apply_puts_it_where_codex_reads_it() {
-    if cannot_run() {
-        return;
-    }
     let rig = Rig::empty(model);
     rig.put("AGENTS.md", "Keep notes short.\n").put("src/main.py", "print(1)\n");
     for number in 0..14 {
@@ -102,10 +100,8 @@ fn a_search_over_codex_on_task_folders_finds_a_skill_and_apply_puts_it_where_cod
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn a_candidate_cannot_change_the_runner_or_add_a_malformed_skill() {
-    if cannot_run() {
-        return;
-    }
     let rig = Cli::Codex.project(|_| Act::text("0"));
     rig.editor(
         "echo \"runner = 'builtin'\" > candidates/1/harness.toml
@@ -119,10 +115,8 @@ fn a_candidate_cannot_change_the_runner_or_add_a_malformed_skill() {
 }
 
 #[test]
+#[ignore = "needs Python packages, the agent CLIs, bubblewrap"]
 fn the_example_harnesses_load_and_the_agent_skills_validator_accepts_their_skills() {
-    if cannot_run() {
-        return;
-    }
     let skills =
         [("codex-skill", ".agents/skills/reproduce-first"), ("portable-components", "skills/check-figures")];
     for (example, skill) in skills {

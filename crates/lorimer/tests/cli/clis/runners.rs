@@ -3,7 +3,7 @@
 use lorimer_testkit::{Act, Protocol, Seen};
 use serde_json::json;
 
-use super::{Cli, cannot_run, events, execution, run, skill, told};
+use super::{Cli, events, execution, run, skill, told};
 use crate::rig::{KEY, Rig, pick};
 
 const HELPER: &str = "---\nname: counter\ndescription: Counts things.\n---\nYou are the SUB-AGENT.\n";
@@ -104,10 +104,8 @@ for request in map(json.loads, sys.stdin):
 "#;
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn codex_runs_its_own_files() {
-    if cannot_run() {
-        return;
-    }
     let rig = project(Cli::Codex);
     put_own_files(&rig, "AGENTS.md", ".agents");
     rig.put(
@@ -124,10 +122,8 @@ fn codex_runs_its_own_files() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn claude_code_runs_its_own_files() {
-    if cannot_run() {
-        return;
-    }
     let rig = project(Cli::Claude);
     put_own_files(&rig, "CLAUDE.md", ".claude");
     rig.put("harness/.claude/settings.json", hooks("sh \"$CLAUDE_PROJECT_DIR\"/.claude/hooks/mark.sh"));
@@ -139,10 +135,8 @@ fn claude_code_runs_its_own_files() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn opencode_runs_its_own_files() {
-    if cannot_run() {
-        return;
-    }
     let rig = project(Cli::Opencode);
     put_own_files(&rig, "AGENTS.md", ".opencode");
     rig.put("harness/.opencode/plugins/mark.js", PLUGIN).put("harness/mcp/farm.py", MCP_SERVER);
@@ -175,10 +169,8 @@ fn put_portable_files(rig: &Rig) {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn the_portable_components_work_under_each_cli() {
-    if cannot_run() {
-        return;
-    }
     for cli in [Cli::Codex, Cli::Claude, Cli::Opencode] {
         let rig = project(cli);
         put_portable_files(&rig);
@@ -212,10 +204,8 @@ fn the_portable_components_work_under_the_builtin_runner() {
 
 /// Told the name of one of OpenAI's newer models, Codex offers one tool, which takes JavaScript.
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn the_commands_that_a_script_of_codex_runs_are_in_the_trace() {
-    if cannot_run() {
-        return;
-    }
     let rig = Cli::Codex.project(|seen| match seen.tool_results().len() {
         0 => Act::tool(
             "custom::exec",
@@ -236,10 +226,8 @@ fn the_commands_that_a_script_of_codex_runs_are_in_the_trace() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn opencode_speaks_each_providers_own_protocol() {
-    if cannot_run() {
-        return;
-    }
     for protocol in [Protocol::Messages, Protocol::Responses] {
         let rig = Cli::Opencode.project(|seen| match seen.tool_results().first() {
             None => Cli::Opencode.shell("echo $((3 + 4))"),

@@ -3,7 +3,7 @@
 use lorimer_testkit::{Act, Seen};
 use serde_json::json;
 
-use super::{Cli, TASK, cannot_run, run, told};
+use super::{Cli, TASK, run, told};
 use crate::rig::Rig;
 
 /// A project whose one task starts from some documents.
@@ -24,10 +24,8 @@ fn project(cli: Cli, script: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> R
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn claude_code_imports_from_the_importing_files_folder_and_from_the_tasks_files() {
-    if cannot_run() {
-        return;
-    }
     let rig = project(Cli::Claude, |_| Act::text("7"));
     rig.put("harness/CLAUDE.md", "Follow @docs/style.md and ask @someone today.");
     rig.put("harness/AGENTS.md", "top-rule").put("harness/.claude/CLAUDE.md", "@../AGENTS.md");
@@ -40,10 +38,8 @@ fn claude_code_imports_from_the_importing_files_folder_and_from_the_tasks_files(
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn instructions_that_only_point_to_the_other_file_still_lead_there() {
-    if cannot_run() {
-        return;
-    }
     let rig = project(Cli::Codex, |seen| match seen.tool_results().len() {
         0 => Cli::Codex.shell("cat /harness/CLAUDE.md"),
         _ => Act::text("7"),
@@ -55,10 +51,8 @@ fn instructions_that_only_point_to_the_other_file_still_lead_there() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn opencode_finds_its_listed_instructions_and_runs_a_sub_agent_that_names_another_model() {
-    if cannot_run() {
-        return;
-    }
     let rig =
         project(Cli::Opencode, |seen| match told(seen, "SUB-AGENT") || !seen.tool_results().is_empty() {
             true => Act::text("7"),
@@ -80,10 +74,8 @@ fn opencode_finds_its_listed_instructions_and_runs_a_sub_agent_that_names_anothe
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn a_candidate_cannot_change_a_setting_that_a_rollout_overrides() {
-    if cannot_run() {
-        return;
-    }
     let rig = Cli::Codex.project(|_| Act::text("0"));
     rig.put("harness/.codex/config.toml", "model = 'mine'\n").editor(
         "echo \"sandbox_mode = 'danger-full-access'\" >> candidates/1/.codex/config.toml

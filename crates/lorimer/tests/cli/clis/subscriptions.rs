@@ -7,7 +7,7 @@ use lorimer_testkit::{Act, Seen};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Cli, cannot_run, events, execution, run, told};
+use super::{Cli, events, execution, run, told};
 use crate::rig::{KEY, Rig, all_text, pick};
 
 /// Unsigned, and says that it is a Plus plan's until 2100.
@@ -72,9 +72,6 @@ fn three_tasks(rig: &Rig) {
 }
 
 fn a_usage_limit_is_a_resumable_stop(cli: Cli) {
-    if cannot_run() {
-        return;
-    }
     let allowed = Arc::new(AtomicUsize::new(2));
     let left = allowed.clone();
     let rig = cli.project(move |seen| match left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) {
@@ -106,20 +103,20 @@ fn a_usage_limit_is_a_resumable_stop(cli: Cli) {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn codex_uses_its_own_sign_in_and_stops_at_a_usage_limit() {
     a_usage_limit_is_a_resumable_stop(Cli::Codex);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn claude_code_uses_its_own_sign_in_and_stops_at_a_usage_limit() {
     a_usage_limit_is_a_resumable_stop(Cli::Claude);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn the_cap_counts_reported_tokens_and_rollouts_and_steps_are_limited() {
-    if cannot_run() {
-        return;
-    }
     let rig = Cli::Claude.project(|seen| model(Cli::Claude, seen));
     three_tasks(&rig);
     let _folder = sign_in(Cli::Claude, &rig, "token");
@@ -139,10 +136,8 @@ fn the_cap_counts_reported_tokens_and_rollouts_and_steps_are_limited() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn an_expired_sign_in_stops_the_run_and_is_not_renewed() {
-    if cannot_run() {
-        return;
-    }
     let rig = Cli::Codex.project(|_| Act::status(401, json!({"error": {"message": "expired"}})));
     let _folder = sign_in(Cli::Codex, &rig, "auth.json");
     let report = run(&rig, "eval").exits(3).tells("sign-in was refused, or has expired").json();
@@ -150,10 +145,8 @@ fn an_expired_sign_in_stops_the_run_and_is_not_renewed() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn a_sign_in_serves_only_its_vendors_cli() {
-    if cannot_run() {
-        return;
-    }
     let rig = Cli::Claude.project(|_| Act::text("7"));
     let _folder = sign_in(Cli::Claude, &rig, "auth.json");
     run(&rig, "search").exits(2).tells("serves only Claude Code").tells("editor's `kind`");

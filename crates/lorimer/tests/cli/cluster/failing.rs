@@ -38,8 +38,9 @@ fn is_whole(rig: &Rig, report: &Value, tasks: usize, cap: usize) {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_killed_workers_rollout_goes_to_another_and_only_the_call_in_flight_is_lost() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let stalled = AtomicBool::new(false);
     let rig = dear(6, 13, move |seen| {
         (seen.tool_results().len() == 1 && !stalled.swap(true, SeqCst)).then_some(Act::Stall)
@@ -55,8 +56,9 @@ fn a_killed_workers_rollout_goes_to_another_and_only_the_call_in_flight_is_lost(
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_dead_workers_lease_is_taken_back_when_every_place_is_waiting_for_it() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let stalled = AtomicBool::new(false);
     let rig = dear(2, 5, move |_| (!stalled.swap(true, SeqCst)).then_some(Act::Stall));
     cluster.serve(&rig);
@@ -68,8 +70,9 @@ fn a_dead_workers_lease_is_taken_back_when_every_place_is_waiting_for_it() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_killed_driver_loses_nothing_and_takes_up_what_its_workers_did_meanwhile() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     // The second has no dollar cap, so its workers need nothing from the driver.
     for budget in ["usd = 24", "rollouts = 12"] {
         let rig = dear(12, 24, |_| None);
@@ -88,8 +91,9 @@ fn a_killed_driver_loses_nothing_and_takes_up_what_its_workers_did_meanwhile() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn what_was_sent_under_other_settings_is_called_off_and_forgotten() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rig = dear(8, 30, |_| None);
     cluster.serve(&rig);
     let (_worker, driver) = (cluster.worker("--jobs 2 --no-containers"), Running(rig.start("eval")));
@@ -104,8 +108,9 @@ fn what_was_sent_under_other_settings_is_called_off_and_forgotten() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_run_outlasts_a_restart_of_the_server_even_one_that_forgets_everything() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let rig = dear(16, 44, |_| None);
     cluster.serve(&rig);
     rig.set("wait_seconds = 120");
@@ -123,8 +128,9 @@ fn a_run_outlasts_a_restart_of_the_server_even_one_that_forgets_everything() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_worker_that_only_seemed_dead_spends_no_more_on_what_another_has_taken_over() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rig = dear(1, 3, |_| None);
     cluster.serve(&rig);
     let (frozen, driver) = (cluster.worker("--no-containers"), rig.start("eval"));
@@ -138,8 +144,9 @@ fn a_worker_that_only_seemed_dead_spends_no_more_on_what_another_has_taken_over(
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn sigterm_drains_a_worker_and_an_interrupt_calls_off_a_drivers_errands() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rig = dear(12, 24, |_| None);
     cluster.serve(&rig);
     let (first, driver) = (cluster.worker("--jobs 2 --no-containers"), rig.start("eval"));

@@ -4,14 +4,15 @@ use super::*;
 use crate::clis::{self, Cli};
 use crate::folders::containers::{ON_IMAGE, Podman};
 use crate::folders::{self, TEST, obedient};
-use crate::own_agent::world::{TOKEN, TaskEnvironment, ok, puppet};
+use crate::own_agent::world::{Site, TOKEN, ok, puppet};
 use crate::retrieving::{
     BY_MEANING, MODEL_CHECK, cents, embed, paraphrased, texts_sent, times_sent, tiny_encoder,
 };
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_grader_and_its_files_reach_the_worker_and_no_agent_there_can_read_them() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rig = Rig::new(1, 1, obedient);
     let (shared, temporary) = (cluster.folder.path().display(), cluster.path("tmp"));
     // The user has opened the very folder that holds the store and the worker's copies, and the project's own.
@@ -39,24 +40,26 @@ fn a_grader_and_its_files_reach_the_worker_and_no_agent_there_can_read_them() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_recorded_service_gets_each_write_once_whichever_machine_makes_it() {
-    let Some(cluster) = Cluster::start() else { return };
-    let task_environment = TaskEnvironment::start(|got| {
+    let cluster = Cluster::start();
+    let site = Site::start(|got| {
         std::thread::sleep(Duration::from_secs(1));
         ok(got.body.clone())
     });
-    let rig = puppet(&task_environment.as_crm("replay"));
+    let rig = puppet(&site.as_crm("replay"));
     assert_eq!(rig.shows(&["call(CRM, 'POST', 'old')"]), ["200 old"]);
     cluster.serve(rig.only_task("call(CRM, 'POST', 'old'); print(call(CRM, 'POST', 'new'))", "200 new"));
     let _workers = [(); 2]
         .map(|()| cluster.worker_with("--jobs 2 --no-containers", |it| _ = it.env("CRM_TOKEN", TOKEN)));
     assert_eq!(rig.out("eval --json --trials 8").exits(0).tells("with [setup]").json()["passed"], 8);
-    assert_eq!(task_environment.got().iter().map(|got| &*got.body).collect::<Vec<_>>(), ["old", "new"]);
+    assert_eq!(site.got().iter().map(|got| &*got.body).collect::<Vec<_>>(), ["old", "new"]);
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn neither_a_registrys_password_nor_a_file_that_no_setting_names_is_sent() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rig = Rig::new(1, 1, model);
     rig.put("data/.npmrc", "//registry.test/:_authToken=hunter2\n").set("[sandbox]\nread = ['data']");
     cluster.serve(&rig);
@@ -67,8 +70,9 @@ fn neither_a_registrys_password_nor_a_file_that_no_setting_names_is_sent() {
 }
 
 #[test]
+#[ignore = "needs Temporal, podman"]
 fn task_folders_run_on_a_worker_and_those_with_an_image_only_on_one_that_has_containers() {
-    let (Some(cluster), Some(podman)) = (Cluster::start(), Podman::take()) else { return };
+    let (cluster, podman) = (Cluster::start(), Podman::take());
     let rig = folders::project(obedient);
     rig.task("plain", "[ ! -e /tests/test.sh ] && sh link && touch done", "", TEST);
     rig.put("tasks/plain/workspace/deep/start.sh", "true\n");
@@ -84,11 +88,12 @@ fn task_folders_run_on_a_worker_and_those_with_an_image_only_on_one_that_has_con
 }
 
 #[test]
+#[ignore = "needs Temporal, the agent CLIs, bubblewrap"]
 fn an_agent_cli_runs_on_the_worker_that_has_it() {
-    let Some(cluster) = Cluster::start().filter(|_| !clis::cannot_run()) else { return };
+    let cluster = Cluster::start();
     let rig = Cli::Codex.project(|_| Act::text("7"));
     cluster.serve(rig.set("max_tokens = 100\n[budget]\nusd = 1"));
-    let path = format!("{}:{}", tool("bin").unwrap().display(), std::env::var("PATH").unwrap());
+    let path = format!("{}:{}", tool("bin").display(), std::env::var("PATH").unwrap());
     let without = cluster.worker_with("--no-containers", |it| _ = it.env("PATH", "/nowhere"));
     let with = cluster.worker_with("--no-containers", |it| _ = it.env("PATH", &path));
     assert!(with.log().contains("agent CLIs (codex"), "{}", with.log());
@@ -98,8 +103,9 @@ fn an_agent_cli_runs_on_the_worker_that_has_it() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn every_other_method_sends_its_rollouts_to_the_workers_too() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let _worker = cluster.worker("--no-containers");
     let only_workers_called = |rig: &Rig| {
         let seen = rig.server.seen();
@@ -131,8 +137,9 @@ fn every_other_method_sends_its_rollouts_to_the_workers_too() {
 }
 
 #[test]
+#[ignore = "needs Temporal, PyTorch"]
 fn a_local_models_folder_and_each_version_of_its_weights_travel_to_the_worker() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rig = Rig::new(4, 2, model);
     Ran::from(
         Command::new("cp").arg("-r").arg(crate::turbo::tiny("llama")).arg(rig.path("tiny")).output().unwrap(),
@@ -151,8 +158,9 @@ fn a_local_models_folder_and_each_version_of_its_weights_travel_to_the_worker() 
 }
 
 #[test]
+#[ignore = "needs Temporal, local models"]
 fn a_pool_is_embedded_once_whichever_machines_need_it_and_an_encoders_folder_travels() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let (rig, embedder) = paraphrased(|seen| embed(seen).after(Duration::from_millis(500)));
     cluster.serve(rig.put("harness/harness.toml", BY_MEANING).set("[budget]\nusd = 500"));
     let _workers = [(); 2].map(|()| cluster.worker("--jobs 2 --no-containers"));

@@ -93,17 +93,16 @@ fn bare(program: &Path, home: &Path) -> Command {
 }
 
 impl Cluster {
-    pub fn start() -> Option<Self> {
-        let mut cluster = Self::idle()?;
+    pub fn start() -> Self {
+        let mut cluster = Self::idle();
         cluster.start_server();
-        Some(cluster)
+        cluster
     }
 
-    fn idle() -> Option<Self> {
-        tool("servers/bin/temporal")?;
+    fn idle() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store = format!("file://{}/store", folder.path().display());
-        Some(Self { port: free_port(), store, server: None, folder })
+        Self { port: free_port(), store, server: None, folder }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -112,7 +111,7 @@ impl Cluster {
 
     fn temporal(&self, line: &str) -> Command {
         fs::create_dir_all(self.path("temporal")).unwrap();
-        let mut command = bare(&tool("servers/bin/temporal").unwrap(), &self.path("temporal"));
+        let mut command = bare(&tool("servers/bin/temporal"), &self.path("temporal"));
         command.args(line.split(' '));
         command
     }
@@ -189,8 +188,9 @@ impl Worker {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_search_on_two_workers_gives_what_it_gives_on_one_machine() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let [alone, spread] = [(); 2].map(|()| {
         let rig = Rig::new(16, 12, |seen| model(seen).after(Duration::from_millis(100)));
         let edits = "echo 'know red' >> candidates/1/system.md; echo 'know green. know blue' >> candidates/2/system.md";
@@ -220,7 +220,7 @@ fn a_search_on_two_workers_gives_what_it_gives_on_one_machine() {
     assert_eq!(spread.server.received(), alone.server.received());
     assert!(spread.server.seen().iter().all(|seen| format!("{:?}", seen.headers).contains(WORKER_KEY)));
     let (store, history) = (all_text(&cluster.path("store")), all_text(&cluster.path("temporal")));
-    assert!(store.contains(CANARY) && history.contains("LorimerErrand"));
+    assert!(store.contains(CANARY) && history.contains("LorimerRemoteJob"));
     assert!(![KEY, WORKER_KEY].iter().any(|key| store.contains(key) || history.contains(key)));
     assert!(
         ![CANARY, "know red"].iter().any(|text| history.contains(text)),
@@ -233,8 +233,9 @@ fn a_search_on_two_workers_gives_what_it_gives_on_one_machine() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn one_cap_covers_all_workers_and_a_raised_one_goes_on() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rig = failing::dear(12, 5, |_| None);
     cluster.serve(&rig);
     let _workers = [cluster.worker("--no-containers"), cluster.worker("--no-containers")];
@@ -251,8 +252,9 @@ fn one_cap_covers_all_workers_and_a_raised_one_goes_on() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn under_a_tight_cap_calls_go_out_together_once_one_has_been_answered() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let answered = AtomicBool::new(false);
     let rig = failing::dear(4, 20, move |_| answered.swap(true, SeqCst).then_some(Act::Stall));
     cluster.serve(&rig);

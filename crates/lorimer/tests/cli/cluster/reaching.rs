@@ -27,7 +27,7 @@ asyncio.run(main())
 "#;
 
 fn start_s3(folder: &Path, port: u16) -> Running {
-    let mut weed = bare(&tool("servers/bin/weed").unwrap(), folder);
+    let mut weed = bare(&tool("servers/bin/weed"), folder);
     weed.args("server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -master.telemetry=false -master.volumeSizeLimitMB=8 -volume.max=100".split(' '));
     for part in ["master", "volume", "filer"] {
         weed.args([format!("-{part}.port={}", free_port()), format!("-{part}.port.grpc={}", free_port())]);
@@ -64,8 +64,9 @@ fn aws(port: u16) -> [(&'static str, String); 3] {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_bucket_serves_as_the_store_and_its_absence_is_a_resumable_stop() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let (rig, port) = (failing::dear(6, 12, |_| None), free_port());
     cluster.store = "s3://bucket/team".into();
     cluster.serve(&rig);
@@ -90,8 +91,9 @@ fn a_bucket_serves_as_the_store_and_its_absence_is_a_resumable_stop() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_server_or_a_folder_out_of_reach_stops_the_run_and_it_goes_on_afterwards() {
-    let Some(mut cluster) = Cluster::idle() else { return };
+    let mut cluster = Cluster::idle();
     let rig = failing::dear(12, 30, |_| None);
     cluster.serve(&rig);
     rig.set("wait_seconds = 8");
@@ -122,8 +124,9 @@ fn a_server_or_a_folder_out_of_reach_stops_the_run_and_it_goes_on_afterwards() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn when_no_worker_can_take_the_work_the_user_is_told_why_for_each() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rig = Rig::new(2, 2, model);
     cluster.serve(&rig);
     rig.set("wait_seconds = 2").run("eval").exits(3).tells("no worker can take the work: none is running");
@@ -150,8 +153,9 @@ fn when_no_worker_can_take_the_work_the_user_is_told_why_for_each() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_hosted_server_is_reached_over_tls_with_a_certificate_and_a_key() {
-    let Some(mut cluster) = Cluster::start() else { return };
+    let mut cluster = Cluster::start();
     let rig = Rig::new(2, 2, model);
     let make = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=temporal.test \
                 -addext subjectAltName=DNS:temporal.test -addext basicConstraints=critical,CA:FALSE";
@@ -210,8 +214,9 @@ fn bad_settings_are_refused_with_their_line_and_no_secret_is_repeated() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_worker_on_another_server_or_with_no_sandbox_is_not_waited_for() {
-    let (Some(cluster), Some(mut other)) = (Cluster::start(), Cluster::start()) else { return };
+    let (cluster, mut other) = (Cluster::start(), Cluster::start());
     other.store = cluster.store.clone();
     let rig = Rig::new(2, 2, model);
     cluster.serve(rig.put("harness/harness.toml", "tools = ['shell']"));
@@ -223,8 +228,9 @@ fn a_worker_on_another_server_or_with_no_sandbox_is_not_waited_for() {
 }
 
 #[test]
+#[ignore = "needs Temporal"]
 fn a_store_that_goes_away_in_mid_run_stops_it_and_it_goes_on_afterwards() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let rig = failing::dear(12, 30, |_| None);
     cluster.serve(&rig);
     rig.set("wait_seconds = 8");

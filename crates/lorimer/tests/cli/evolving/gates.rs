@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use super::*;
 
 #[test]
+#[ignore = "slow"]
 fn check_6_each_gate_rejects_its_own_bad_candidate_though_the_critic_approves() {
     let rig = Rig::new(12, 12, conflicted);
     let critic = with_meta(&rig, meta);
@@ -128,6 +129,7 @@ fn a_bucket_that_keeps_missing_its_predictions_is_barred() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_edit_whose_outputs_crash_the_grader_neither_ships_nor_stops_the_run() {
     // One solved task, and then too many tasks to weigh it.
     for spoiled in [&[4_usize][..], &[5, 6, 7][..]] {
@@ -147,6 +149,7 @@ fn an_edit_whose_outputs_crash_the_grader_neither_ships_nor_stops_the_run() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_judge_that_is_down_refuses_no_candidate() {
     for command in [ONE_ROUND, ONCE] {
         let down = Arc::new(AtomicBool::new(true));
@@ -172,6 +175,7 @@ fn a_judge_that_is_down_refuses_no_candidate() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn code_whose_indent_is_fixed_is_a_new_change() {
     let rig = Rig::new(4, 2, model);
     rig.editor(

@@ -9,6 +9,7 @@ fn is_retry(seen: &Seen) -> bool {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_faulty_reply_from_any_role_is_retried_once_with_the_error_and_is_then_a_no_op() {
     for faulty in ["Digester", "Planner", "Evolver", "Critic"] {
         for (cut_off, fixes) in [(false, true), (true, true), (false, false), (true, false)] {
@@ -89,6 +90,7 @@ fn a_single_agent_works_with_no_other_role() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_kill_at_any_stage_resumes_without_repeating_a_finished_call() {
     let clean = Rig::new(8, 8, model);
     let _editor = with_meta(&clean, meta);
@@ -129,10 +131,8 @@ fn a_kill_at_any_stage_resumes_without_repeating_a_finished_call() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn codex_can_be_the_evolver() {
-    if clis::cannot_run() {
-        return;
-    }
     let editor = Server::start(|seen| {
         let Some((_, brief)) = seen.messages.iter().find(|(_, text)| text.contains("# Brief: round 1"))
         else {

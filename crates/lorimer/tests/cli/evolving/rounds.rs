@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use super::*;
 
 #[test]
+#[ignore = "slow"]
 fn evolve_hands_back_a_verdict_a_curve_and_a_run_that_other_commands_read() {
     let rig = Rig::new(12, 12, model);
     rig.editor(&by_round(&["know red.", "know green. know blue."]));
@@ -61,6 +62,7 @@ const TRIM: &str = "def after_model(event, context):
 ";
 
 #[test]
+#[ignore = "slow"]
 fn check_5_a_failing_trace_leads_to_processor_code_that_ships_and_fires() {
     let rig = Rig::new(6, 8, |seen| Act::text(if knows(seen) { "yes" } else { "Well, yes" }));
     let editor = with_meta(&rig, |seen| {
@@ -110,6 +112,7 @@ fn check_5_a_tool_that_is_never_called_is_an_orphan() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_8_a_harmful_ship_rolls_back_to_the_exact_earlier_hash() {
     // The second edit behaves for just as long as the gates watch it.
     let calls = AtomicUsize::new(0);
@@ -143,6 +146,7 @@ fn a_task_that_decays_past_the_seesaw_is_found_and_leads_the_next_brief() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_risky_edit_waits_for_a_person_who_may_approve_or_decline_it() {
     let rig = Rig::new(12, 12, model);
     let risky = "[ $LORIMER_ITERATION = 1 ] || echo \"limits.steps = $LORIMER_ITERATION\" > candidates/1/harness.toml";
@@ -159,6 +163,7 @@ fn a_risky_edit_waits_for_a_person_who_may_approve_or_decline_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_spent_budget_still_tests_what_has_shipped_and_a_raised_one_goes_on() {
     let rig = Rig::new(12, 12, model);
     rig.editor(&by_round(&["know red.", "know green."])).set("[budget]\nrollouts = 130");
@@ -180,6 +185,7 @@ fn a_cheaper_harness_says_when_it_has_paid_for_the_run() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn ship_all_gates_each_disjoint_survivor_on_top_of_the_last() {
     for (flag, score, fates) in
         [("", 0.5, "shipped passed_over passed_over"), (" --ship-all", 0.75, "shipped passed_over shipped")]

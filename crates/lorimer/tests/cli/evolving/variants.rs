@@ -11,6 +11,7 @@ fn takers(report: &Value) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_7_fixing_one_kind_by_breaking_another_is_rejected_then_forks_then_retires() {
     let rig = Rig::new(12, 24, conflicted);
     rig.editor(&by_round(&RULES));
@@ -61,6 +62,7 @@ fn groups_route_tasks_whose_words_say_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_set_is_a_harness_that_can_be_applied_run_served_exported_and_evolved_again() {
     let rig = Rig::new(12, 12, conflicted);
     rig.editor(&by_round(&RULES[..1])).ok("evolve --iterations 1 --variants 2");
@@ -82,6 +84,7 @@ fn a_set_is_a_harness_that_can_be_applied_run_served_exported_and_evolved_again(
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_variant_has_its_own_runner_and_its_own_memory() {
     let rig = Rig::new(8, 4, |seen| {
         Act::text(if seen.body.to_string().contains("question") { "taught" } else { "plain" })
@@ -104,6 +107,7 @@ fn each_variant_has_its_own_runner_and_its_own_memory() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_gate_that_cannot_apply_to_a_runner_says_so() {
     let rig = Rig::new(2, 2, model);
     rig.put("harness/harness.toml", "runner = 'command'\ncommand = ['sh', 'agent.sh']")

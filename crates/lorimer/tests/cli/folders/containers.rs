@@ -28,10 +28,10 @@ pub struct Podman {
 }
 
 impl Podman {
-    pub fn take() -> Option<Self> {
+    pub fn take() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         static ENV: OnceLock<[(&str, PathBuf); 2]> = OnceLock::new();
-        let (tar, turn) = (tool("image.tar")?, TURN.lock().unwrap_or_else(PoisonError::into_inner));
+        let (tar, turn) = (tool("image.tar"), TURN.lock().unwrap_or_else(PoisonError::into_inner));
         let is_first = ENV.get().is_none();
         let env = ENV.get_or_init(|| {
             let store = tar.with_file_name("podman");
@@ -62,7 +62,7 @@ impl Podman {
             podman.call(&format!("import {} {IMAGE}", tar.display()));
             podman.call(&format!("tag {IMAGE} {}", STAND_INS.join(" ")));
         }
-        Some(podman)
+        podman
     }
 
     fn call(&self, line: &str) -> String {
@@ -83,15 +83,17 @@ impl Podman {
 }
 
 #[test]
+#[ignore = "needs the shared data, podman"]
 fn humaneval_runs_in_containers() {
-    let (Some(podman), rig) = (Podman::take(), project(obedient)) else { return };
-    let Some(_) = humaneval(&rig, 3, ON_IMAGE) else { return };
+    let (podman, rig) = (Podman::take(), project(obedient));
+    humaneval(&rig, 3, ON_IMAGE);
     podman.run(&rig, "check --offline").exits(0).prints("in 3 of 3 task folders");
 }
 
 #[test]
+#[ignore = "needs podman, Harbor"]
 fn a_folder_from_harbors_own_scaffolding_runs_unchanged() {
-    let (Some(podman), Some(harbor)) = (Podman::take(), tool("harbor/bin/harbor")) else { return };
+    let (podman, harbor) = (Podman::take(), tool("harbor/bin/harbor"));
     let rig = project(|_| Act::text("There is nothing to do."));
     let mut scaffold = Command::new(harbor);
     scaffold.args(["task", "init", "demo/hello", "-p"]).arg(rig.path("tasks"));
@@ -109,8 +111,9 @@ fn a_folder_from_harbors_own_scaffolding_runs_unchanged() {
 }
 
 #[test]
+#[ignore = "needs podman"]
 fn an_agent_works_in_the_image_as_its_user_and_forges_nothing() {
-    let Some(podman) = Podman::take() else { return };
+    let podman = Podman::take();
     let rig = project(|seen| match (seen.last_user(), seen.messages.len()) {
         ("Use the tools.", ..=1) => {
             Act::tool("edit", json!({"path": "/srv/a.txt", "old": "built", "new": "edited"}))
@@ -152,8 +155,9 @@ fn an_agent_works_in_the_image_as_its_user_and_forges_nothing() {
 }
 
 #[test]
+#[ignore = "needs podman"]
 fn a_program_calls_the_model_from_its_container_and_only_artifacts_reach_separate_tests() {
-    let (Some(podman), rig) = (Podman::take(), project(|_| Act::text("forty-two"))) else { return };
+    let (podman, rig) = (Podman::take(), project(|_| Act::text("forty-two")));
     rig.put("harness/harness.toml", "runner = 'command'\ncommand = ['python3', 'agent.py']\n");
     rig.put(
         "harness/agent.py",
@@ -172,8 +176,9 @@ fn a_program_calls_the_model_from_its_container_and_only_artifacts_reach_separat
 }
 
 #[test]
+#[ignore = "needs podman"]
 fn codex_works_in_the_container_as_the_tasks_user() {
-    let (Some(podman), Some(_)) = (Podman::take(), tool("installed")) else { return };
+    let podman = Podman::take();
     let rig = project(|seen| match seen.tool_results().pop() {
         Some(result) => Act::text(result),
         None => Cli::Codex.shell("touch done; echo $(id -u) $PWD $(ls /sys/class/net)"),
@@ -189,8 +194,9 @@ fn codex_works_in_the_container_as_the_tasks_user() {
 }
 
 #[test]
+#[ignore = "needs podman"]
 fn a_task_with_no_environment_works_in_app_on_the_users_image_and_so_do_the_harnesss_scripts() {
-    let (Some(podman), rig) = (Podman::take(), project(obedient)) else { return };
+    let (podman, rig) = (Podman::take(), project(obedient));
     rig.set(&format!("[sandbox]\nimage = '{IMAGE}'"));
     rig.put("harness/harness.toml", "tools = ['shell']\n[[processors]]\nscript = 'processors/mark.py'\n");
     rig.put("harness/processors/mark.py", "def after_tool(event, context):\n    open('done', 'w').close()\n");
@@ -201,8 +207,9 @@ fn a_task_with_no_environment_works_in_app_on_the_users_image_and_so_do_the_harn
 }
 
 #[test]
+#[ignore = "needs podman"]
 fn a_container_that_never_gets_healthy_is_an_outage_and_a_wrecked_one_is_a_failure() {
-    let (Some(podman), rig) = (Podman::take(), project(obedient)) else { return };
+    let (podman, rig) = (Podman::take(), project(obedient));
     let health = "[environment.healthcheck]\ncommand = 'exit 1'\nretries = 1\ninterval_sec = 0.01";
     rig.task("sick", "touch done", &format!("{ON_IMAGE}{health}"), TEST).task(
         "wrecked",
@@ -217,8 +224,9 @@ fn a_container_that_never_gets_healthy_is_an_outage_and_a_wrecked_one_is_a_failu
 }
 
 #[test]
+#[ignore = "needs podman"]
 fn an_image_that_does_not_build_is_named_before_anything_is_spent() {
-    let (Some(podman), rig) = (Podman::take(), project(obedient)) else { return };
+    let (podman, rig) = (Podman::take(), project(obedient));
     rig.task("a", "touch done", "", TEST).task("b", "true", "", TEST);
     rig.put("tasks/b/environment/Dockerfile", format!("FROM {IMAGE}\nRUN echo no such package && exit 7"));
     podman
@@ -230,8 +238,9 @@ fn an_image_that_does_not_build_is_named_before_anything_is_spent() {
 }
 
 #[test]
+#[ignore = "needs podman"]
 fn a_kill_ends_the_container_and_the_next_start_removes_what_is_left() {
-    let Some(podman) = Podman::take() else { return };
+    let podman = Podman::take();
     let rig = project(|seen| if seen.tool_results().pop().is_some() { Act::Stall } else { obedient(seen) });
     rig.task("a", "touch done", ON_IMAGE, TEST).put("tasks/a/solution/solve.sh", "touch done");
     let mut child = rig.command(["eval"]).envs(podman.env.to_vec()).spawn().unwrap();

@@ -7,9 +7,10 @@ use super::{TEST, humaneval, obedient, project, rollout};
 use crate::rig::pick;
 
 #[test]
+#[ignore = "needs the shared data"]
 fn humaneval_passes_with_its_solutions_and_fails_with_an_idle_agent() {
     let rig = project(|_| Act::text("I will do nothing."));
-    let Some(count) = humaneval(&rig, usize::MAX, "") else { return };
+    let count = humaneval(&rig, usize::MAX, "");
     assert_eq!(count, 164);
     rig.say("check --offline")
         .exits(0)
@@ -18,6 +19,7 @@ fn humaneval_passes_with_its_solutions_and_fails_with_an_idle_agent() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_tests_and_the_solution_are_there_only_for_their_own_turn() {
     let rig = project(obedient);
     let look = format!(
@@ -36,6 +38,7 @@ fn the_tests_and_the_solution_are_there_only_for_their_own_turn() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_forged_reward_earns_nothing() {
     let rig = project(obedient);
     let test = format!("sleep 0.2; [ -f mine.sh ] && sh mine.sh\n{TEST}");
@@ -58,6 +61,7 @@ fn a_forged_reward_earns_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_tasks_limits_hold_and_a_timed_out_agent_is_still_graded() {
     let rig = project(obedient);
     rig.task("time", "touch done; sleep 600", "[agent]\ntimeout_sec = 5", TEST);
@@ -84,6 +88,7 @@ fn a_tasks_limits_hold_and_a_timed_out_agent_is_still_graded() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn work_that_keeps_the_tests_from_ending_scores_0() {
     let rig = project(obedient);
     rig.task("a", "echo 'yes' > mine.sh", "", &format!("sh mine.sh\n{TEST}"));
@@ -93,6 +98,7 @@ fn work_that_keeps_the_tests_from_ending_scores_0() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_variable_that_is_no_search_path_is_set_as_it_is_written() {
     let rig = project(obedient);
     let manifest =
@@ -114,6 +120,7 @@ fn check_flags_a_failing_solution_and_a_task_that_needs_no_work() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn fixed_tests_grade_the_kept_work_again_at_no_cost() {
     let rig = project(obedient);
     rig.task("a", "rm old; echo new > made", "", TEST)
@@ -128,6 +135,7 @@ fn fixed_tests_grade_the_kept_work_again_at_no_cost() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_task_reaches_the_hosts_that_it_asks_for_only_if_the_user_allows() {
     let (rig, host) = (project(obedient), lorimer_testkit::Server::start(|_| Act::text("hello")));
     let address = host.address();

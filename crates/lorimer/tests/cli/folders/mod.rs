@@ -50,8 +50,8 @@ fn rollout(rig: &Rig, word: &str) -> serde_json::Value {
 }
 
 /// The public HumanEval problems as task folders, with their reference solutions. Returns how many there are.
-fn humaneval(rig: &Rig, most: usize, manifest: &str) -> Option<usize> {
-    let file = lorimer_testkit::shared("data/humaneval/HumanEval.jsonl.gz")?;
+fn humaneval(rig: &Rig, most: usize, manifest: &str) -> usize {
+    let file = lorimer_testkit::shared("data/humaneval/HumanEval.jsonl.gz");
     let rows = lorimer_core::data::read_table(&file, &Default::default()).unwrap().rows;
     for (number, row) in rows.iter().take(most).enumerate() {
         let cell = |name: &str| row.cells[name].as_str().unwrap();
@@ -65,5 +65,5 @@ fn humaneval(rig: &Rig, most: usize, manifest: &str) -> Option<usize> {
         rig.put(&format!("{folder}/solution/solution.py"), format!("{prompt}{}", cell("canonical_solution")));
         rig.put(&format!("{folder}/solution/solve.sh"), "cp /solution/solution.py .\n");
     }
-    Some(rows.len().min(most))
+    rows.len().min(most)
 }

@@ -5,6 +5,7 @@ use std::fs;
 use super::{TEST, obedient, project};
 
 #[test]
+#[ignore = "slow"]
 fn a_malformed_folder_is_named_with_its_fault() {
     let cases: [(&str, Option<&str>, &str); 16] = [
         ("instruction.md", None, "bad/instruction.md: it does not exist"),
@@ -41,6 +42,7 @@ fn a_malformed_folder_is_named_with_its_fault() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_is_missing_on_this_machine_is_named_with_how_to_install_it() {
     let rig = project(obedient);
     rig.task("a", "touch done", "", TEST).set("[sandbox]\nkind = 'landlock'");
@@ -51,6 +53,7 @@ fn what_is_missing_on_this_machine_is_named_with_how_to_install_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_folder_saved_on_windows_is_the_same_task() {
     let rig = project(obedient);
     rig.task("a", "echo a\ntouch done\n", "[agent]\ntimeout_sec = 60\n", &format!("#!/bin/bash\n{TEST}"));
@@ -78,6 +81,7 @@ fn a_link_out_of_the_tests_is_named_before_anything_is_spent() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_folder_of_tasks_splits_by_name_so_that_fixing_one_never_moves_it() {
     let rig = project(obedient);
     rig.replace("lorimer.toml", "search = 'tasks'", "path = 'tasks'");

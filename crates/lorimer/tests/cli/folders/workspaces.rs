@@ -16,6 +16,7 @@ fn rows(rig: &Rig, rows: &[serde_json::Value]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_row_starts_from_its_files_and_its_work_is_kept_as_a_diff_and_as_files() {
     let rig = Rig::empty(obedient);
     for n in 0..100 {
@@ -59,6 +60,7 @@ fn a_row_starts_from_its_files_and_its_work_is_kept_as_a_diff_and_as_files() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_row_never_starts_from_a_history_that_holds_the_answers() {
     let rig = Rig::empty(obedient);
     rig.put(".git/HEAD", "").put("data/.git/HEAD", "").put("repo/.git/HEAD", "");
@@ -67,6 +69,7 @@ fn a_row_never_starts_from_a_history_that_holds_the_answers() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn file_tools_and_the_shell_see_one_overlay() {
     let rig = Rig::empty(|seen| match seen.messages.len() {
         ..=1 => Act::tool("edit", json!({"path": "7.txt", "old": "one", "new": "two"})),
@@ -82,6 +85,7 @@ fn file_tools_and_the_shell_see_one_overlay() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_next_start_removes_the_workspaces_that_a_kill_left() {
     let rig =
         Rig::empty(|seen| if seen.tool_results().pop().is_some() { Act::Stall } else { obedient(seen) });

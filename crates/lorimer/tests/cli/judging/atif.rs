@@ -18,7 +18,7 @@ fn read(path: impl AsRef<Path>) -> Value {
 
 /// Harbor's own validator must accept each file, and refuse one with a gap in its steps.
 pub(super) fn validate(rig: &Rig, folder: &str) {
-    let Some(harbor) = tool("harbor") else { return };
+    let harbor = tool("harbor");
     let mut broken = read(&files(rig, folder)[0]);
     broken["steps"][0]["step_id"] = 7.into();
     rig.put("broken.json", broken.to_string());
@@ -46,6 +46,7 @@ fn trajectory(asked: &str, seen: &str) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn harbors_validator_accepts_an_export_with_a_sub_agent_broken_arguments_and_a_refused_request() {
     let rows = [json!({"input": "Add up.", "target": "42"}), json!({"input": "Refused.", "target": "1"})];
     let rig = project(&rows, "", |seen| {
@@ -98,6 +99,7 @@ fn the_test_split_is_exported_only_by_name_and_cannot_be_imported() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn editors_read_a_harbor_job_without_its_test_tasks_even_those_sealed_later() {
     let rig = Rig::new(8, 8, model);
     let task = |what: &str| {

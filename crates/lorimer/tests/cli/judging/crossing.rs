@@ -3,7 +3,7 @@
 use lorimer_testkit::{Act, Protocol, Seen};
 use serde_json::json;
 
-use crate::clis::{Cli, cannot_run, run};
+use crate::clis::{Cli, run};
 use crate::rig::{Rig, pick};
 
 /// Four red pixels.
@@ -19,9 +19,6 @@ fn project(cli: Cli, provider: Protocol, script: impl Fn(&Seen) -> Act + Send + 
 
 /// The agent runs a command, looks at the image that it made, and answers. Its signed reasoning must come back.
 fn crosses(cli: Cli, provider: Protocol) {
-    if cannot_run() {
-        return;
-    }
     let rig = project(cli, provider, move |seen| {
         let act = match (seen.tool_results().len(), cli) {
             (0, _) => cli
@@ -46,36 +43,39 @@ fn crosses(cli: Cli, provider: Protocol) {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn codex_runs_on_a_chat_completions_server() {
     crosses(Cli::Codex, Protocol::Chat);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn codex_runs_on_gemini() {
     crosses(Cli::Codex, Protocol::Gemini);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn codex_runs_on_anthropic() {
     crosses(Cli::Codex, Protocol::Messages);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn claude_code_runs_on_a_chat_completions_server() {
     crosses(Cli::Claude, Protocol::Chat);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn opencode_runs_on_gemini() {
     crosses(Cli::Opencode, Protocol::Gemini);
 }
 
 /// Under this name Codex moves its tools into the conversation, and offers its shell only through JavaScript.
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn codexs_free_text_tool_and_sub_agents_cross_and_its_calls_are_graded_and_exported() {
-    if cannot_run() {
-        return;
-    }
     let rig = project(Cli::Codex, Protocol::Messages, |seen| {
         let is_helper =
             seen.messages.iter().any(|(_, text)| text.contains("NEW_TASK") && text.contains("Count legs."));

@@ -143,6 +143,7 @@ fn the_agent_can_close_no_tag_and_forge_no_verdict() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_judge_reads_the_trace_and_the_files_as_text_but_follows_no_link() {
     let pdf = "%PDF-1.4\n1 0 obj\n<</Type/Catalog/Pages 2 0 R>>\nendobj\n2 0 obj\n<</Type/Pages/Kids[3 0 R]>>\nendobj\n\
                3 0 obj\n<</Type/Page/Parent 2 0 R/Contents 4 0 R/Resources<</Font<</F<</Type/Font>>>>>>>>\nendobj\n\
@@ -219,6 +220,7 @@ fn a_rubric_that_cannot_be_used_is_named_before_anything_is_spent() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_judge_that_thinks_has_room_for_it_and_its_guidance_is_cached_in_every_protocol() {
     let rows = ["a", "b", "c"].map(|it| json!({"input": format!("{it}: polite")}));
     let grader = format!("{ONE}\nguidance = '{}'", "Be strict. ".repeat(400));

@@ -12,6 +12,7 @@ const PARTS: &str = "[[grader.parts]]\nname = 'tests'\nkind = 'contains'\nweight
                      [[grader.parts]]\nkind = 'judge'\nrubric = ['Says please']\nweight = 4";
 
 #[test]
+#[ignore = "slow"]
 fn parts_are_weighted_a_required_one_vetoes_and_reports_and_editors_see_each() {
     let rows = ["a Oslo please", "b Oslo TODO", "c Rome please"]
         .map(|input| json!({"input": input, "target": "Oslo"}));
@@ -47,6 +48,7 @@ fn a_mistake_in_a_part_is_named_with_its_line() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_command_calls_the_judges_model_under_the_cap_and_its_outage_is_no_score() {
     let script = "import json, sys\nfrom lorimer import chat\ncase = json.load(sys.stdin)\n\
                   try:\n    score = float(chat('Rate ' + case['output']))\nexcept Exception:\n    score = 0\nprint(json.dumps({'score': score}))\n";

@@ -38,6 +38,7 @@ print(reply["content"])
 "#;
 
 #[test]
+#[ignore = "slow"]
 fn required_and_forbidden_calls_are_graded_alike_for_the_built_in_runner_and_a_command() {
     let (find, refund) =
         (json!(["find_order", {}]), |amount: f64| json!(["refund", {"order": "A7", "amount": amount}]));

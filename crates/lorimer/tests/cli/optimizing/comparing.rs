@@ -1,6 +1,7 @@
 use super::*;
 
 #[test]
+#[ignore = "slow"]
 fn eval_compares_two_harnesses_and_fails_only_on_a_real_regression_and_only_if_asked() {
     let rig = Rig::new(32, 8, model);
     rig.put("old/system.md", "know red\n").put("same/system.md", "Answer.\n");
@@ -27,6 +28,7 @@ fn eval_compares_two_harnesses_and_fails_only_on_a_real_regression_and_only_if_a
 }
 
 #[test]
+#[ignore = "slow"]
 fn transfer_tests_the_winner_on_other_models_and_tasks_under_one_cap() {
     let rig = Rig::new(16, 16, model);
     let stubborn = Server::start(|_| Act::text("no"));

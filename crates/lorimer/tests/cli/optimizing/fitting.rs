@@ -10,8 +10,9 @@ jsonschema.Draft7Validator.check_schema(schema)
 print([len(list(jsonschema.Draft7Validator(schema).iter_errors(tomllib.loads(it)))) for it in sys.argv[2:]])";
 
 #[test]
+#[ignore = "needs Python packages"]
 fn the_schemas_take_real_settings_and_refuse_wrong_ones() {
-    let (rig, Some(python)) = (Rig::new(1, 1, model), lorimer_testkit::python_env()) else { return };
+    let (rig, python) = (Rig::new(1, 1, model), lorimer_testkit::python_env());
     let examples = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples")).unwrap();
     let folders: Vec<_> = examples.map(|entry| entry.unwrap().path()).collect();
     let wrong = [
@@ -52,6 +53,7 @@ fn completions_complete_in_bash() {
 }
 
 #[test]
+#[ignore = "needs Python packages"]
 fn the_agent_skill_is_valid_and_names_only_commands_and_flags_that_exist() {
     let rig = Rig::empty(model);
     rig.ok("teach skills");
@@ -64,7 +66,7 @@ fn the_agent_skill_is_valid_and_names_only_commands_and_flags_that_exist() {
         );
     }
     rig.put("mine/lorimer/SKILL.md", "Mine.").run("teach mine").exits(2).tells("differs");
-    let Some(python) = lorimer_testkit::python_env() else { return };
+    let python = lorimer_testkit::python_env();
     Ran::from(
         Command::new(python.join("bin/agentskills"))
             .arg("validate")

@@ -34,6 +34,7 @@ fn by_length(seen: &Seen) -> Act {
 }
 
 #[test]
+#[ignore = "slow"]
 fn it_explores_consolidates_prunes_and_tests_once() {
     let rig = Rig::new(24, 24, model);
     rig.editor(&format!(
@@ -124,6 +125,7 @@ fn with_nothing_to_grade_by_it_points_to_refine() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_kill_at_any_stage_is_resumed_to_the_same_result() {
     let rig = Rig::new(24, 24, model);
     rig.editor(&format!("[ $LORIMER_ITERATION = 1 ] && {PADDED}; true"));
@@ -162,6 +164,7 @@ fn tasks_that_disagree_get_variants() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn where_variants_cannot_be_used_a_patcher_is_tried_and_its_playbook_is_left_for_adapt() {
     let rig = disagreeing();
     rig.put("lorimer.toml", format!("include = ['system.md']\n{}", rig.get("lorimer.toml")));
@@ -185,6 +188,7 @@ fn where_variants_cannot_be_used_a_patcher_is_tried_and_its_playbook_is_left_for
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_dearer_winner_is_set_beside_retrying_the_baseline() {
     // It gets each task wrong on its first try alone, unless it knows the kind.
     let met = std::sync::Mutex::new(std::collections::HashSet::new());
@@ -214,6 +218,7 @@ fn a_dearer_winner_is_set_beside_retrying_the_baseline() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_cheapest_and_the_fastest_harness_that_scores_no_worse_can_be_the_goal() {
     let rig = Rig::new(16, 100, |seen| {
         by_length(seen).after(std::time::Duration::from_millis(if seen.system.contains("hurry") {

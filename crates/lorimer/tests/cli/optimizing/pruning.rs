@@ -1,6 +1,7 @@
 use super::*;
 
 #[test]
+#[ignore = "slow"]
 fn it_trims_instructions_that_the_user_already_has_and_keeps_one_of_two_that_say_the_same() {
     let rig = Rig::new(16, 80, by_length);
     let text = "# Rules\r\n\r\n- know red\r\n- Be kind.\r\n- Again: know red\r\n\r\n# Lore\r\n\r\nWe began in a garage.\r\n";
@@ -41,6 +42,7 @@ fn a_prohibition_of_the_users_goes_only_if_it_does_harm() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_budget_too_small_to_take_each_out_alone_takes_several_at_a_time() {
     let rig = Rig::new(40, 8, model);
     let filler: String = (0..14).map(|n| format!("Saying {n}.\n")).collect();

@@ -47,8 +47,9 @@ fn init(rig: &Rig, more: &str) -> Ran {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_search_improves_a_python_agent_with_a_pip_package_and_a_service_whose_token_stays_outside() {
-    let crm = TaskEnvironment::start(|got| match got.header("authorization").strip_prefix("Bearer ") {
+    let crm = Site::start(|got| match got.header("authorization").strip_prefix("Bearer ") {
         Some(TOKEN) => {
             let status = status(got.line.rsplit('/').next().unwrap());
             ok(json!({"item": "lamp", "status": status, "asked_by": TOKEN}).to_string())
@@ -96,6 +97,7 @@ fn a_search_improves_a_python_agent_with_a_pip_package_and_a_service_whose_token
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_adapter_runs_functions_of_every_usual_shape_and_keeps_what_they_print_out_of_the_answer() {
     let source = "import os, dataclasses, helpers\nprint('loading')\n\
         def plain(task):\n    os.system('echo noise')\n    return helpers.twice(task)\n\

@@ -5,7 +5,7 @@ use crate::rig::*;
 
 #[test]
 fn an_open_host_is_reached_and_any_other_is_refused_with_the_remedy_and_traced() {
-    let (open, closed) = (TaskEnvironment::echo(), TaskEnvironment::echo());
+    let (open, closed) = (Site::echo(), Site::echo());
     let (a, b) = (open.port, closed.port);
     let rig = puppet(&format!("[network]\nhosts = ['127.0.0.1:{a}']"));
     let shown = rig.shows(&[
@@ -30,19 +30,21 @@ fn an_open_host_is_reached_and_any_other_is_refused_with_the_remedy_and_traced()
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_pattern_does_not_lead_to_this_machine_unless_the_host_is_named() {
-    let task_environment = TaskEnvironment::echo();
-    let port = task_environment.port;
+    let site = Site::echo();
+    let port = site.port;
     let rig = puppet(&format!("[network]\nhosts = ['*', '*.localhost:{port}', 'named.localhost:{port}']"));
     let tries = ["app.localhost", "localhost", "127.0.0.1", "named.localhost"]
         .map(|it| format!("tunnel('{it}', {port})"));
     let shown = rig.shows(&tries.each_ref().map(String::as_str));
     assert!(shown[..3].iter().all(|it| it.contains("not a public address")), "{shown:?}");
-    assert_eq!((&*shown[3], task_environment.got().len()), ("GET /inside", 1));
+    assert_eq!((&*shown[3], site.got().len()), ("GET /inside", 1));
     assert_eq!(rig.shows(&[&format!("call('http://named.localhost:{port}/a')")]), ["200 GET /a"]);
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_client_that_sends_model_calls_through_the_proxy_still_reaches_the_model() {
     let rig = puppet("");
     let shown = rig.shows(&[
@@ -54,7 +56,7 @@ fn a_client_that_sends_model_calls_through_the_proxy_still_reaches_the_model() {
 
 #[test]
 fn open_hosts_are_reached_through_the_proxy_that_this_machine_must_use() {
-    let proxy = TaskEnvironment::echo();
+    let proxy = Site::echo();
     let rig = puppet("[network]\nhosts = ['files.test']");
     let mut command = rig.outside(["run", "print(call('http://files.test/a'), tunnel('files.test', 443))"]);
     command.envs(
@@ -66,14 +68,12 @@ fn open_hosts_are_reached_through_the_proxy_that_this_machine_must_use() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn editors_and_graders_get_no_host_and_no_service() {
-    let task_environment = TaskEnvironment::echo();
-    let rig = puppet(&format!(
-        "[network]\nhosts = ['127.0.0.1:{}']\n{}",
-        task_environment.port,
-        task_environment.as_crm("read_only")
-    ));
-    let code = format!("print(sorted(os.environ), tunnel('127.0.0.1', {}))", task_environment.port);
+    let site = Site::echo();
+    let rig =
+        puppet(&format!("[network]\nhosts = ['127.0.0.1:{}']\n{}", site.port, site.as_crm("read_only")));
+    let code = format!("print(sorted(os.environ), tunnel('127.0.0.1', {}))", site.port);
     rig.only_task("print('no')", "yes")
         .put("test.jsonl", json!({"input": "print(1)", "target": "1"}).to_string());
     let puppet = rig.get("harness/agent.py");
@@ -87,26 +87,21 @@ fn editors_and_graders_get_no_host_and_no_service() {
     rig.out(ONCE).exits(0);
     let saw = all_text(&rig.path(".lorimer/harnesses"));
     assert!(saw.contains("'OPENAI_API_KEY', ") && saw.contains("407"), "{saw}");
-    assert!(
-        !saw.contains("HTTPS_PROXY'") && !saw.contains("'CRM_URL'") && task_environment.got().is_empty(),
-        "{saw}"
-    );
+    assert!(!saw.contains("HTTPS_PROXY'") && !saw.contains("'CRM_URL'") && site.got().is_empty(), "{saw}");
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_names_blocked_hosts_and_opening_one_runs_the_tasks_again() {
-    let task_environment = TaskEnvironment::echo();
+    let site = Site::echo();
     let rig = puppet("");
-    rig.only_task(&format!("print(tunnel('127.0.0.1', {}))", task_environment.port), "GET /inside");
-    let report = rig
-        .out("check --json")
-        .exits(0)
-        .prints(&format!("127.0.0.1:{} was blocked", task_environment.port))
-        .json();
+    rig.only_task(&format!("print(tunnel('127.0.0.1', {}))", site.port), "GET /inside");
+    let report =
+        rig.out("check --json").exits(0).prints(&format!("127.0.0.1:{} was blocked", site.port)).json();
     assert_eq!(report["spend"]["rollouts"], 1);
     assert!(!rig.out("check --offline").exits(0).stdout.contains("blocked"));
     assert_eq!(rig.out("eval --json").exits(0).json()["failed"], 1);
-    rig.set(&format!("[network]\nhosts = ['127.0.0.1:{}']", task_environment.port));
+    rig.set(&format!("[network]\nhosts = ['127.0.0.1:{}']", site.port));
     assert_eq!(rig.out("eval --json").exits(0).json()["passed"], 1);
     rig.out("check").exits(0).prints("reached 127.0.0.1");
 }

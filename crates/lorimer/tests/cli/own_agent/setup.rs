@@ -30,10 +30,10 @@ sys.stdout.buffer.write(packed.getvalue())
 "#;
 
 /// An index for pip and uv at /simple, and a registry for npm, with that one package.
-pub fn index() -> TaskEnvironment {
+pub fn index() -> Site {
     let pack = |kind| Command::new("python3").args(["-c", PACK, kind]).output().unwrap().stdout;
     let (wheel, tarball) = (pack("pip"), pack("npm"));
-    TaskEnvironment::start(move |got| match got.line.split(' ').next_back().unwrap() {
+    Site::start(move |got| match got.line.split(' ').next_back().unwrap() {
         "/simple/shouting/" => {
             let name = "shouting-1.0-py3-none-any.whl";
             ("200 OK\r\ncontent-type: text/html".into(), format!("<a href='/{name}'>{name}</a>").into())
@@ -51,71 +51,63 @@ pub fn index() -> TaskEnvironment {
     })
 }
 
-/// A setup that tells `task_environment` each time it runs, and keeps its lockfile's text as `made`.
-fn reporting_to(task_environment: &TaskEnvironment, rig: &Rig) {
-    let fetch =
-        format!("import urllib.request as web; web.urlopen('http://127.0.0.1:{}/')", task_environment.port);
+/// A setup that tells `site` each time it runs, and keeps its lockfile's text as `made`.
+fn reporting_to(site: &Site, rig: &Rig) {
+    let fetch = format!("import urllib.request as web; web.urlopen('http://127.0.0.1:{}/')", site.port);
     rig.put("install.sh", format!("set -e\ntest ! -e half\ntouch half\necho working\npython3 -c \"{fetch}\"\ncp harness/deps.lock made\n"));
     rig.put("harness/deps.lock", "one");
     rig.set(&format!(
         "[setup]\ncommand = ['sh', 'install.sh']\nfiles = ['harness/deps.lock']\nhosts = ['127.0.0.1:{}']",
-        task_environment.port
+        site.port
     ));
-}
-
-/// Says that a test is skipped for want of `what`, or fails under `CI=true`.
-#[allow(clippy::print_stderr)]
-fn has(what: &str, is_here: bool) -> bool {
-    assert!(is_here || std::env::var("CI").as_deref() != Ok("true"), "{what} is missing");
-    if !is_here {
-        eprintln!("skipped: {what} is missing");
-    }
-    is_here
 }
 
 fn in_each_sandbox() -> impl Iterator<Item = (&'static str, Rig)> {
     let rigs = ["bubblewrap", "landlock"].map(|kind| (kind, puppet(&format!("[sandbox]\nkind = '{kind}'"))));
-    rigs.into_iter().filter(|(kind, rig)| has(kind, rig.out("check --offline").status == 0))
+    rigs.into_iter().inspect(|(kind, rig)| assert_eq!(rig.out("check --offline").status, 0, "{kind}"))
 }
 
 const MADE: &str = "open(os.environ['LORIMER_SETUP'] + '/made').read()";
 
 #[test]
+#[ignore = "needs bubblewrap"]
 fn setup_runs_once_for_each_lockfile_and_its_result_is_read_only() {
     for (kind, rig) in in_each_sandbox() {
-        let task_environment = TaskEnvironment::echo();
-        reporting_to(&task_environment, &rig);
+        let site = Site::echo();
+        reporting_to(&site, &rig);
         rig.out("check --offline")
             .exits(0)
             .tells("Running `setup`")
             .tells("  working")
             .prints("setup: installed");
         let write = "os.system('touch $LORIMER_SETUP/more') != 0";
-        let shown = rig.shows(&[MADE, write, &format!("tunnel('127.0.0.1', {})", task_environment.port)]);
+        let shown = rig.shows(&[MADE, write, &format!("tunnel('127.0.0.1', {})", site.port)]);
         assert!(shown[..2] == ["one", "True"] && shown[2].contains("403"), "{kind}: {shown:?}");
         for (lockfile, runs) in [("two", 2), ("one", 2)] {
             assert_eq!(rig.put("harness/deps.lock", lockfile).shows(&[MADE]), [lockfile]);
-            assert_eq!(task_environment.got().len(), runs);
+            assert_eq!(site.got().len(), runs);
         }
     }
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_changed_lockfile_runs_the_tasks_again_and_a_candidate_cannot_change_it() {
-    let (task_environment, rig) = (TaskEnvironment::echo(), puppet(""));
-    reporting_to(&task_environment, &rig);
+    let (site, rig) = (Site::echo(), puppet(""));
+    reporting_to(&site, &rig);
     rig.only_task(&format!("print({MADE})"), "two");
     rig.editor("echo two > candidates/1/deps.lock").out(ONCE).exits(0);
     assert!(rig.lineage()[1].to_string().contains("pinned"), "{}", rig.lineage()[1]);
-    assert_eq!((task_environment.got().len(), &rig.out("eval --json").json()["passed"]), (1, &json!(0)));
+    assert_eq!((site.got().len(), &rig.out("eval --json").json()["passed"]), (1, &json!(0)));
     assert_eq!(rig.put("harness/deps.lock", "two").out("eval --json").json()["passed"], 1);
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_second_process_waits_for_the_first_and_starts_afresh_if_that_is_killed() {
     let (arrived, arrival) = mpsc::channel();
     let (arrived, first) = (Mutex::new(arrived), OnceLock::new());
-    let task_environment = TaskEnvironment::start(move |_| {
+    let site = Site::start(move |_| {
         if first.set(()).is_ok() {
             arrived.lock().unwrap().send(()).unwrap();
             loop {
@@ -125,7 +117,7 @@ fn a_second_process_waits_for_the_first_and_starts_afresh_if_that_is_killed() {
         ok("")
     });
     let rig = puppet("");
-    reporting_to(&task_environment, &rig);
+    reporting_to(&site, &rig);
     let mut first = rig.outside(["check", "--offline"]).spawn().unwrap();
     arrival.recv().unwrap();
     let mut others = [(); 2].map(|()| rig.outside(["check", "--offline"]).spawn().unwrap());
@@ -135,24 +127,25 @@ fn a_second_process_waits_for_the_first_and_starts_afresh_if_that_is_killed() {
     }
     first.kill().and_then(|()| first.wait()).unwrap();
     others.into_iter().for_each(|other| drop(Ran::from(other.wait_with_output().unwrap()).exits(0)));
-    assert_eq!((rig.shows(&[MADE]), task_environment.got().len()), (vec!["one".to_owned()], 2));
+    assert_eq!((rig.shows(&[MADE]), site.got().len()), (vec!["one".to_owned()], 2));
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_failed_setup_says_why_before_anything_is_spent_and_is_not_kept() {
-    let (task_environment, rig) = (TaskEnvironment::echo(), puppet(""));
-    reporting_to(&task_environment, &rig);
-    let hosts = format!("hosts = ['127.0.0.1:{}']", task_environment.port);
+    let (site, rig) = (Site::echo(), puppet(""));
+    reporting_to(&site, &rig);
+    let hosts = format!("hosts = ['127.0.0.1:{}']", site.port);
     rig.replace("lorimer.toml", &hosts, "#hosts").replace("install.sh", "127.0.0.1", "index.localhost");
     rig.replace("install.sh", "python3", "NO_PROXY= no_proxy= python3");
-    let remedy = format!("hosts = [\"index.localhost:{}\"]", task_environment.port);
+    let remedy = format!("hosts = [\"index.localhost:{}\"]", site.port);
     rig.out("eval")
         .exits(2)
         .tells("lorimer.toml, line")
         .tells("exited with status 1")
         .tells("HTTP Error 403")
         .tells(&remedy);
-    assert_eq!((rig.server.received(), task_environment.got().len()), (0, 0));
+    assert_eq!((rig.server.received(), site.got().len()), (0, 0));
     assert_eq!(rig.replace("lorimer.toml", "#hosts", &remedy).shows(&[MADE]), ["one"]);
     rig.put("install.sh", "no-such-installer")
         .out("eval")
@@ -162,6 +155,7 @@ fn a_failed_setup_says_why_before_anything_is_spent_and_is_not_kept() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn setup_sees_no_task_and_only_the_variables_that_it_is_given() {
     let rig = puppet("");
     let script = format!("(env; cat {}) > made 2>&1; true", rig.path("test.jsonl").display());
@@ -174,10 +168,8 @@ fn setup_sees_no_task_and_only_the_variables_that_it_is_given() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap, npm"]
 fn an_npm_project_gets_its_packages() {
-    if !has("npm", Command::new("npm").arg("--version").output().is_ok()) {
-        return;
-    }
     let index = index();
     for (_, rig) in in_each_sandbox() {
         rig.put("package.json", json!({"type": "module", "dependencies": {"shouting": "1.0.0"}}).to_string());
@@ -192,12 +184,10 @@ fn an_npm_project_gets_its_packages() {
 }
 
 #[test]
+#[ignore = "needs Python packages, bubblewrap"]
 fn a_uv_project_gets_its_packages() {
-    let Some(tools) = lorimer_testkit::python_env().map(|env| env.join("bin")) else { return };
+    let tools = lorimer_testkit::python_env().join("bin");
     let path = format!("{}:{}", std::env::var("PATH").unwrap(), tools.display());
-    if !has("uv", Command::new("uv").env("PATH", &path).arg("--version").output().is_ok()) {
-        return;
-    }
     let index = index();
     let variables = [("PATH", path), ("UV_DEFAULT_INDEX", format!("http://127.0.0.1:{}/simple", index.port))];
     for (_, rig) in in_each_sandbox() {

@@ -53,17 +53,17 @@ impl Got {
     }
 }
 
-pub struct TaskEnvironment {
+pub struct Site {
     pub port: u16,
     got: Arc<Mutex<Vec<Got>>>,
 }
 
-impl TaskEnvironment {
+impl Site {
     /// `script` gives the status, which further header lines may follow, and the body.
     pub fn start<B: Into<Vec<u8>>>(script: impl Fn(&Got) -> (String, B) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let task_environment = Self { port: listener.local_addr().unwrap().port(), got: Arc::default() };
-        let (log, script) = (task_environment.got.clone(), Arc::new(script));
+        let site = Self { port: listener.local_addr().unwrap().port(), got: Arc::default() };
+        let (log, script) = (site.got.clone(), Arc::new(script));
         thread::spawn(move || {
             for stream in listener.incoming() {
                 let (log, script, mut stream) =
@@ -88,7 +88,7 @@ impl TaskEnvironment {
                 });
             }
         });
-        task_environment
+        site
     }
 
     /// Answers each request with its own first line and body.

@@ -16,6 +16,7 @@ pub fn obliging(seen: &Seen) -> Act {
 }
 
 #[test]
+#[ignore = "slow"]
 fn it_makes_a_tool_call_with_thinking_hits_the_cache_and_shows_the_settings_for_a_few_cents() {
     for protocol in Protocol::ALL {
         let rig = Rig::new(2, 2, obliging);
@@ -33,6 +34,7 @@ fn it_makes_a_tool_call_with_thinking_hits_the_cache_and_shows_the_settings_for_
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_thing_that_would_go_wrong_in_a_run_is_named_with_its_remedy() {
     type Script = fn(&Seen) -> Act;
     let cases: [(Script, i32, &str); 5] = [

@@ -17,8 +17,8 @@ struct Proxy {
 
 impl Proxy {
     /// `claude-haiku-5-5` has a budget that one call uses up.
-    fn start(rig: &Rig) -> Option<Self> {
-        let (program, upstream) = (tool("litellm/bin/litellm")?, format!("http://{}", rig.server.address()));
+    fn start(rig: &Rig) -> Self {
+        let (program, upstream) = (tool("litellm/bin/litellm"), format!("http://{}", rig.server.address()));
         let deployment = |name: &str, model: &str, path: &str| json!({"model_name": name, "litellm_params": {"model": model, "api_base": format!("{upstream}{path}"), "api_key": "upstream"}});
         let mut limited = deployment("claude-haiku-5-5", "anthropic/claude-haiku-5-5", "");
         let budget = json!({"max_budget": 1e-9, "budget_duration": "1d", "input_cost_per_token": 1e-6, "output_cost_per_token": 1e-6});
@@ -47,7 +47,7 @@ impl Proxy {
             let address = log.split_once("Uvicorn running on ").and_then(|(_, rest)| rest.split_once(' '));
             proxy.url = address.map(|(url, _)| url.to_owned()).unwrap_or_default();
         }
-        Some(proxy)
+        proxy
     }
 }
 
@@ -70,9 +70,10 @@ fn agent(seen: &Seen) -> Act {
 }
 
 #[test]
+#[ignore = "needs LiteLLM"]
 fn thinking_and_caching_survive_the_proxy_and_its_budget_error_stops_the_run() {
     let rig = Rig::new(3, 1, agent);
-    let Some(proxy) = Proxy::start(&rig) else { return };
+    let proxy = Proxy::start(&rig);
     rig.put("harness/harness.toml", "tools = ['calculator']")
         .put("harness/system.md", "Answer. ".repeat(1000));
     let through_proxy = |model: &str, more: &str| {

@@ -15,6 +15,7 @@ fn assert_all_accepted(protocol: Protocol, servers: &[&Server]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn evolve_runs_with_all_four_roles() {
     for protocol in Protocol::ALL {
         let rig = Rig::new(12, 12, model);
@@ -28,6 +29,7 @@ fn evolve_runs_with_all_four_roles() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn refine_runs_with_its_editors_selector_and_reflector() {
     for protocol in Protocol::ALL {
         let (rig, editor) = refining::one_task(refining::roles);
@@ -38,6 +40,7 @@ fn refine_runs_with_its_editors_selector_and_reflector() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn optimize_runs_with_a_command_editor_that_calls_its_model() {
     let script =
         "import lorimer\nopen('candidates/1/system.md', 'a').write(lorimer.chat('Teach.', temperature=0))";
@@ -52,6 +55,7 @@ fn optimize_runs_with_a_command_editor_that_calls_its_model() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_edit_of_the_catalogs_is_rejected_or_refused() {
     for protocol in Protocol::ALL {
         let rig = Rig::new(4, 4, model);

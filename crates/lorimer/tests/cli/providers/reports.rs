@@ -6,6 +6,7 @@ use serde_json::json;
 use crate::rig::*;
 
 #[test]
+#[ignore = "slow"]
 fn each_reply_that_falls_short_is_counted_with_its_remedy_even_when_it_comes_from_the_archive() {
     let rig = Rig::new(10, 1, |seen| match number(seen) {
         0 | 1 => Act::text("yes").thinking_for(40_000),

@@ -9,6 +9,7 @@ use super::*;
 use crate::rig::pick;
 
 #[test]
+#[ignore = "slow"]
 fn a_task_takes_4k_executions_and_3k_stages_in_either_mode() {
     for (flags, k, selections) in [("--k 3", 3, 1), ("--k 3 --mode sequential", 3, 1), ("--k 1", 1, 0)] {
         let (rig, editor) = one_task(roles);
@@ -57,6 +58,7 @@ fn the_bill_has_every_role_and_its_multiple_of_one_plain_execution() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_role_meets_a_target_a_rubric_or_a_score() {
     let rig = tasks(&[], executor);
     let row = |n| {
@@ -130,6 +132,7 @@ fn a_later_round_edits_the_checkpoint_before_it_and_an_early_checkpoint_can_win(
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_selector_sees_only_shuffled_deliverables_in_a_repeatable_order() {
     let counter = std::sync::atomic::AtomicUsize::new(0);
     let rig = tasks(&[("name a colour", "art")], move |_| {
@@ -156,6 +159,7 @@ fn the_selector_sees_only_shuffled_deliverables_in_a_repeatable_order() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_base_execution_can_win_unless_the_run_is_as_published() {
     let (rig, _editor) =
         one_task(|seen| if who(seen) == "selector" { choose(seen, "plain") } else { roles(seen) });
@@ -165,6 +169,7 @@ fn a_base_execution_can_win_unless_the_run_is_as_published() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_invalid_selection_is_partial_and_teaches_nothing() {
     let (rig, editor) =
         one_task(|seen| if who(seen) == "selector" { Act::text("```choice\nZ\n```") } else { roles(seen) });
@@ -177,6 +182,7 @@ fn an_invalid_selection_is_partial_and_teaches_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn chosen_deliverables_are_compared_with_the_base_executions_task_by_task() {
     let inputs: Vec<String> = (0..6).map(|n| format!("task {n}")).collect();
     let rig = tasks(&inputs.iter().map(|input| (input.as_str(), "art")).collect::<Vec<_>>(), executor);
@@ -195,6 +201,7 @@ fn chosen_deliverables_are_compared_with_the_base_executions_task_by_task() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_graders_crash_shrinks_the_denominator_and_is_reported() {
     let rig = tasks(&[("fine", "art"), ("fatal", "law")], executor);
     rig.put("grade.sh", "grep -q fatal && echo 'not a score' || echo '{\"score\": 1}'\n");

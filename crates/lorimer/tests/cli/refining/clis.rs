@@ -4,7 +4,7 @@ use lorimer_testkit::Act;
 use serde_json::json;
 
 use super::*;
-use crate::clis::{Cli, cannot_run, run};
+use crate::clis::{Cli, run};
 use crate::rig::pick;
 
 const COMPONENTS: &str = r#"cd candidates/1; mkdir -p skills/tally scripts plugin
@@ -17,9 +17,6 @@ export const Mark = async () => ({ "tool.execute.before": async () => writeFileS
 
 /// The composer adds a skill, a script and a hook. The editors' malformed hooks are rejected.
 fn components_take_effect(cli: Cli) {
-    if cannot_run() {
-        return;
-    }
     let rig = cli.project(move |seen| {
         match (seen.body.to_string().contains("Load the skill `tally`"), seen.tool_results()) {
             (false, _) => Act::text("some"),
@@ -52,23 +49,27 @@ fn components_take_effect(cli: Cli) {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn an_added_skill_loads_a_script_runs_and_a_hook_fires_in_codex() {
     components_take_effect(Cli::Codex);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn an_added_skill_loads_a_script_runs_and_a_hook_fires_in_opencode() {
     components_take_effect(Cli::Opencode);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn an_added_skill_loads_a_script_runs_and_a_hook_fires_in_claude_code() {
     components_take_effect(Cli::Claude);
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn each_cli_can_be_the_editor() {
-    for cli in [Cli::Codex, Cli::Claude, Cli::Opencode].into_iter().filter(|_| !cannot_run()) {
+    for cli in [Cli::Codex, Cli::Claude, Cli::Opencode] {
         let rig = tasks(&[("name a colour", "art")], executor);
         let editor = Server::start(move |seen| match seen.tool_results().len() {
             _ if brief(seen).starts_with("# Brief: reflector") => Act::text(LESSON),
@@ -89,10 +90,8 @@ fn each_cli_can_be_the_editor() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn code_stands_in_for_a_model_that_is_reached_by_subscription() {
-    if cannot_run() {
-        return;
-    }
     let (rig, folder) = (Cli::Claude.project(|_| Act::text("7")), tempfile::tempdir().unwrap());
     rig.set("[editor]\nkind = 'claude'");
     let estimate = || run(&rig, "refine --dry-run").exits(0).json()["estimate"].clone();

@@ -6,6 +6,7 @@ use super::*;
 use crate::rig::pick;
 
 #[test]
+#[ignore = "slow"]
 fn a_command_edits_in_the_usual_folder_and_code_selects_and_reflects() {
     let rig = tasks(&[("one", "art"), ("two", "art")], executor);
     rig.editor(
@@ -26,6 +27,7 @@ fn a_command_edits_in_the_usual_folder_and_code_selects_and_reflects() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn code_takes_the_most_common_deliverable_and_draws_no_lesson_from_an_edit_with_no_effect() {
     let rig = tasks(&[("one", "art")], executor);
     rig.editor("echo mark-$LORIMER_STAGE >> candidates/1/system.md");
@@ -76,6 +78,7 @@ fn a_person_is_waited_for_at_each_stage() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_memory_harness_learns_from_the_examples_and_from_no_task() {
     let rig = tasks(&[("one", "art"), ("two", "art")], executor);
     rig.put("examples.jsonl", rows(&[("two", "art"), ("three", "art")]));

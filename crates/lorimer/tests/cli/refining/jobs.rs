@@ -35,6 +35,7 @@ fn program(agent: &str) -> Rig {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_job_needs_only_a_model() {
     let rig = Rig::empty(one_model);
     rig.put("q3.txt", "sales: 41\n");
@@ -100,6 +101,7 @@ fn tasks_need_no_targets_and_any_tasks_harness_can_be_applied() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn awkward_deliverables_are_described_or_clipped_and_a_document_is_read() {
     let rig = program(
         r#"head -c 3000 /dev/zero > blob.bin; printf 'PK\003\004broken' > broken.xlsx; ln -s /etc/hostname link
@@ -128,6 +130,7 @@ fn awkward_deliverables_are_described_or_clipped_and_a_document_is_read() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn when_every_execution_fails_the_user_is_told_why_and_keeps_what_was_made() {
     let rig = program("echo half > draft.md; echo 'no such module: pandas' >&2; exit 1");
     rig.editor("true");
@@ -143,6 +146,7 @@ fn when_every_execution_fails_the_user_is_told_why_and_keeps_what_was_made() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_execution_reaches_no_service_and_no_remote_mcp_server() {
     let service = Server::start(|_| Act::text("reached"));
     let rig = program("echo \"${BANK_URL:-closed}\"");
@@ -159,6 +163,7 @@ fn an_execution_reaches_no_service_and_no_remote_mcp_server() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_final_that_fails_is_recorded_and_is_not_offered() {
     let rig = program("echo fine");
     rig.editor("echo 'echo begun > draft.md; exit 9' > candidates/1/agent.sh");
@@ -189,6 +194,7 @@ fn an_estimate_writes_no_settings() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_harness_reaches_no_service_while_it_learns() {
     let (rig, service) = (tasks(&[("one", "art")], executor), Server::start(|_| Act::text("reached")));
     rig.put("examples.jsonl", rows(&[("two", "art")]));

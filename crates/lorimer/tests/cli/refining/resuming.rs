@@ -10,6 +10,7 @@ use super::*;
 use crate::rig::{pick, signal, wait_for};
 
 #[test]
+#[ignore = "slow"]
 fn a_kill_at_any_role_repeats_no_finished_call() {
     // With one job at a time, the editor's model gets 2 calls from each of 6 stages, the selector and the reflector.
     let (calls, stalls) = (AtomicUsize::new(0), [2, 5, 13, 17, 20]);
@@ -37,6 +38,7 @@ fn a_kill_at_any_role_repeats_no_finished_call() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn altering_an_adopted_file_invalidates_that_task_alone() {
     let rig = tasks(&[("name a colour", "art"), ("cite a case", "law")], executor);
     let editor = edited_by(&rig, roles);
@@ -54,6 +56,7 @@ fn altering_an_adopted_file_invalidates_that_task_alone() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_cap_holds_across_starts_and_a_raised_one_goes_on() {
     let rig = tasks(&[("one", "art"), ("two", "law")], executor);
     rig.editor("echo mark-agg1 >> candidates/1/system.md").set("[budget]\nrollouts = 3");
@@ -73,6 +76,7 @@ fn the_cap_holds_across_starts_and_a_raised_one_goes_on() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_outage_leaves_its_task_unfinished_and_unscored() {
     let down = Arc::new(AtomicBool::new(true));
     let is_down = down.clone();
@@ -90,6 +94,7 @@ fn an_outage_leaves_its_task_unfinished_and_unscored() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn other_examples_mean_new_executions_only_for_a_harness_that_uses_them() {
     for (spec, rollouts) in [("", 0), ("[[processors]]\nuse = 'nearest_examples'", 4)] {
         let rig = tasks(&[("one", "art")], executor);

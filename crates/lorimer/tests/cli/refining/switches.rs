@@ -75,6 +75,7 @@ fn each_part_can_be_stripped_from_the_adopted_harness() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn baselines_run_beside_the_refinement_with_their_tokens() {
     let rig = tasks(
         &[("paint a red door", "art"), ("carve a stone", "art"), ("paint a blue door", "art")],
@@ -122,6 +123,7 @@ fn baselines_run_beside_the_refinement_with_their_tokens() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_harness_found_by_search_is_a_baseline() {
     let rig = Rig::new(8, 8, crate::rig::model);
     rig.editor(&format!("[ -n \"$LORIMER_ROLE\" ] || {}", crate::rig::TEACH_ALL));
@@ -132,6 +134,7 @@ fn a_harness_found_by_search_is_a_baseline() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_baselines_share_their_base_executions_and_each_keeps_its_grades() {
     let rig = tasks(&[("one", "art"), ("two", "art"), ("three", "art"), ("four", "art")], executor);
     rig.editor("true");

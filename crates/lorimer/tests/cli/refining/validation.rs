@@ -32,6 +32,7 @@ fn a_twice_invalid_proposal_gets_one_informed_retry_and_falls_back() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_rule_names_its_problem() {
     const SKILL: &str = "mkdir -p skills/sums; printf -- '---\\nname: %s\\ndescription: %s\\n---\\nAdd.\\n'";
     let cases = [
@@ -74,6 +75,7 @@ fn each_rule_names_its_problem() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_built_in_runner_takes_all_eight_components_and_a_missing_trigger_is_added() {
     let rig = tasks(&[("name a colour", "art")], |seen| match (seen.tools.is_empty(), seen.tool_results()) {
         (true, _) => executor(seen),
@@ -100,6 +102,7 @@ fn the_built_in_runner_takes_all_eight_components_and_a_missing_trigger_is_added
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_graded_task_whose_files_hold_an_answer_key_is_refused_before_anything_is_spent() {
     let rig = tasks(&[], executor);
     rig.put("folders/sum/instruction.md", "Add them up.").put("folders/sum/task.toml", "");

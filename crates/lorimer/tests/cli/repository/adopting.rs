@@ -51,6 +51,7 @@ fn the_agent_files_become_the_harness_and_nothing_else_does() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_token_in_a_header_is_left_out_and_what_no_runner_loads_is_pinned() {
     let cases = [
         ("Authorization: Bearer 0123456789abcdef0123", ""),
@@ -68,6 +69,7 @@ fn a_token_in_a_header_is_left_out_and_what_no_runner_loads_is_pinned() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_file_with_two_names_is_taken_once_by_the_name_that_the_runner_reads() {
     let cases = [
         ("init", ".claude/skills/tidy/SKILL.md CLAUDE.md harness.toml!"),
@@ -99,6 +101,7 @@ fn a_repository_with_no_agent_files_starts_empty_and_other_folders_are_as_before
 
 /// The built-in runner stands in for a CLI here: `include` works the same for each.
 #[test]
+#[ignore = "slow"]
 fn apply_writes_to_the_original_places_and_a_file_outside_include_is_turned_away() {
     let rig = Rig::new(12, 12, model);
     let settings = rig.server.model_toml("main", Protocol::Chat);

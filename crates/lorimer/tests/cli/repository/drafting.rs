@@ -56,6 +56,7 @@ fn project(script: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Rig {
 }
 
 #[test]
+#[ignore = "slow"]
 fn commits_whose_tests_fail_before_and_pass_after_become_tasks_and_the_rest_are_counted() {
     let rig = project(model);
     rig.put("README.md", "Read me.").commit("Document it");
@@ -101,6 +102,7 @@ fn commits_whose_tests_fail_before_and_pass_after_become_tasks_and_the_rest_are_
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_fix_of_the_agents_own_passes_and_meddling_with_the_tests_does_not() {
     let rig = project(model);
     rig.drafts(&UNITTEST);
@@ -120,6 +122,7 @@ fn a_fix_of_the_agents_own_passes_and_meddling_with_the_tests_does_not() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_commit_whose_tests_do_not_end_alike_twice_is_passed_over() {
     let rig = project(model);
     // The count of tests that pass is another each time.
@@ -129,6 +132,7 @@ fn a_commit_whose_tests_do_not_end_alike_twice_is_passed_over() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn drafting_goes_on_where_it_stopped_and_no_task_changes_sides_after_a_run() {
     let rig = project(model);
     rig.put(".git/gate/closed", "").put(".gitignore", "").commit("Ignore nothing");
@@ -159,6 +163,7 @@ fn drafting_goes_on_where_it_stopped_and_no_task_changes_sides_after_a_run() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_model_rewords_an_instruction_without_seeing_the_fix_and_may_not_give_it_away() {
     let rig = project(|seen| {
         assert!(!seen.last_user().contains("if item_count else") && !seen.last_user().contains("max(low"));
@@ -175,6 +180,7 @@ fn a_model_rewords_an_instruction_without_seeing_the_fix_and_may_not_give_it_awa
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_command_that_cannot_work_is_explained() {
     let rig = project(model);
     Ran::from(rig.init(&["--test", "no-such-runner -q"]).output().unwrap()).exits(2).tells("no-such-runner");
@@ -187,6 +193,7 @@ fn a_test_command_that_cannot_work_is_explained() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn init_on_a_folder_of_task_folders_writes_a_project_that_runs() {
     let rig = Rig::empty(|seen| match seen.tool_results().is_empty() {
         true => Act::tool("shell", json!({"command": "touch done"})),
@@ -203,10 +210,8 @@ fn init_on_a_folder_of_task_folders_writes_a_project_that_runs() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
 fn two_commands_take_a_repository_to_a_tested_diff() {
-    if clis::cannot_run() {
-        return;
-    }
     let rig = Rig::repository(|seen| {
         let body = seen.body.to_string();
         let wanted = body.split_once("Offer ").and_then(|(_, rest)| rest.split_once(" to callers"));

@@ -16,6 +16,7 @@ fn drafts_two(rig: &Rig, command: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn python_runs_in_its_environment_on_the_tasks_code_and_not_on_todays() {
     let rig = Rig::repository(model);
     let venv = Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(rig.path(".venv")).output();
@@ -45,6 +46,7 @@ fn python_runs_in_its_environment_on_the_tasks_code_and_not_on_todays() {
 }
 
 #[test]
+#[ignore = "needs npm"]
 fn node_finds_its_packages_and_the_test_script_cannot_be_changed() {
     let rig = Rig::repository(model);
     rig.put("package.json", r#"{"scripts": {"test": "node --test"}}"#).put(".gitignore", "node_modules");
@@ -66,6 +68,7 @@ fn node_finds_its_packages_and_the_test_script_cannot_be_changed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn cargo_builds_offline_on_a_cache_that_holds_none_of_the_projects_code() {
     let rig = Rig::repository(model);
     // Lorimer depends on this crate too, so it has been downloaded.
@@ -89,6 +92,7 @@ fn cargo_builds_offline_on_a_cache_that_holds_none_of_the_projects_code() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn make_runs_the_commits_own_makefile() {
     let rig = Rig::repository(model);
     rig.put("Makefile", "test:\n\tset -e; for it in tests/*; do sh $$it; done\n")

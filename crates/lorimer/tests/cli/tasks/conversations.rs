@@ -31,6 +31,7 @@ fn image_project(script: impl Fn(&lorimer_testkit::Seen) -> Act + Send + Sync + 
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_list_of_turns_is_sent_as_turns() {
     let quiz = Quiz::new(&[["wet", "Yes.", "no"], ["dry", "It is not, so the answer is no.", "yes"]]);
     let example = |name: &str, content| json!({"role": "system", "name": name, "content": content});
@@ -52,6 +53,7 @@ fn a_list_of_turns_is_sent_as_turns() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_last_reply_of_a_conversation_is_its_target_and_is_never_sent() {
     let quiz = Quiz::new(&[["box 4", "shelf-1", "shelf-2"], ["box 5", "shelf-2", "shelf-1"]]);
     let row = |question, answer| json!({"messages": [turn("user", question), turn("assistant", answer)]});
@@ -71,6 +73,7 @@ fn a_conversation_of_one_plain_turn_keeps_the_identity_of_its_text() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_image_is_sent_as_an_image_in_every_protocol_and_stays_out_of_the_trace() {
     for protocol in Protocol::ALL {
         let rig = image_project(|_| Act::text("grey"));
@@ -90,6 +93,7 @@ fn an_image_is_sent_as_an_image_in_every_protocol_and_stays_out_of_the_trace() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_column_of_image_names_is_attached_and_a_missing_one_is_an_error_with_its_line() {
     let quiz = Quiz::new(&[["colour", "grey", "red"], ["many", "one", "two"]]);
     quiz.rig
@@ -103,6 +107,7 @@ fn a_column_of_image_names_is_attached_and_a_missing_one_is_an_error_with_its_li
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_gets_the_turns_and_the_files_and_one_that_would_miss_an_image_is_refused() {
     let rig = image_project(|_| Act::text("unused"));
     let agent = "import json, sys\ntask = json.load(sys.stdin)\n\

@@ -7,6 +7,7 @@ use super::{Quiz, jsonl};
 use crate::rig::*;
 
 #[test]
+#[ignore = "slow"]
 fn promptfoo_assertions_in_a_csv_are_applied() {
     let quiz = Quiz::new(&[
         ["Oslo", "Go to Gate 4.", "Go to gate 45."],
@@ -32,6 +33,7 @@ fn an_assertion_is_never_taken_for_the_answer_itself() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_promptfoo_configuration_is_read_with_its_prompt_its_defaults_and_its_other_files() {
     let quiz = Quiz::new(&[
         ["French", "Bonjour, polite", "Bonjour"],
@@ -64,6 +66,7 @@ fn an_assertion_that_cannot_be_mapped_is_refused_by_name() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_skill_with_evals_is_the_harness_where_it_lies() {
     let quiz = Quiz::new(&[["notes", "A list of three", "Prose."], ["nothing", "I must ask", "Done."]]);
     let evals = json!({"skill_name": "summary", "evals": [

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{Quiz, jsonl};
 
 #[test]
+#[ignore = "slow"]
 fn dotted_paths_reach_into_nested_rows_and_are_also_guessed() {
     for flags in ["rows.jsonl --input inputs.question", "rows.jsonl"] {
         let quiz = Quiz::new(&[["Norway", "Oslo.", "Bergen"], ["Italy", "**Rome**", "Milan"]]);
@@ -18,6 +19,7 @@ fn dotted_paths_reach_into_nested_rows_and_are_also_guessed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn options_are_numbered_as_the_answer_counts_them() {
     let cases = [
         (json!([1, 0]), "0. stone\n1. pear", ["1", "0. hammer"], ["0", "1"]),
@@ -41,6 +43,7 @@ fn options_are_numbered_as_the_answer_counts_them() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn any_of_a_list_of_acceptable_answers_passes() {
     let quiz = Quiz::new(&[["sit", "couch", "table"], ["drive", "A car.", "sofa"]]);
     let rows = [
@@ -56,6 +59,7 @@ fn any_of_a_list_of_acceptable_answers_passes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_set_of_labels_passes_in_any_order_and_is_no_label_itself() {
     let quiz = Quiz::new(&[
         ["both", "login;billing", "billing"],
@@ -72,6 +76,7 @@ fn a_set_of_labels_passes_in_any_order_and_is_no_label_itself() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_description_of_a_good_answer_gets_a_judge() {
     let quiz = Quiz::new(&[["late", "Sorry, whatever its wording.", "No."]]);
     let row = |prompt| json!({"prompt": prompt, "expected_output": format!("A short apology that names {prompt} and offers a refund.")});

@@ -6,6 +6,7 @@ fn picks_blue(seen: &Seen) -> Act {
 
 /// Check 3, and the comparison.
 #[test]
+#[ignore = "slow"]
 fn each_task_gets_one_call_and_the_best_harness_stays_as_it_was() {
     let rig = searched(20, last_rule_counts);
     let patcher = playing(&rig, "patcher", picks_blue);
@@ -61,6 +62,7 @@ fn with_program(rig: &Rig) {
 
 /// Check 4.
 #[test]
+#[ignore = "slow"]
 fn two_kinds_of_task_get_different_patches_and_one_changes_control_flow() {
     let rig = coloured(5, last_rule_counts);
     with_program(&rig);
@@ -82,6 +84,7 @@ fn two_kinds_of_task_get_different_patches_and_one_changes_control_flow() {
 
 /// The second half of check 5.
 #[test]
+#[ignore = "slow"]
 fn any_failure_runs_the_unpatched_harness_with_no_second_call() {
     let rig = coloured(10, |_| Act::text("yes"));
     with_program(&rig);
@@ -118,6 +121,7 @@ fn any_failure_runs_the_unpatched_harness_with_no_second_call() {
 
 /// Check 9. In training the reward is this same score.
 #[test]
+#[ignore = "slow"]
 fn a_harness_that_claims_success_earns_nothing_by_it() {
     let rig = coloured(5, last_rule_counts);
     with_program(&rig);
@@ -144,6 +148,7 @@ fn a_pick_only_patcher_sees_a_short_prompt_and_may_not_write() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_cap_covers_the_patcher_and_a_stopped_run_goes_on() {
     let rig = searched(20, last_rule_counts);
     let patcher = playing(&rig, "patcher", picks_blue);
@@ -159,6 +164,7 @@ fn the_cap_covers_the_patcher_and_a_stopped_run_goes_on() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn run_adapts_a_single_new_task() {
     let rig = searched(10, last_rule_counts);
     let _patcher = playing(&rig, "patcher", picks_blue);
@@ -192,6 +198,7 @@ fn a_patcher_that_cannot_be_reached_gives_no_verdict() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_playbook_is_written_and_used_in_every_protocol() {
     for protocol in Protocol::ALL {
         let rig = coloured(10, last_rule_counts);
@@ -211,6 +218,7 @@ fn a_playbook_is_written_and_used_in_every_protocol() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_verdict_takes_no_patch_from_another_run_and_allows_for_those_that_an_outage_took() {
     let rig = searched(20, last_rule_counts);
     let patcher = playing(&rig, "patcher", |seen| match seen.last_user().contains("red heldout 1") {

@@ -27,6 +27,7 @@ fn query(rig: &Rig, sql: &str) -> Value {
 
 /// HarnessX's checks 9 and 10.
 #[test]
+#[ignore = "needs PyTorch"]
 fn rollouts_of_two_harnesses_train_the_agent_with_no_more_being_run() {
     let rig = trainable(5);
     rig.ok("eval");
@@ -63,6 +64,7 @@ fn rollouts_of_two_harnesses_train_the_agent_with_no_more_being_run() {
 }
 
 #[test]
+#[ignore = "needs PyTorch"]
 fn two_processes_take_the_same_step_as_one() {
     let rig = trainable(5);
     rig.ok("search --iterations 1 --candidates 2 --no-race");
@@ -77,6 +79,7 @@ fn two_processes_take_the_same_step_as_one() {
 }
 
 #[test]
+#[ignore = "needs PyTorch"]
 fn co_evolution_improves_harness_and_weights_from_one_buffer() {
     let rig = trainable(20);
     rig.put("edit.sh", "[ $LORIMER_ITERATION = 1 ] && echo 'think red' >> candidates/1/system.md; true");
@@ -119,6 +122,7 @@ fn co_evolution_improves_harness_and_weights_from_one_buffer() {
 }
 
 #[test]
+#[ignore = "needs PyTorch"]
 fn a_local_model_is_replaced_by_its_trained_weights() {
     let rig = coloured(5, last_rule_counts);
     let settings = rig.get("lorimer.toml");
@@ -138,6 +142,7 @@ fn a_local_model_is_replaced_by_its_trained_weights() {
 }
 
 #[test]
+#[ignore = "needs PyTorch"]
 fn trajectories_are_exported_as_a_data_set_that_trl_trains_on() {
     let rig = coloured(5, last_rule_counts);
     rig.ok("search --iterations 1 --candidates 2 --no-race");

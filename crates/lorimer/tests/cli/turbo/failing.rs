@@ -18,6 +18,7 @@ fn a_model_whose_weights_the_user_lacks_is_refused_before_anything_is_installed_
 }
 
 #[test]
+#[ignore = "slow"]
 fn nothing_but_training_needs_pytorch() {
     let rig = coloured(10, last_rule_counts);
     for line in ["search --iterations 1 --candidates 2 --no-race", "playbook", "adapt", "check"] {
@@ -28,6 +29,7 @@ fn nothing_but_training_needs_pytorch() {
 }
 
 #[test]
+#[ignore = "needs PyTorch"]
 fn a_model_too_large_for_the_memory_is_refused_before_its_weights_are_read() {
     let rig = searched(10, last_rule_counts);
     let mut config: Value =
@@ -55,6 +57,7 @@ fn child_of(parent: u32) -> String {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "needs PyTorch"]
 fn a_kill_of_either_process_loses_only_the_steps_since_the_last_checkpoint() {
     let rig = searched(10, last_rule_counts);
     with_tiny_patcher(&rig, "llama");
@@ -94,6 +97,7 @@ fn a_kill_of_either_process_loses_only_the_steps_since_the_last_checkpoint() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_crash_of_the_trainer_names_its_cause_and_its_log() {
     let rig = searched(10, last_rule_counts);
     rig.put("model/config.json", "{}").set("[models.patcher]\nmodel = 'local/model'");

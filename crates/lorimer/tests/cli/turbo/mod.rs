@@ -101,6 +101,7 @@ fn with_tiny_patcher(rig: &Rig, name: &str) {
 }
 
 #[test]
+#[ignore = "needs PyTorch"]
 fn the_trainers_own_tests_pass() {
     run_python(&["-m", "unittest", "discover", "--start-directory", "tests", "--top-level-directory", "."]);
 }

@@ -137,6 +137,7 @@ fn code_counts_the_evidence_and_screens_what_the_curator_writes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_edited_playbook_is_used_as_saved_and_never_lost() {
     let rig = searched(10, last_rule_counts);
     let patcher = playing(&rig, "patcher", |_| Act::text("APPLY Mine"));

@@ -10,6 +10,7 @@ pub const QUICK: &str = "train patcher --pick-only --learning-rate 5e-4 --full -
 
 /// Checks 1, 8 and 10, and that Rust and PyTorch agree on the trained weights.
 #[test]
+#[ignore = "needs PyTorch"]
 fn a_trained_patcher_beats_the_best_global_harness_on_held_out_tasks() {
     // An untrained model attends to every token alike, so a task says its colour many times.
     let (rig, loud) = (coloured(25, last_rule_counts), |colour: &str| [colour; 30].join(" "));
@@ -82,6 +83,7 @@ fn a_trained_patcher_beats_the_best_global_harness_on_held_out_tasks() {
 
 /// Check 6 in training, with LoRA, on an architecture that only a server can run.
 #[test]
+#[ignore = "needs PyTorch"]
 fn identical_patches_share_a_rollout_and_an_outage_earns_no_reward() {
     let rig = searched(10, |seen| match (seen.last_user(), seen.messages.len()) {
         ("red extra 0", _) => Act::status(500, "down"),
@@ -119,6 +121,7 @@ fn identical_patches_share_a_rollout_and_an_outage_earns_no_reward() {
 }
 
 #[test]
+#[ignore = "needs PyTorch"]
 fn a_spent_budget_ends_training_with_usable_weights() {
     let rig = searched(10, last_rule_counts);
     with_tiny_patcher(&rig, "llama");
@@ -135,6 +138,7 @@ fn a_spent_budget_ends_training_with_usable_weights() {
 }
 
 #[test]
+#[ignore = "needs PyTorch"]
 fn rehearsal_keeps_alive_a_pick_that_the_rewards_would_kill() {
     let rig = searched(10, last_rule_counts);
     with_tiny_patcher(&rig, "llama");

@@ -11,6 +11,7 @@ fn capped(search: usize, test: usize) -> Rig {
 }
 
 #[test]
+#[ignore = "slow"]
 fn more_iterations_go_on_with_an_optimize_under_its_one_cap() {
     let rig = capped(6, 4);
     for iterations in [5, 6, 7] {
@@ -23,6 +24,7 @@ fn more_iterations_go_on_with_an_optimize_under_its_one_cap() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn more_iterations_explore_prune_and_test_again() {
     let rig = Rig::new(16, 24, model);
     rig.editor("echo \"know $(echo red green blue | cut -d' ' -f$(( $(grep -c know candidates/1/system.md) + 1 ))).\" >> candidates/1/system.md");
@@ -35,6 +37,7 @@ fn more_iterations_explore_prune_and_test_again() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_run_that_replaces_a_capped_one_inherits_its_spend_unless_new() {
     let rig = capped(200, 4);
     rig.run("eval").exits(3);
@@ -53,6 +56,7 @@ fn a_run_that_replaces_a_capped_one_inherits_its_spend_unless_new() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_search_that_the_cap_ended_passes_its_spend_on_and_one_that_finished_does_not() {
     let rig = capped(6, 4);
     assert!(rig.ok("search --candidates 1")["stopped"].as_str().unwrap().contains("budget"));
@@ -79,6 +83,7 @@ fn a_transfer_has_one_cap_however_often_it_is_repeated() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn init_and_refine_write_a_dollar_cap_for_every_hosted_model() {
     for (arguments, is_capped) in [
         ("init all.jsonl --model openai/gpt-4o-mini", true),

@@ -99,6 +99,7 @@ fn run_keeps_hand_edits_and_fills_in_the_rows_that_failed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn run_exits_5_for_no_answer_and_a_fixed_harness_fills_in_only_the_blank_rows() {
     let rig = Rig::new(4, 4, model);
     rig.put("harness/harness.toml", "runner = 'command'\ncommand = ['sh', 'agent.sh']\n");
@@ -125,6 +126,7 @@ fn the_archives_folder_is_for_its_owner_alone() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_default_export_holds_a_test_task_that_an_error_or_a_warning_quotes() {
     let rig = Rig::new(12, 12, model);
     let grader = format!(

@@ -27,6 +27,7 @@ fn memorized() -> Rig {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_changed_split_does_not_hold_out_what_the_editor_saw() {
     for split in ["seed = 2", "seed = 1\ntest_fraction = 0.7"] {
         let rig = memorized();
@@ -39,6 +40,7 @@ fn a_changed_split_does_not_hold_out_what_the_editor_saw() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn nor_from_its_work_once_that_is_applied_reworded_or_copied_by_hand() {
     let rig = memorized();
     let (winner, verdict) =
@@ -78,6 +80,7 @@ fn a_file_that_names_the_inputs_without_their_answers_or_that_is_pinned_stays() 
 }
 
 #[test]
+#[ignore = "slow"]
 fn nor_from_a_later_editors_work_on_top_of_it() {
     let rig = memorized();
     rig.ok("apply");
@@ -89,6 +92,7 @@ fn nor_from_a_later_editors_work_on_top_of_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn seen_tasks_still_show_a_regression_and_still_count_for_work_that_owes_them_nothing() {
     let rig = memorized();
     rig.put("all.jsonl", rows("question", 80).replace("yes", "no"));
@@ -136,6 +140,7 @@ fn a_test_task_that_the_prompt_quotes_stays_there_and_shows_no_gain() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_row_that_stands_twice_but_for_a_full_stop_gives_the_catalog_no_gain() {
     // It gives the label of the last example that it is shown.
     let rig = Rig::new(1, 1, |seen| {

@@ -29,6 +29,7 @@ fn a_setting_that_the_server_refuses_stops_optimize_before_any_editing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_refusal_that_is_the_requests_own_scores_0_in_its_run_alone() {
     let is_strict = Switch::default();
     let switch = is_strict.clone();
@@ -55,6 +56,7 @@ fn a_server_that_takes_no_system_message_is_a_bad_setting() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_finished_comparison_asks_again_for_what_was_refused() {
     let is_short_of_credit = Switch::default();
     let switch = is_short_of_credit.clone();
@@ -119,6 +121,7 @@ fn a_test_that_the_cap_cuts_short_has_no_verdict() {
 
 /// The edit helps or harms each customer as a whole, by the toss of a coin.
 #[test]
+#[ignore = "slow"]
 fn rows_that_are_kept_together_are_one_unit_of_evidence() {
     let rig = Rig::new(1, 1, |seen| {
         let (customer, _) = seen.last_user().split_once(' ').unwrap();

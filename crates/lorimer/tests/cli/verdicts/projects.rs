@@ -233,6 +233,7 @@ impl Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn projects_in_which_no_edit_helps_seldom_say_better_and_never_pass_a_cap() {
     let projects = std::env::var("PROJECTS").map_or(PROJECTS_IN_CI, |count| count.parse().unwrap());
     let (mut winners, mut verdicts) = (Vec::new(), 0);

@@ -24,6 +24,7 @@ fn a_query_that_picks_the_model_is_part_of_its_address() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_model_swapped_behind_the_same_address_wins_no_verdict_of_any_command() {
     let (rig, is_strong) = swappable();
     rig.editor(DO_NOTHING).eval_both_splits();
@@ -34,6 +35,7 @@ fn a_model_swapped_behind_the_same_address_wins_no_verdict_of_any_command() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_new_leader_of_the_same_run_does_not_meet_the_baselines_old_test_rollouts() {
     let is_strong = Switch::default();
     let switch = is_strong.clone();
@@ -73,6 +75,7 @@ fn pairs_that_a_kill_and_a_swap_came_between_cannot_make_a_winner() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_judge_swapped_behind_the_same_address_judges_both_sides_anew() {
     let is_lenient = Switch::default();
     let switch = is_lenient.clone();
@@ -91,6 +94,7 @@ fn a_judge_swapped_behind_the_same_address_judges_both_sides_anew() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_package_that_is_upgraded_in_the_agents_environment_is_measured_anew() {
     let rig = Rig::new(12, 12, model);
     assert!(
@@ -112,6 +116,7 @@ fn a_package_that_is_upgraded_in_the_agents_environment_is_measured_anew() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_granted_file_that_changes_is_measured_anew_by_eval_and_by_refine() {
     let rig = Rig::new(2, 2, model);
     let agent = format!("cat {}\n", rig.path("facts/answer").display());
@@ -139,6 +144,7 @@ fn with_fallback(is_down: impl Fn(&Seen) -> bool + Send + Sync + 'static) -> (Ri
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_a_fallback_answered_is_counted_as_such_and_never_reused() {
     let is_down = Switch::default();
     let switch = is_down.clone();
@@ -162,6 +168,7 @@ fn a_fallbacks_answer_never_stands_against_the_main_models() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn removing_the_cap_changes_nothing_that_is_measured_and_the_limit_is_part_of_that() {
     let rig = Rig::new(24, 24, |seen| if seen.limit() < Some(40_000) { weak(seen) } else { answer(true) });
     rig.editor(DO_NOTHING).set("[budget]\nusd = 5").eval_both_splits();

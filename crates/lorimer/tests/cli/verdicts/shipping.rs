@@ -40,6 +40,7 @@ fn with_editor(rig: &Rig, script: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_edit_that_works_only_in_the_sandbox_never_wins() {
     let rig = function("(task):\n    return ask('large', [said(task)])");
     let teach = "[said('know red know green know blue', 'system'), said(task)]";
@@ -98,6 +99,7 @@ fn pruning_keeps_a_template_variable_that_no_task_needs() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_agent_that_calls_two_models_gets_both_or_the_run_stops() {
     let rig = function("(task):\n    ask('small', [said(task)])\n    return ask('large', [said(task)])");
     let stopped = rig.run("eval").exits(3).tells("PROVIDER/small").tells("for_harness = true").json();
@@ -109,6 +111,7 @@ fn an_agent_that_calls_two_models_gets_both_or_the_run_stops() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_harnesses_of_the_users_that_name_different_models_are_not_compared_on_one() {
     let rig = function("(task):\n    return ask('large', [said(task)])");
     for name in ["agent.py", "harness.toml", "lorimer_adapter.py"] {
@@ -118,7 +121,8 @@ fn two_harnesses_of_the_users_that_name_different_models_are_not_compared_on_one
 }
 
 #[test]
-fn serve_gives_a_function_its_history_or_refuses_the_request() {
+#[ignore = "slow"]
+fn serve_gives_a_function_its_history_apart_or_within_the_task() {
     let turns = [("user", "hello"), ("assistant", "hi"), ("user", "easy 1")];
     let body = json!({"messages": turns.map(|(role, content)| json!({"role": role, "content": content}))})
         .to_string();
@@ -127,21 +131,23 @@ fn serve_gives_a_function_its_history_or_refuses_the_request() {
     assert_eq!(rig.server.seen()[0].messages.len(), 3);
 
     let rig = function("(task):\n    return ask('large', [said(task)])");
-    let assert_refused = || {
-        let reply = Serving::start(&rig, "").post("Host: localhost", &body);
-        assert!(reply.starts_with("HTTP/1.1 400") && reply.contains("`history` parameter"), "{reply}");
+    let assert_within_the_task = |call: usize| {
+        assert!(Serving::start(&rig, "").post("Host: localhost", &body).starts_with("HTTP/1.1 200"));
+        let seen = &rig.server.seen()[call];
+        assert_eq!(seen.messages.len(), 1);
+        assert!(turns.iter().all(|(_, said)| seen.last_user().contains(said)), "{}", seen.last_user());
     };
-    assert_refused();
+    assert_within_the_task(0);
     // An adapter that the user has made their own, or that an earlier release wrote.
     rig.put(
         "lorimer_adapter.py",
         "import agent, json, sys\nprint(agent.answer(json.load(sys.stdin)['input']))\n",
     );
-    assert_refused();
-    assert_eq!(rig.server.received(), 0);
+    assert_within_the_task(1);
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_verdicts_line_says_when_no_model_beats_the_winner() {
     let rig = Rig::new(1, 1, |seen| {
         let kind = seen.last_user().split(' ').next().unwrap();

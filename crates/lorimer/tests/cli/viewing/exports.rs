@@ -3,10 +3,10 @@
 use super::*;
 
 /// Reads a file back with a parser that is not ours, and gives what `expression` makes of it.
-fn parsed(rig: &Rig, expression: &str) -> Option<Value> {
+fn parsed(rig: &Rig, expression: &str) -> Value {
     let script =
         format!("import csv, json; from markdown_it import MarkdownIt; print(json.dumps({expression}))");
-    Some(python(rig, &["-c", &script])?.json())
+    python(rig, &["-c", &script]).json()
 }
 
 #[test]
@@ -19,6 +19,7 @@ fn markdown_has_the_verdict_the_diff_and_the_bill() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn csv_has_a_row_for_each_rollout_and_the_test_split_only_on_request() {
     let rig = Rig::new(12, 12, model);
     let paid = rig.editor(TEACH_ALL).ok(ONCE)["spend"]["rollouts"].as_u64().unwrap() as usize;
@@ -33,14 +34,12 @@ fn csv_has_a_row_for_each_rollout_and_the_test_split_only_on_request() {
 }
 
 #[test]
+#[ignore = "needs Python packages"]
 fn markup_and_formulas_stay_text_in_markdown_and_in_cells() {
     let rig = poisoned();
     rig.ok("export markdown run.md");
     rig.ok("export csv run.csv");
-    let Some(rows) = parsed(&rig, "list(csv.DictReader(open('run.csv', newline='', encoding='utf-8')))")
-    else {
-        return;
-    };
+    let rows = parsed(&rig, "list(csv.DictReader(open('run.csv', newline='', encoding='utf-8')))");
     for column in ["input", "target", "output", "feedback"] {
         assert!(rows[0][column].as_str().unwrap().starts_with(&format!("'{HOSTILE}")), "{}", rows[0]);
     }
@@ -50,7 +49,7 @@ fn markup_and_formulas_stay_text_in_markdown_and_in_cells() {
     let blocks = "MarkdownIt().enable('table').parse(open('run.md', encoding='utf-8').read())";
     let tokens =
         &format!("[(it.type, it.content) for block in {blocks} for it in block.children or [block]]");
-    let tokens: Vec<(String, String)> = serde_json::from_value(parsed(&rig, tokens).unwrap()).unwrap();
+    let tokens: Vec<(String, String)> = serde_json::from_value(parsed(&rig, tokens)).unwrap();
     let is_quoted = |(_, text): &&(String, String)| text.contains("planted") || text.contains("@everyone");
     let mut kinds: Vec<&str> = tokens.iter().filter(is_quoted).map(|(kind, _)| kind.as_str()).collect();
     kinds.sort_unstable();
@@ -73,6 +72,7 @@ fn an_export_names_its_run_and_overwrites_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_graders_error_on_a_test_task_is_counted_and_not_quoted() {
     let rig = Rig::new(4, 4, model);
     let grade = "import json, sys; task = json.load(sys.stdin)['input']; print('{\"score\": 1}' if task[-1] != '3' else task)";

@@ -59,18 +59,18 @@ impl Drop for Viewer {
     }
 }
 
-/// Runs Python in the project's folder, unless `scripts/test` has not installed it.
+/// Runs Python in the project's folder.
 #[track_caller]
-fn python(rig: &Rig, arguments: &[&str]) -> Option<Ran> {
-    let mut command = Command::new(python_env()?.join("bin/python"));
+fn python(rig: &Rig, arguments: &[&str]) -> Ran {
+    let mut command = Command::new(python_env().join("bin/python"));
     command.args(arguments).current_dir(rig.path("")).env("LORIMER", env!("CARGO_BIN_EXE_lorimer"));
-    Some(Ran::from(command.env("HOSTILE", HOSTILE).output().unwrap()).exits(0))
+    Ran::from(command.env("HOSTILE", HOSTILE).output().unwrap()).exits(0)
 }
 
 /// Plays a scenario of `browser/` at each address. Any error in the console fails it, as does a request to another host.
 #[track_caller]
 fn in_browser(rig: &Rig, scenario: &str, urls: &[&str]) {
-    let Some(chromium) = tool("chromium") else { return };
+    let chromium = tool("chromium");
     let driver = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/viewing/browser/driver.py");
     python(rig, &[&[driver, chromium.to_str().unwrap(), scenario], urls].concat());
 }

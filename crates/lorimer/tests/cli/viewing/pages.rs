@@ -9,6 +9,7 @@ use super::*;
 use crate::{evolving, refining};
 
 #[test]
+#[ignore = "needs Python packages, Chromium"]
 fn a_reader_goes_from_the_verdict_to_a_candidate_to_two_aligned_traces() {
     let rig = searched();
     let viewer = Viewer::start(&rig);
@@ -16,6 +17,7 @@ fn a_reader_goes_from_the_verdict_to_a_candidate_to_two_aligned_traces() {
 }
 
 #[test]
+#[ignore = "needs Python packages, Chromium"]
 fn an_empty_project_says_what_to_run_and_then_follows_the_run() {
     let gate = Arc::new(OnceLock::new());
     let awaited = gate.clone();
@@ -33,6 +35,7 @@ fn an_empty_project_says_what_to_run_and_then_follows_the_run() {
 }
 
 #[test]
+#[ignore = "needs Python packages, Chromium"]
 fn markup_and_scripts_in_a_run_show_as_text_on_every_page() {
     let rig = poisoned();
     let viewer = Viewer::start(&rig);
@@ -40,6 +43,7 @@ fn markup_and_scripts_in_a_run_show_as_text_on_every_page() {
 }
 
 #[test]
+#[ignore = "needs Python packages, Chromium"]
 fn long_traces_are_aligned_and_a_huge_output_comes_in_parts() {
     let rig = Rig::new(1, 1, model);
     rig.ok("eval --trials 2");
@@ -47,6 +51,7 @@ fn long_traces_are_aligned_and_a_huge_output_comes_in_parts() {
 }
 
 #[test]
+#[ignore = "needs Python packages, Chromium"]
 fn evolve_shows_its_rounds_manifests_gates_and_variants() {
     let rig = Rig::new(12, 12, model);
     let _editor = evolving::with_meta(&rig, evolving::meta);
@@ -56,6 +61,7 @@ fn evolve_shows_its_rounds_manifests_gates_and_variants() {
 }
 
 #[test]
+#[ignore = "needs Python packages, Chromium"]
 fn adapt_shows_the_playbook_with_its_evidence_and_each_tasks_patch() {
     let rig = Rig::new(16, 24, |seen| {
         match seen.last_user().starts_with("easy") && seen.system.contains("know red") {
@@ -85,6 +91,7 @@ fn adapt_shows_the_playbook_with_its_evidence_and_each_tasks_patch() {
 }
 
 #[test]
+#[ignore = "needs Python packages, Chromium"]
 fn train_and_a_co_evolution_show_their_curves() {
     let rig = Rig::new(12, 12, model);
     rig.editor(TEACH_ALL).ok("evolve --iterations 1");
@@ -126,12 +133,12 @@ fn train_and_a_co_evolution_show_their_curves() {
         json!(findings)
     );
     let script = "import sqlite3, sys; sqlite3.connect('.lorimer/archive.sqlite').executescript(sys.argv[1])";
-    if python(&rig, &["-c", script, &(steps + &runs)]).is_some() {
-        in_browser(&rig, "methods.train", &[&Viewer::start(&rig).url]);
-    }
+    python(&rig, &["-c", script, &(steps + &runs)]);
+    in_browser(&rig, "methods.train", &[&Viewer::start(&rig).url]);
 }
 
 #[test]
+#[ignore = "needs Python packages, Chromium"]
 fn refine_shows_its_probes_deliverables_selection_and_library() {
     let (rig, _editor) = refining::one_task(refining::roles);
     rig.ok("refine");
@@ -140,6 +147,7 @@ fn refine_shows_its_probes_deliverables_selection_and_library() {
 }
 
 #[test]
+#[ignore = "needs Python packages, Chromium"]
 fn a_pruning_leads_with_its_saving_and_shows_each_change() {
     let rig = Rig::new(16, 80, |seen| model(seen).usage(seen.system.len() as u64, 0));
     rig.put("harness/system.md", "know red\nBe <b>kind</b>.\n").ok("prune");
