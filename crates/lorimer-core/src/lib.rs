@@ -15,6 +15,7 @@ pub mod attachment;
 pub mod chat;
 pub mod config;
 pub mod decode;
+pub mod figures;
 pub mod harness;
 pub mod patch;
 pub mod race;

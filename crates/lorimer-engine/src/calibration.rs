@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use futures::StreamExt;
+use lorimer_archive::Label;
 use lorimer_core::data::{self, ReadOptions, cell_at, cell_text};
 use lorimer_core::stats::{self, Estimate};
 use lorimer_core::task::Task;
-use lorimer_core::text::{count, one_line};
+use lorimer_core::text::one_line;
 use lorimer_core::{Digest, InputError};
 use serde::{Deserialize, Serialize};
 
-use crate::archive::Label;
-use crate::figures::percent;
+use crate::judged::Agreement;
 use crate::report::Report;
 use crate::{Engine, EngineError, Purpose, halt_of};
 
@@ -20,22 +20,6 @@ use crate::{Engine, EngineError, Purpose, halt_of};
 const PASS_MARK: f64 = 0.5;
 const REMEDY: &str =
     "Write the rollouts out with `lorimer export csv FILE`, and fill in `label` with pass or fail.";
-
-/// The grader against the user's labels.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Agreement {
-    /// The labelled rollouts that the grader, as it is now set, has scored.
-    pub labels: usize,
-    /// The share of them on which the two agree, with each task counted once.
-    pub share: f64,
-    pub interval: [f64; 2],
-    /// Of those that the user fails, how many the grader passes.
-    pub false_passes: usize,
-    pub user_fails: usize,
-    /// Of those that the user passes, how many the grader fails.
-    pub false_fails: usize,
-    pub user_passes: usize,
-}
 
 /// A rollout that the user and the grader see differently.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,20 +39,6 @@ pub struct Calibration {
     pub disagreements: Vec<Disagreement>,
     /// Labels whose task is gone, or whose rollout could not be graded again.
     pub unusable_labels: usize,
-}
-
-impl Agreement {
-    /// Goes on from "The judge" or "The grader".
-    pub fn sentence(&self) -> String {
-        let Self { false_passes, user_fails, false_fails, user_passes, .. } = self;
-        let [low, high] = self.interval.map(percent);
-        format!(
-            "agrees with {} of your {} (95% interval {low} to {high}). It passes {false_passes} of the {user_fails} that \
-             you fail, and fails {false_fails} of the {user_passes} that you pass.",
-            percent(self.share),
-            count(self.labels, "label"),
-        )
-    }
 }
 
 impl Engine {

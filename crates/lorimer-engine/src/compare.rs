@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::StreamExt;
+use lorimer_archive::{Outcome, Pairing};
 use lorimer_core::Digest;
 use lorimer_core::harness::Harness;
 use lorimer_core::stats::{self, Estimate, Paired, Verdict};
@@ -11,23 +12,22 @@ use lorimer_core::task::{Split, Task};
 use lorimer_core::text::count;
 use lorimer_runtime::{Prepared, RunError, Work};
 
-use crate::archive::{Outcome, Pairing};
 use crate::judged::Judged;
 use crate::report::{Comparison, EvalFindings, Report};
-use crate::{Engine, EngineError, Evaluation, Halt, Purpose, RolloutRequest, Sheet, halt_of};
+use crate::{Engine, EngineError, Evaluation, Halt, Purpose, RolloutRequest, SealedTask, Sheet, halt_of};
 
 /// What a comparison runs. In each pair the baseline comes first.
 pub struct Design<'a> {
     pub pairing: Pairing,
-    pub tasks: Vec<(&'a Task, [Arc<Prepared>; 2])>,
+    pub tasks: Vec<(SealedTask<'a>, [Arc<Prepared>; 2])>,
     pub split: Split,
     pub trials: u32,
-    /// What each side's trials are counted from.
-    pub first_trials: [u32; 2],
+    /// The version of the weights that answers the second side. The user's own model answers the first.
+    pub weights: u32,
     /// The tasks that cannot show a gain, since the second side's editors could read them.
     pub seen: HashSet<Digest>,
     /// Further tasks, on which an outage kept the second side from being made, with the first side's outcomes.
-    pub one_sided: Vec<(&'a Task, Vec<Outcome>)>,
+    pub one_sided: Vec<(SealedTask<'a>, Vec<Outcome>)>,
 }
 
 /// What a comparison came to.
@@ -46,7 +46,7 @@ impl Engine {
         against: &Harness,
     ) -> Result<Report<EvalFindings>, EngineError> {
         let Evaluation { split, ref selection, trials } = *evaluation;
-        let (harness, tasks) = (self.project.in_use(), self.project.select(split, selection)?);
+        let (harness, tasks) = (self.project.in_use(), self.project.select_whole(split, selection)?);
         let sides = [self.prepare_own(against).await?, self.prepare_own(harness).await?];
         self.ready(&tasks.iter().map(|task| &task.visible).collect::<Vec<_>>()).await?;
         let test_uses = (split == Split::Test).then(|| self.use_test(harness.id(), &tasks)).transpose()?;
@@ -62,10 +62,10 @@ impl Engine {
         } else {
             self.compare_on(&Design {
                 pairing: self.pairing([against.id(), harness.id()]),
-                tasks: tasks.iter().map(|&task| (task, sides.clone())).collect(),
+                tasks: tasks.iter().map(|&task| (task.into(), sides.clone())).collect(),
                 split,
                 trials,
-                first_trials: [0, 0],
+                weights: 0,
                 seen: self.seen_tasks(harness, against, split)?,
                 one_sided: Vec::new(),
             })
@@ -190,9 +190,10 @@ impl Engine {
                 let orders = |round| {
                     [0, 1].map(|side| RolloutRequest {
                         harness: harnesses[side].clone(),
-                        task,
+                        task: task.whole,
                         split: design.split,
-                        trial: design.first_trials[side] + trial,
+                        trial,
+                        weights: [0, design.weights][side],
                         purpose: Purpose::Verdict(Pairing { round, ..design.pairing }),
                     })
                 };
@@ -218,7 +219,7 @@ impl Engine {
         let batch =
             self.run_all(&places().map(|(pair, side)| pairs[pair][side].clone()).collect::<Vec<_>>()).await;
         let mut sheets =
-            [(); 2].map(|()| Sheet(design.tasks.iter().map(|(task, _)| (*task, Vec::new())).collect()));
+            [(); 2].map(|()| Sheet(design.tasks.iter().map(|(task, _)| (task.whole, Vec::new())).collect()));
         for ((pair, side), outcome) in places().zip(batch.outcomes) {
             sheets[side].0[pair / design.trials as usize].1.extend(outcome);
         }
@@ -227,8 +228,8 @@ impl Engine {
                 feedback: "an outage kept this side from being made".to_owned(),
                 ..Outcome::default()
             };
-            sheets[0].0.push((task, outcomes.clone()));
-            sheets[1].0.push((task, vec![missing; outcomes.len()]));
+            sheets[0].0.push((task.whole, outcomes.clone()));
+            sheets[1].0.push((task.whole, vec![missing; outcomes.len()]));
         }
         Ok((sheets, halt_of(batch.stop)?))
     }
@@ -255,8 +256,18 @@ impl<'a> Compared<'a> {
     }
 }
 
+/// The verdict on tasks that each side has one score for, or none. The baseline's comes first.
+pub fn judge_scores<'a>(
+    scores: impl Iterator<Item = (SealedTask<'a>, [Option<f64>; 2])>,
+    seen: &HashSet<Digest>,
+) -> Comparison {
+    let tasks: Vec<Paired> =
+        scores.map(|(task, scores)| Paired { task: task.whole, trials: vec![scores] }).collect();
+    judge(&tasks, seen).0
+}
+
 /// The verdict, and whether it counts the tasks that editors have `seen`. Those can show a loss, and never a gain.
-pub(crate) fn judge(tasks: &[Paired], seen: &HashSet<Digest>) -> (Comparison, bool) {
+fn judge(tasks: &[Paired], seen: &HashSet<Digest>) -> (Comparison, bool) {
     let unseen: Vec<Paired> =
         tasks.iter().filter(|it| !seen.contains(&it.task.visible.id)).cloned().collect();
     let on_all = stats::paired_gain(tasks);
@@ -309,7 +320,11 @@ fn judged<'a>([before, after]: &[Sheet<'a>; 2]) -> Vec<Judged<'a>> {
     };
     let each = before.0.iter().zip(&after.0).filter_map(|((task, before), (_, after))| {
         let ((old_score, old_chars), (new_score, new_chars)) = means(before).zip(means(after))?;
-        Some(Judged { task, gain: new_score - old_score, answer_chars: [old_chars, new_chars] })
+        Some(Judged {
+            task: (*task).into(),
+            gain: new_score - old_score,
+            answer_chars: [old_chars, new_chars],
+        })
     });
     each.collect()
 }

@@ -5,7 +5,9 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use lorimer_archive::{Account, Archive, JobLedger, NewRun, Run, RunLedger};
 use lorimer_core::config::GraderKind;
+use lorimer_core::figures::dollars;
 use lorimer_core::harness::Harness;
 use lorimer_core::spend::Role;
 use lorimer_core::task::Visible;
@@ -17,11 +19,9 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::archive::{Archive, JobLedger, NewRun, Run, RunLedger};
-use crate::figures::dollars;
 use crate::identity::{project_id, setting_id};
 use crate::learning::Memories;
-use crate::report::{Account, Report};
+use crate::report::Report;
 use crate::schedule::Allowance;
 use crate::work::{Executor, ExecutorFactory};
 use crate::{EngineError, Halt, Progress, Project, Silent, lock};
@@ -79,9 +79,9 @@ impl Default for Options {
 /// One run in progress. Every rollout and every call of that run goes through it.
 pub struct Engine {
     pub project: Project,
-    pub(crate) archive: Archive,
-    pub(crate) run: Run,
-    pub(crate) gateway: Gateway,
+    pub archive: Archive,
+    pub run: Run,
+    pub gateway: Gateway,
     pub(crate) runtime: Runtime,
     /// Where rollouts run, if not here.
     pub(crate) executor: Option<Arc<dyn Executor>>,
@@ -89,7 +89,7 @@ pub struct Engine {
     pub(crate) allowance: Allowance,
     pub(crate) memories: Memories,
     /// A hash of the models, the environment and the epoch.
-    pub(crate) setting: Digest,
+    pub setting: Digest,
     pub(crate) epoch: u64,
     pub(crate) installation: OnceLock<Digest>,
     /// When this start of the command was, in UTC.
@@ -98,7 +98,7 @@ pub struct Engine {
     inherited: Account,
     /// What it had spent when it last finished, if the cap had held it back.
     capped_at: Option<Account>,
-    /// In a co-evolution, the newest version of the model's weights, with its number.
+    /// If the run trains the model, the newest version of its weights, with its number.
     pub(crate) trained: Mutex<Option<(u32, StandIn)>>,
     /// The harnesses that the user has given or chosen, and their variants.
     users_own: Mutex<HashSet<Digest>>,
@@ -154,7 +154,7 @@ impl Engine {
         let (gateway, runtime) = project.rehearse(options.no_sandbox)?;
         if project_id(&project, &gateway, &runtime) != run.project {
             let problem = format!("the tasks, the grader or the model have changed since {}", run.name());
-            return Err(InputError::new(problem, "Change them back, or run `lorimer search` again.").into());
+            return Err(InputError::new(problem, "Change them back, or start a new run.").into());
         }
         let archive = Archive::open(&project.config.root)?;
         Self::enter(project, &runtime, archive, run, options)
@@ -257,14 +257,15 @@ impl Engine {
         }
     }
 
-    pub(crate) fn pass_on_warnings(&self) {
+    /// Shows the warnings that the gateway and the workers have gathered.
+    pub fn pass_on_warnings(&self) {
         let elsewhere = self.executor.iter().flat_map(|executor| executor.take_warnings());
         self.gateway.take_warnings().into_iter().chain(elsewhere).for_each(|warning| self.warn(warning));
     }
 
-    /// A harness from the archive.
-    pub fn stored(&self, harness: Digest) -> Result<Harness, EngineError> {
-        self.archive.harness(harness)
+    /// Whether a request may be served from the record of another that was the same.
+    pub fn replays(&self) -> bool {
+        self.options.replay
     }
 
     /// Where the run keeps its plain files.
@@ -273,10 +274,7 @@ impl Engine {
     }
 
     /// Stores a harness and readies it for rollouts. The inner error is the harness's own fault.
-    pub(crate) fn prepare(
-        &self,
-        harness: &Harness,
-    ) -> Result<Result<Arc<Prepared>, InputError>, EngineError> {
+    pub fn prepare(&self, harness: &Harness) -> Result<Result<Arc<Prepared>, InputError>, EngineError> {
         self.archive.put_harness(harness)?;
         Ok(self.runtime.prepare(harness, &self.archive.harness_folder(harness)?))
     }
@@ -293,6 +291,13 @@ impl Engine {
         })?;
         lock(&self.users_own).extend(prepared.members().iter().map(|member| member.harness.id()));
         Ok(prepared)
+    }
+
+    /// Whether a harness's code compiles and starts, in the sandbox. The inner error is its own fault.
+    pub async fn load_check(&self, harness: &Prepared) -> Result<Result<(), String>, EngineError> {
+        let checked = self.unless_interrupted(self.runtime.load_check(harness)).await?;
+        self.check_interrupt()?;
+        Ok(checked?)
     }
 
     /// Whether an editor made this harness, and the user has not chosen it.
@@ -328,7 +333,7 @@ impl Engine {
     }
 
     /// The dollars that the cap has left, if there is a cap.
-    pub(crate) fn dollars_left(&self) -> Option<f64> {
+    pub fn dollars_left(&self) -> Option<f64> {
         self.project.config.budget.usd.map(|cap| cap - self.gateway.spent())
     }
 
@@ -404,7 +409,7 @@ pub fn no_cluster() -> InputError {
 }
 
 /// A hash of all that a score depends on but the harness. Making it also makes every check that needs no model.
-pub(crate) fn fingerprint(project: &Project, options: &Options) -> Result<Digest, InputError> {
+pub fn fingerprint(project: &Project, options: &Options) -> Result<Digest, InputError> {
     let (gateway, runtime) = project.rehearse(options.no_sandbox)?;
     Ok(project_id(project, &gateway, &runtime))
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use lorimer_archive::ArchiveError;
 use lorimer_core::InputError;
 use lorimer_gateway::Stop;
 use lorimer_runtime::RunError;
@@ -93,25 +94,18 @@ impl From<io::Error> for EngineError {
     }
 }
 
-impl From<rusqlite::Error> for EngineError {
-    fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::*;
-        match error.sqlite_error_code() {
-            Some(DiskFull | SystemIoFailure | CannotOpen | ReadOnly | DatabaseBusy | PermissionDenied) => {
-                Halt::Storage(error.to_string()).into()
-            }
-            Some(DatabaseCorrupt | NotADatabase) => InputError::new(
-                format!("the archive is damaged: {error}"),
-                "Restore .lorimer/ from a backup, or move it aside to start a new archive.",
-            )
-            .into(),
-            _ => Self::Fault(format!("the archive failed: {error}")),
-        }
-    }
-}
-
 impl From<minijinja::Error> for EngineError {
     fn from(error: minijinja::Error) -> Self {
         Self::Fault(format!("a prompt failed to render: {error}"))
+    }
+}
+
+impl From<ArchiveError> for EngineError {
+    fn from(error: ArchiveError) -> Self {
+        match error {
+            ArchiveError::Input(error) => Self::Input(error),
+            ArchiveError::Storage(cause) => Halt::Storage(cause).into(),
+            ArchiveError::Fault(cause) => Self::Fault(cause),
+        }
     }
 }

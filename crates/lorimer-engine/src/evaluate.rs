@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use lorimer_archive::Outcome;
 use lorimer_core::harness::Harness;
 use lorimer_core::rollout::Exit;
 use lorimer_core::stats::{self, Estimate, LabelReport};
@@ -11,10 +12,9 @@ use lorimer_core::{Digest, text};
 use lorimer_runtime::{Prepared, WRONG_FORM};
 use serde::{Deserialize, Serialize};
 
-use crate::archive::Outcome;
 use crate::report::{EvalFindings, Measured, Report, Scores};
 use crate::rollout::{Purpose, RolloutRequest};
-use crate::{Engine, EngineError, Halt, Selection};
+use crate::{Engine, EngineError, Halt, SealedTask, Selection};
 
 /// A vote takes about a millisecond, which is not worth spending on a footnote for more tasks than this.
 const MAX_VOTES: usize = 2_000;
@@ -30,13 +30,19 @@ pub struct Evaluation {
 
 /// One harness's outcomes: for each task, those of its trials that have ended.
 #[derive(Clone)]
-pub struct Sheet<'a>(pub Vec<(&'a Task, Vec<Outcome>)>);
+pub struct Sheet<'a>(pub(crate) Vec<(&'a Task, Vec<Outcome>)>);
+
+impl<'a> FromIterator<(SealedTask<'a>, Vec<Outcome>)> for Sheet<'a> {
+    fn from_iter<I: IntoIterator<Item = (SealedTask<'a>, Vec<Outcome>)>>(rows: I) -> Self {
+        Self(rows.into_iter().map(|(task, outcomes)| (task.whole, outcomes)).collect())
+    }
+}
 
 impl Engine {
     /// Scores the project's harness. An outage leaves rollouts missing, and they are run again next time.
     pub async fn evaluate(&self, evaluation: &Evaluation) -> Result<Report<EvalFindings>, EngineError> {
         let Evaluation { split, ref selection, trials } = *evaluation;
-        let (harness, tasks) = (self.project.in_use(), self.project.select(split, selection)?);
+        let (harness, tasks) = (self.project.in_use(), self.project.select_whole(split, selection)?);
         let prepared = self.prepare_own(harness).await?;
         self.ready(&tasks.iter().map(|task| &task.visible).collect::<Vec<_>>()).await?;
         let test_uses = (split == Split::Test).then(|| self.use_test(harness.id(), &tasks)).transpose()?;
@@ -73,12 +79,8 @@ impl Engine {
         purpose: Purpose,
     ) -> (Sheet<'a>, Result<(), EngineError>) {
         let orders_of = |&task| {
-            (0..trials).map(move |trial| RolloutRequest {
-                harness: harness.clone(),
-                task,
-                split,
-                trial,
-                purpose,
+            (0..trials).map(move |trial| {
+                RolloutRequest::new(harness.clone(), SealedTask::from(task), split, trial, purpose)
             })
         };
         let batch = self.run_all(&tasks.iter().flat_map(orders_of).collect::<Vec<_>>()).await;
@@ -106,9 +108,13 @@ impl Engine {
     }
 
     /// Notes that something is being put forward on test tasks. Returns how many things now have been.
-    pub fn use_test(&self, member: Digest, tasks: &[&Task]) -> Result<usize, EngineError> {
-        let ids: Vec<Digest> = tasks.iter().map(|task| task.visible.id).collect();
-        self.archive.use_test(self.run.id, member, &ids)
+    pub fn use_test<'t>(
+        &self,
+        member: Digest,
+        tasks: &[impl Copy + Into<SealedTask<'t>>],
+    ) -> Result<usize, EngineError> {
+        let ids: Vec<Digest> = tasks.iter().map(|&task| task.into().visible.id).collect();
+        Ok(self.archive.use_test(self.run.id, member, &ids)?)
     }
 
     /// For label tasks, the best score of three ways to answer with no model: the nearest example's label, the one
@@ -147,7 +153,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// Each task that has a score, with the mean over its trials: the task is the unit.
-    pub fn by_task(&self) -> impl Iterator<Item = (&'a Task, f64)> {
+    pub(crate) fn by_task(&self) -> impl Iterator<Item = (&'a Task, f64)> {
         self.0.iter().filter_map(|(task, outcomes)| Some((*task, mean_score(outcomes)?)))
     }
 

@@ -5,14 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use lorimer_archive::{ExposedTask, Exposure};
 use lorimer_core::Digest;
 use lorimer_core::atif::Source;
 use lorimer_core::data::{Copies, Quotes, input_cells, normal_form};
 use lorimer_core::harness::{File, Harness};
 use lorimer_core::task::{Example, Split, Task};
 
-use crate::archive::{ExposedTask, Exposure};
-use crate::{Engine, EngineError};
+use crate::{Engine, EngineError, SealedTask};
 
 const PHRASE_WORDS: usize = 3;
 
@@ -20,30 +20,37 @@ impl Engine {
     /// Records that this run's editors can read the search tasks, the examples and the imported trajectories.
     pub fn expose_search_tasks(&self) -> Result<(), EngineError> {
         let (project, imports) = (&self.project, self.archive.import_ids()?);
-        self.archive.put_exposure(self.run.id, project.in_use().id(), self.search_list()?, || {
-            let examples = project.sets().flat_map(|set| project.pool(set).examples());
-            let mut tasks = exposed(&project.search, examples);
-            for id in imports {
-                let steps =
-                    self.archive.import(id)?.into_iter().flat_map(|imported| imported.trajectory.steps);
-                let requests = steps.filter(|step| step.source == Source::User);
-                tasks.extend(
-                    requests.map(|step| ExposedTask { input: step.message, ..ExposedTask::default() }),
-                );
-            }
-            Ok(tasks)
-        })
+        Ok(self.archive.put_exposure(
+            self.run.id,
+            project.in_use().id(),
+            self.search_list()?,
+            true,
+            || {
+                let examples = project.sets().flat_map(|set| project.pool(set).examples());
+                let mut tasks = exposed(&project.search, examples);
+                for id in imports {
+                    let steps =
+                        self.archive.import(id)?.into_iter().flat_map(|imported| imported.trajectory.steps);
+                    let requests = steps.filter(|step| step.source == Source::User);
+                    tasks.extend(
+                        requests.map(|step| ExposedTask { input: step.message, ..ExposedTask::default() }),
+                    );
+                }
+                Ok(tasks)
+            },
+        )?)
     }
 
-    /// Records that this run's editors can read these tasks and examples.
-    pub(crate) fn expose<'a>(
+    /// Records that this run's editors can read these tasks' inputs, and these examples.
+    pub fn expose<'a>(
         &self,
-        tasks: impl IntoIterator<Item = &'a Task>,
+        tasks: &[SealedTask<'a>],
         examples: impl IntoIterator<Item = &'a Example>,
     ) -> Result<(), EngineError> {
         let list = self.in_run(Digest::default());
-        self.archive
-            .put_exposure(self.run.id, self.project.in_use().id(), list, || Ok(exposed(tasks, examples)))
+        Ok(self.archive.put_exposure(self.run.id, self.project.in_use().id(), list, false, || {
+            Ok(exposed(tasks.iter().map(|task| task.whole), examples))
+        })?)
     }
 
     /// The name of the list that [`Self::expose_search_tasks`] records.
@@ -72,15 +79,14 @@ impl Engine {
         ))
     }
 
-    /// As [`Self::seen_tasks`], for `harness` with patches. A playbook or a trained patcher can draw on any run that
-    /// used scores.
-    pub fn seen_tasks_with_patches(
+    /// As [`Self::seen_tasks`], for `harness` with additions that can draw on any run that used scores.
+    pub fn seen_tasks_of_all_runs(
         &self,
         harness: &Harness,
         split: Split,
     ) -> Result<HashSet<Digest>, EngineError> {
         let mut exposures = self.archive.exposures()?;
-        exposures.retain(|exposure| exposure.command != crate::unscored::REFINE);
+        exposures.retain(|exposure| exposure.has_targets);
         let mut seen = self.tasks_of(self.units_read(&exposures, split)?.into_values().flatten(), split);
         seen.extend(self.seen_tasks(harness, harness, split)?);
         Ok(seen)
@@ -158,10 +164,7 @@ impl Engine {
         for exposures in newest_first.chunk_by(|a, b| a.run == b.run) {
             let Exposure { run, base: Some(base), .. } = exposures[0] else { continue };
             let candidates = self.archive.candidates(run)?;
-            let refinements = self.archive.refinements(run)?;
-            let refined = refinements.iter().flat_map(|it| &it.executions).map(|attempt| attempt.harness);
-            let mut made: HashSet<Digest> =
-                candidates.iter().filter_map(|it| it.harness).chain(refined).collect();
+            let mut made: HashSet<Digest> = self.archive.edited_harnesses(run)?.into_iter().collect();
             made.remove(&base);
             let was_applied = oldest != base && applied.iter().any(|id| made.contains(id));
             if was_applied || self.holds_work(&ancestors, base, &made)? {
@@ -242,4 +245,16 @@ fn exposed<'a>(
     let examples: Vec<_> =
         examples.map(|it| ExposedTask { input: it.input.clone(), ..ExposedTask::default() }).collect();
     tasks.into_iter().chain(examples).collect()
+}
+
+impl Engine {
+    /// The first run in which an editor proposed this harness.
+    pub fn found_by(&self, harness: Digest) -> Result<Option<String>, EngineError> {
+        for run in self.archive.runs()?.iter().rev() {
+            if self.archive.candidates(run.id)?.iter().skip(1).any(|it| it.harness == Some(harness)) {
+                return Ok(Some(run.name()));
+            }
+        }
+        Ok(None)
+    }
 }

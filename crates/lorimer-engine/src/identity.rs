@@ -1,9 +1,11 @@
 //! What makes two pieces of work the same, so that one may stand in for the other.
 
-use lorimer_core::Digest;
+use std::sync::Arc;
+
 use lorimer_core::spend::Role;
 use lorimer_core::task::Task;
-use lorimer_gateway::Gateway;
+use lorimer_core::{Digest, InputError};
+use lorimer_gateway::{Gateway, MemoryLedger};
 use lorimer_runtime::{Pool, Prepared, Runtime};
 
 use crate::{Engine, Project};
@@ -22,7 +24,7 @@ pub(crate) fn project_id(project: &Project, gateway: &Gateway, runtime: &Runtime
 
 impl Engine {
     /// `id` as it stands in this run's epoch, so that nothing from before the last `--new` is found under it.
-    pub(crate) fn in_epoch(&self, id: Digest) -> Digest {
+    pub fn in_epoch(&self, id: Digest) -> Digest {
         if self.epoch == 0 { id } else { Digest::of([&id.0[..], &self.epoch.to_le_bytes()]) }
     }
 
@@ -60,5 +62,12 @@ impl Engine {
     /// A hash of the grader, and of as much of the task as it reads.
     pub(crate) fn grader_id(&self, task: &Task) -> Digest {
         Digest::of([self.runtime.grader_id(), self.project.hidden_id(task)])
+    }
+}
+
+impl Project {
+    /// A hash of every setting that shapes the replies that `role` gets.
+    pub fn model_id(&self, role: Role) -> Result<Digest, InputError> {
+        Ok(self.gateway(Arc::new(MemoryLedger::default()), 0.0)?.identity(role))
     }
 }

@@ -1,13 +1,11 @@
 //! What a verdict that rests on a judge says about that judge.
 
+use lorimer_core::figures::{percent, points};
 use lorimer_core::stats::{self, Verdict};
-use lorimer_core::task::Task;
 use lorimer_core::text::count;
 use serde::{Deserialize, Serialize};
 
-use crate::calibration::Agreement;
-use crate::figures::points;
-use crate::{Engine, EngineError};
+use crate::{Engine, EngineError, SealedTask};
 
 /// An answer is longer than another from this many times its length.
 const LONGER: f64 = 1.2;
@@ -29,20 +27,21 @@ pub struct JudgeCheck {
 }
 
 /// One task of a comparison. The baseline's length comes first.
-pub(crate) struct Judged<'a> {
-    pub task: &'a Task,
+pub struct Judged<'a> {
+    pub task: SealedTask<'a>,
     pub gain: f64,
     pub answer_chars: [f64; 2],
 }
 
 impl Engine {
+    /// Whether a judge has a say in this task's score.
+    pub fn calls_judge(&self, task: SealedTask) -> bool {
+        self.runtime.calls_judge(task.whole)
+    }
+
     /// `None` if no judge had a say in these tasks' scores.
-    pub(crate) fn judge_check(
-        &self,
-        tasks: &[Judged],
-        pairwise: bool,
-    ) -> Result<Option<JudgeCheck>, EngineError> {
-        if !tasks.iter().any(|it| self.runtime.calls_judge(it.task)) {
+    pub fn judge_check(&self, tasks: &[Judged], pairwise: bool) -> Result<Option<JudgeCheck>, EngineError> {
+        if !tasks.iter().any(|it| self.calls_judge(it.task)) {
             return Ok(None);
         }
         let is_loss = tasks.iter().map(|it| it.gain).sum::<f64>() < 0.0;
@@ -82,5 +81,35 @@ impl JudgeCheck {
             format!("The {leader}'s answers are {ratio:.1} times as long, which a judge may favour. {held}")
         });
         self.pairwise.then(|| pairwise.to_owned()).into_iter().chain([checked]).chain(length).collect()
+    }
+}
+
+/// The grader against the user's labels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agreement {
+    /// The labelled rollouts that the grader, as it is now set, has scored.
+    pub labels: usize,
+    /// The share of them on which the two agree, with each task counted once.
+    pub share: f64,
+    pub interval: [f64; 2],
+    /// Of those that the user fails, how many the grader passes.
+    pub false_passes: usize,
+    pub user_fails: usize,
+    /// Of those that the user passes, how many the grader fails.
+    pub false_fails: usize,
+    pub user_passes: usize,
+}
+
+impl Agreement {
+    /// Goes on from "The judge" or "The grader".
+    pub fn sentence(&self) -> String {
+        let Self { false_passes, user_fails, false_fails, user_passes, .. } = self;
+        let [low, high] = self.interval.map(percent);
+        format!(
+            "agrees with {} of your {} (95% interval {low} to {high}). It passes {false_passes} of the {user_fails} that \
+             you fail, and fails {false_fails} of the {user_passes} that you pass.",
+            percent(self.share),
+            count(self.labels, "label"),
+        )
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use lorimer_archive::Memory;
 use lorimer_core::Digest;
 use lorimer_core::spend::Role;
 use lorimer_core::task::{Example, Split, Task, canonical_input};
@@ -10,7 +11,6 @@ use lorimer_gateway::Scope;
 use lorimer_runtime::Prepared;
 use tokio::sync::OnceCell;
 
-use crate::archive::Memory;
 use crate::{Engine, EngineError, RolloutRequest, lock};
 
 /// When search tasks are much of the pool, each is answered by a memory of the other three quarters.
@@ -131,8 +131,9 @@ impl Engine {
 
     /// A memory that the harness used on search tasks, if it has learned one.
     pub(crate) fn learned(&self, harness: &Prepared, task: &Task) -> Result<Option<Memory>, EngineError> {
-        self.archive
-            .memory(self.memory_key(harness, &self.lesson(harness, &task.set, Some(&task.visible.input))))
+        Ok(self
+            .archive
+            .memory(self.memory_key(harness, &self.lesson(harness, &task.set, Some(&task.visible.input))))?)
     }
 
     fn memory_key(&self, harness: &Prepared, lesson: &Lesson) -> Digest {

@@ -1,8 +1,15 @@
-//! Lorimer's archive, scheduling, racing, verdicts and editors: everything that a method is a short loop over.
+//! Lorimer's scheduling, racing, verdicts and editors: everything that a method is a short loop over.
 
-pub mod adaptation;
+/// The archive, without [`lorimer_archive::Targets`].
+pub mod archive {
+    pub use lorimer_archive::{
+        Account, Application, Archive, ArchiveError, Bill, Collection, JobLedger, Mark, Memory,
+        OpenRemoteJob, Outcome, Pairing, Record, Run, RunId, Statement, Step, Transaction, remove_path,
+    };
+}
+
 pub mod apply;
-pub mod archive;
+pub mod brief;
 mod bundle;
 pub mod calibration;
 mod compare;
@@ -11,34 +18,35 @@ pub mod editor;
 mod engine;
 mod error;
 mod evaluate;
-pub mod evolution;
-pub mod figures;
 mod held_out;
 mod identity;
 pub mod judged;
 mod learning;
-pub mod optimization;
 mod progress;
 mod project;
+mod replay;
 pub mod report;
 mod rollout;
 mod schedule;
+mod sealed;
 mod solve;
-pub mod training;
 pub mod trajectories;
+pub mod transcript;
 pub mod unscored;
 pub mod view;
+mod weights;
 pub mod work;
 
-pub use compare::{Compared, Design};
-pub use engine::{Engine, Options, PartOf, no_cluster};
+pub use compare::{Compared, Design, judge_scores};
+pub use engine::{Engine, Options, PartOf, fingerprint, no_cluster};
 pub use error::{EngineError, Halt};
 pub use evaluate::{Evaluation, Sheet, halt_of};
 pub use lorimer_runtime::Prepared;
 pub use progress::{Progress, Silent};
-pub use project::{Project, Selection};
+pub use project::{Project, Selection, in_folder};
 pub use rollout::{Purpose, RolloutRequest};
 pub use schedule::Batch;
+pub use sealed::SealedTask;
 pub use solve::{Answer, Question, Solver};
 
 /// No lock here guards a change that a panic could leave half made.

@@ -16,6 +16,7 @@ use lorimer_runtime::spec::Spec;
 use lorimer_runtime::{Pool, Runtime};
 use serde::{Deserialize, Serialize};
 
+use crate::SealedTask;
 use crate::bundle::Learned;
 
 /// A project's settings, harness and tasks, loaded and checked.
@@ -26,7 +27,7 @@ pub struct Project {
     /// its programs may see is still decided by `harness`.
     pub chosen: Option<Harness>,
     pub search: Vec<Task>,
-    pub test: Vec<Task>,
+    pub(crate) test: Arc<[Task]>,
     /// For the user alone: they can name test rows.
     pub warnings: Vec<String>,
     /// From a bundle: a memory, and the harness that learned it.
@@ -56,7 +57,7 @@ impl Project {
         let load = |tasks| data::load(tasks, &config.root, config.grader.needs_target());
         let data = config.tasks.as_ref().map(load).transpose().map_err(|error| config.locate(error))?;
         let Data { search, test, pools, mut labels, warnings: about_tasks } = data.unwrap_or_default();
-        let (harness, mut warnings) = Self::read_harness(&config, &folder, &test)?;
+        let (harness, mut warnings) = Self::read_without_copies(&config, &folder, &test)?;
         warnings.extend(about_tasks);
         let pool = |(set, examples): (String, _)| {
             let labels = labels.remove(&set).unwrap_or_default();
@@ -72,7 +73,7 @@ impl Project {
             harness,
             chosen: None,
             search,
-            test,
+            test: test.into(),
             warnings,
             memory,
             pools,
@@ -80,8 +81,20 @@ impl Project {
         })
     }
 
-    /// Reads and checks a harness folder of the user's, less any copies of the `test` tasks. Returns it with any warnings.
-    pub fn read_harness(
+    /// As [`Self::load`], and also returns the test tasks whole, which nobody who is only handed the project can get.
+    pub fn load_with_test(config: Config) -> Result<(Self, Arc<[Task]>), InputError> {
+        let project = Self::load(config)?;
+        let test = project.test.clone();
+        Ok((project, test))
+    }
+
+    /// Reads and checks a harness folder of the user's, less any copies of test tasks. Returns it with any warnings.
+    pub fn read_harness(&self, config: &Config, folder: &Path) -> Result<(Harness, Vec<String>), InputError> {
+        Self::read_without_copies(config, folder, &self.test)
+    }
+
+    /// As [`Self::read_harness`], before there is a project.
+    pub fn read_without_copies(
         config: &Config,
         folder: &Path,
         test: &[Task],
@@ -109,11 +122,20 @@ impl Project {
     }
 
     /// The tasks of both splits.
-    pub fn tasks(&self) -> impl Iterator<Item = &Task> + Clone {
-        self.search.iter().chain(&self.test)
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = &Task> + Clone {
+        self.search.iter().chain(self.test.iter())
     }
 
-    pub fn split(&self, split: Split) -> &[Task] {
+    pub fn is_test_task(&self, id: Digest) -> bool {
+        self.test.iter().any(|task| task.visible.id == id)
+    }
+
+    /// Whether any task has a target.
+    pub fn has_targets(&self) -> bool {
+        self.tasks().any(|task| !task.hidden.target.is_empty())
+    }
+
+    pub(crate) fn split(&self, split: Split) -> &[Task] {
         if split == Split::Search { &self.search } else { &self.test }
     }
 
@@ -122,7 +144,16 @@ impl Project {
     }
 
     /// Tasks of one split. Data sets take turns, so that any first few hold some of each.
-    pub fn select(&self, split: Split, selection: &Selection) -> Result<Vec<&Task>, InputError> {
+    pub fn select(&self, split: Split, selection: &Selection) -> Result<Vec<SealedTask<'_>>, InputError> {
+        Ok(self.select_whole(split, selection)?.into_iter().map(SealedTask::from).collect())
+    }
+
+    /// As [`Self::select`] on the search split, whose targets a method may read.
+    pub fn select_search(&self, selection: &Selection) -> Result<Vec<&Task>, InputError> {
+        self.select_whole(Split::Search, selection)
+    }
+
+    pub(crate) fn select_whole(&self, split: Split, selection: &Selection) -> Result<Vec<&Task>, InputError> {
         let all = self.split(split);
         if all.is_empty() {
             let remedy = "Under [tasks] give `search` and `test` files, or one `path` to be split. \
@@ -239,7 +270,7 @@ impl Project {
 }
 
 /// Places an error about a harness, whose paths are relative, in the harness's folder.
-pub(crate) fn in_folder(error: InputError, folder: &Path) -> InputError {
+pub fn in_folder(error: InputError, folder: &Path) -> InputError {
     if error.file.as_ref().is_some_and(|file| file.ends_with(config::FILE_NAME)) {
         return error;
     }

@@ -1,44 +1,17 @@
 //! What commands report. These are the `--json` objects, and the archive stores them: add fields, and rename none.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
 use std::path::PathBuf;
 
+use lorimer_archive::Bill;
 use lorimer_core::Digest;
-use lorimer_core::spend::Spend;
 use lorimer_core::stats::{Detectable, LabelReport, Verdict};
 use lorimer_core::task::Split;
 use lorimer_core::text::count;
 use serde::{Deserialize, Serialize};
 
 use crate::Halt;
-use crate::figures::{dollars, percent};
 use crate::judged::JudgeCheck;
-
-/// What one role has spent, and on how many rollouts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Account {
-    #[serde(flatten)]
-    pub spend: Spend,
-    pub rollouts: u64,
-}
-
-/// All that a run has spent, and what the archive saved it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Bill {
-    /// `usd` includes the lost calls; `calls` and the tokens are those of answered calls.
-    #[serde(flatten)]
-    pub total: Account,
-    pub by_role: BTreeMap<String, Account>,
-    /// Calls cut off by a kill, a stall or a broken reply, each charged at what was reserved for it.
-    pub lost_calls: u64,
-    pub lost_usd: f64,
-    /// What the archive supplied for nothing: replayed calls, and whole rollouts.
-    pub saved: Account,
-    /// What the other runs that share its cap have spent. It is no part of the total.
-    #[serde(default)]
-    pub inherited: Account,
-}
 
 /// What every command that spends reports, around its own findings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -202,43 +175,10 @@ impl Comparison {
     }
 }
 
-impl Bill {
-    /// Sentences on the provider's prompt cache, and on replies that were not complete, the archive's included.
-    pub fn notes(&self) -> Vec<String> {
-        let spend = self.total.spend;
-        let share = percent(spend.cached_tokens as f64 / spend.input_tokens.max(1) as f64);
-        let cache = match spend.cache_saved_usd {
-            saved if saved > 0.0 => Some(format!(
-                "{share} of the input was read from the prompt cache, which saved {}.",
-                dollars(saved)
-            )),
-            saved if saved < 0.0 => Some(format!(
-                "{share} of the input was read from the prompt cache, and writing to it cost {} more than that saved.",
-                dollars(-saved)
-            )),
-            _ => None,
-        };
-        let endings = [spend, self.saved.spend].into_iter().sum::<Spend>().endings;
-        cache.into_iter().chain(endings.sentences()).collect()
-    }
-}
-
-impl AddAssign for Account {
-    fn add_assign(&mut self, other: Self) {
-        self.spend += other.spend;
-        self.rollouts += other.rollouts;
-    }
-}
-
-impl AddAssign for Bill {
-    fn add_assign(&mut self, other: Self) {
-        self.total += other.total;
-        self.saved += other.saved;
-        self.lost_calls += other.lost_calls;
-        self.lost_usd += other.lost_usd;
-        other
-            .by_role
-            .into_iter()
-            .for_each(|(role, account)| *self.by_role.entry(role).or_default() += account);
+impl<T> Report<T> {
+    /// The same report, around other findings.
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Report<U> {
+        let Self { run, model, stopped, finished, findings, spend, warnings, halt } = self;
+        Report { run, model, stopped, finished, findings: change(findings), spend, warnings, halt }
     }
 }

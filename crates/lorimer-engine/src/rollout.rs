@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use lorimer_archive::{Entry, Memory, Outcome, Pairing, Record, Stored};
 use lorimer_core::harness::Harness;
 use lorimer_core::race::FIRST_FRESH_TRIAL;
 use lorimer_core::rollout::{Execution, Exit, Grade};
@@ -12,10 +13,8 @@ use lorimer_core::{Digest, text};
 use lorimer_gateway::Scope;
 use lorimer_runtime::{Prepared, Workspace};
 
-use crate::archive::{Entry, Memory, Outcome, Pairing, Record, Stored};
-use crate::training::TRIALS_FOR_EACH_VERSION;
 use crate::work::{self, Assignment, Graded, Grading, Performed};
-use crate::{Engine, EngineError, Halt};
+use crate::{Engine, EngineError, Halt, SealedTask};
 
 const OUTPUT_KEPT: usize = 200;
 const FEEDBACK_KEPT: usize = 8000;
@@ -24,9 +23,11 @@ const FEEDBACK_KEPT: usize = 8000;
 #[derive(Clone)]
 pub struct RolloutRequest<'a> {
     pub harness: Arc<Prepared>,
-    pub task: &'a Task,
+    pub(crate) task: &'a Task,
     pub split: Split,
     pub trial: u32,
+    /// The version of the model's weights that is to answer it. The user's own model is 0.
+    pub weights: u32,
     pub purpose: Purpose,
 }
 
@@ -42,9 +43,19 @@ pub enum Purpose {
 }
 
 impl<'a> RolloutRequest<'a> {
+    pub fn new(
+        harness: Arc<Prepared>,
+        task: SealedTask<'a>,
+        split: Split,
+        trial: u32,
+        purpose: Purpose,
+    ) -> Self {
+        Self { harness, task: task.whole, split, trial, weights: 0, purpose }
+    }
+
     /// A rollout on a search task, for choosing among harnesses.
     pub fn to_select(harness: Arc<Prepared>, task: &'a Task, trial: u32) -> Self {
-        Self { harness, task, split: Split::Search, trial, purpose: Purpose::Selection }
+        Self::new(harness, task.into(), Split::Search, trial, Purpose::Selection)
     }
 }
 
@@ -66,7 +77,7 @@ impl Engine {
         order: &RolloutRequest<'_>,
         may_spend: bool,
     ) -> Result<Option<Outcome>, EngineError> {
-        let RolloutRequest { task, split, trial, purpose, .. } = *order;
+        let RolloutRequest { task, split, trial, weights, purpose, .. } = *order;
         let harness = order.harness.harness.id();
         let earlier = self.earlier(order)?;
         let is_current =
@@ -85,16 +96,17 @@ impl Engine {
         let order = &RolloutRequest { harness: order.harness.route(&task.visible).clone(), ..*order };
         let key = self.rollout_key(order)?;
         let grader = self.grader_id(task);
-        let (outcome, saved) = Default::default();
+
         let mut entry = Entry {
             harness,
             task,
             trial,
+            weights,
             split,
             key,
             grader,
-            outcome,
-            saved,
+            outcome: Outcome::default(),
+            saved: Spend::default(),
             stored: None,
             made: None,
             executed: false,
@@ -155,6 +167,7 @@ impl Engine {
             order.harness.harness.id(),
             order.task.visible.id,
             order.trial,
+            order.weights,
         )?;
         let wanted = order.purpose.pairing().map(|it| it.id);
         Ok(record.filter(|record| wanted.is_none() || record.outcome.pairing.map(|it| it.id) == wanted))
@@ -181,10 +194,11 @@ impl Engine {
 
     /// The key under which the archive keeps the order's execution.
     fn rollout_key(&self, order: &RolloutRequest) -> Result<Digest, EngineError> {
-        let RolloutRequest { ref harness, task, trial, split, purpose } = *order;
+        let RolloutRequest { ref harness, task, trial, weights, split, purpose } = *order;
         let lesson = harness.learns().then(|| self.lesson_id(harness, task, split));
         let id = self.execution_id(harness, task, trial, self.project.pool(&task.set), lesson);
-        Ok(purpose.narrow(self.weights_at(trial)?.map_or(id, |weights| Digest::of([id, weights.identity()]))))
+        Ok(purpose
+            .narrow(self.weights_at(weights)?.map_or(id, |weights| Digest::of([id, weights.identity()]))))
     }
 
     /// Under one record, the judge gives the same work the same verdicts, and is paid once.
@@ -251,13 +265,13 @@ impl Engine {
         key: Digest,
         memory: Option<&Memory>,
     ) -> Result<Performed, EngineError> {
-        let RolloutRequest { task, trial, purpose, .. } = *order;
+        let RolloutRequest { task, trial, weights, purpose, .. } = *order;
         if let Some(crashed) = memory.and_then(Performed::unless_learned) {
             let graded = Some(self.grade(task, &crashed.execution, &Workspace::new(), purpose).await);
             return Ok(Performed { graded, ..crashed });
         }
         // Harnesses share a record only on the same task and trial, and a fresh trial shares with none.
-        let shared = self.options.replay && trial % TRIALS_FOR_EACH_VERSION < FIRST_FRESH_TRIAL;
+        let shared = self.options.replay && trial < FIRST_FRESH_TRIAL;
         let of_trial = self.in_epoch(Digest::of([&task.visible.id.0[..], &trial.to_le_bytes()]));
         let record = if shared { purpose.narrow(of_trial) } else { key };
         let assignment = || Assignment {
@@ -267,7 +281,7 @@ impl Engine {
             pool: self.project.pool(&task.set),
             memory: memory.and_then(|memory| memory.state.as_deref().ok()),
             scope: Scope { role: Role::Main, record, owner: key },
-            weights: self.weights_at(trial).ok().flatten(),
+            weights: self.weights_at(weights).ok().flatten(),
             offline: false,
             is_edit: self.is_edit(&order.harness),
             grading: Grading::Now,

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use lorimer_archive::Outcome;
 
-use crate::archive::Outcome;
 use crate::rollout::RolloutRequest;
 use crate::{Engine, EngineError, Halt, lock};
 
@@ -150,6 +150,11 @@ impl Engine {
     /// Calls in flight at once.
     pub fn jobs(&self) -> usize {
         self.options.jobs.max(1)
+    }
+
+    /// The run's rollouts so far, those in flight included.
+    pub fn rollouts_used(&self) -> u64 {
+        self.allowance.used()
     }
 
     /// Keeps this many rollouts of the cap back, until it is set to 0.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use lorimer_archive::{JobLedger, Memory};
 use lorimer_core::Digest;
 use lorimer_core::harness::Files;
 use lorimer_core::rollout::{Execution, Exit, Grade, Produced};
@@ -16,8 +17,6 @@ use lorimer_runtime::{Finished, Job, Pool, Prepared, RunError, Runtime, Workspac
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::archive::{JobLedger, Memory};
-use crate::unscored::is_real;
 use crate::{Engine, EngineError, Halt, Options, Project};
 
 /// For each execution.
@@ -256,4 +255,11 @@ fn keep_large_files(folder: &Path, produced: &Produced, workspace: &Workspace) -
         }
     }
     Ok(())
+}
+
+/// Whether `path` is inside `root`, with no link on the way.
+pub fn is_real(root: &Path, path: &Path) -> bool {
+    let inner = path.strip_prefix(root).ok().zip(root.canonicalize().ok());
+    let expected: Option<PathBuf> = inner.map(|(inner, root)| root.join(inner));
+    expected.is_some() && path.canonicalize().ok() == expected
 }

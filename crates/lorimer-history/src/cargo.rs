@@ -8,6 +8,9 @@ use std::{fs, io};
 
 use lorimer_core::harness::File;
 use lorimer_core::{Digest, InputError, decode, text};
+use lorimer_engine::archive::remove_path;
+use lorimer_engine::brief::render;
+use lorimer_engine::{EngineError, under_home};
 use lorimer_runtime::RunError;
 use minijinja::context;
 
@@ -16,10 +19,6 @@ use super::git::Commit;
 use super::store::Store;
 use super::tooling::{Tooling, ask};
 use super::{Drafting, change};
-use lorimer_engine::EngineError;
-use lorimer_engine::archive::remove_path;
-use lorimer_engine::editor::render;
-use lorimer_engine::under_home;
 
 /// A larger artefact is linked into each build, and not copied.
 const LARGE_BYTES: u64 = 64 << 10;

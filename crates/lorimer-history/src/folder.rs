@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use lorimer_core::harness::File;
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::remove_path;
+use lorimer_engine::brief::render;
 use minijinja::context;
 use toml::toml;
 
@@ -16,9 +19,6 @@ use super::interface::found;
 use super::paths::{Purpose, RUNNER_NAMES, TEST_NAMES};
 use super::store::Store;
 use super::tooling::{Tooling, WORKDIR};
-use lorimer_engine::EngineError;
-use lorimer_engine::archive::remove_path;
-use lorimer_engine::editor::render;
 
 const TEST_SECONDS: i64 = 900;
 pub(crate) const TOO_SLOW: &str = "The tests ran out of time.";

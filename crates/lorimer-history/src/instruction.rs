@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use lorimer_core::text;
+use lorimer_engine::EngineError;
+use lorimer_engine::brief::render;
 use regex::Regex;
 use serde::Serialize;
 
 use super::change::{Text, joined};
 use super::git::Commit;
 use super::interface::{Interface, found, private_names, words};
-use lorimer_engine::EngineError;
-use lorimer_engine::editor::render;
 
 const FAILURE_CHARS: usize = 4000;
 /// A shorter line of a fix, such as `return None`, turns up by chance.

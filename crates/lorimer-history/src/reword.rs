@@ -4,14 +4,14 @@ use lorimer_core::chat::{Message, Request};
 use lorimer_core::spend::{Role, Spend};
 use lorimer_core::trace::Tracer;
 use lorimer_core::{Digest, text};
+use lorimer_engine::brief::render;
+use lorimer_engine::{EngineError, Progress};
 use lorimer_gateway::{CallError, Gateway, Scope, Session};
 use minijinja::context;
 
 use super::change::Text;
 use super::git::Commit;
 use super::instruction::Instruction;
-use lorimer_engine::editor::render;
-use lorimer_engine::{EngineError, Progress};
 
 const MESSAGE_CHARS: usize = 4000;
 const TEST_CHARS: usize = 24_000;

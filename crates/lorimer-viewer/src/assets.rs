@@ -25,18 +25,14 @@ const MODULES: &[(&str, &str)] = &modules![
     "steps.js",
     "rows.js",
     "paired.js",
+    "document.js",
+    "registry.js",
     "pages/runs.js",
-    "pages/optimize.js",
     "pages/overview.js",
-    "pages/evolve.js",
     "pages/candidate.js",
     "pages/tasks.js",
     "pages/trace.js",
-    "pages/refine.js",
-    "pages/adapt.js",
-    "pages/train.js",
-    "keys.js",
-    "app.js"
+    "keys.js"
 ];
 
 /// The page, with `head` at the end of its head.
@@ -54,9 +50,12 @@ pub fn policy(source: &str) -> String {
 
 /// Every module in one script, which an export can carry. A module may use only imports of names, and
 /// `export` before a declaration.
-pub fn script() -> String {
+pub fn script(methods: impl Iterator<Item = &'static str>) -> String {
     let mut script = "\"use strict\";\n{\nconst modules = {};\n".to_owned();
-    for (path, source) in MODULES {
+    let app = ("app.js", include_str!("../web/app.js"));
+    for (path, source) in
+        MODULES.iter().copied().chain(methods.map(|source| ("a method", source))).chain([app])
+    {
         let (mut body, mut exported) = (String::new(), Vec::new());
         for line in source.lines() {
             // An import is a line, or a list of names that ends on `} from`.

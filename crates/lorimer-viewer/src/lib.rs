@@ -1,14 +1,15 @@
-//! Lorimer's web viewer, and a run's reports as HTML, Markdown and CSV. It only reads the archive.
+//! Lorimer's reports: for the terminal, in the web viewer, and as HTML, Markdown and CSV. It only reads the archive.
 //!
 //! Each file of `pages/` makes the JSON that the script of the same name in `web/pages/` draws. The server makes it on
-//! request, and an HTML export carries it.
+//! request, and an HTML export carries it. A method adds its own through [`pages::Pages`].
 
 mod assets;
+pub mod document;
 mod export;
-mod pages;
+pub mod pages;
 mod reader;
 mod server;
-mod sheet;
+pub mod sheet;
 
 pub use export::{Exported, Form};
 pub use reader::Reader;

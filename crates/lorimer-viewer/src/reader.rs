@@ -8,8 +8,9 @@ use lorimer_engine::EngineError;
 use lorimer_engine::archive::{Archive, Run, RunId};
 use serde_json::{Value, json};
 
+use crate::assets;
 use crate::export::{self, Exported, Form};
-use crate::pages::{self, Query, Subject};
+use crate::pages::{self, Presenter, Query, Subject};
 use crate::sheet::Sheet;
 
 /// The runs whose scores stay in memory.
@@ -18,6 +19,7 @@ const SHEETS_KEPT: usize = 4;
 /// Keeps a read-only view of an archive up to date.
 pub struct Reader {
     root: PathBuf,
+    methods: Vec<Presenter>,
     open: Option<Open>,
 }
 
@@ -31,15 +33,15 @@ struct Open {
 
 impl Reader {
     /// For the project at `root`, which need not have run anything.
-    pub fn new(root: PathBuf) -> Result<Self, EngineError> {
-        let mut reader = Self { root, open: None };
+    pub fn new(root: PathBuf, methods: Vec<Presenter>) -> Result<Self, EngineError> {
+        let mut reader = Self { root, methods, open: None };
         reader.open()?;
         Ok(reader)
     }
 
     fn open(&mut self) -> Result<Option<&mut Open>, EngineError> {
         let inode = Archive::file(&self.root).metadata().map_or(0, |it| it.ino());
-        if self.open.as_ref().is_none_or(|open| open.inode != inode) {
+        if self.open.as_ref().is_none_or(|open| open.inode != inode || open.archive.is_stale()) {
             self.open = None;
             self.open =
                 Archive::read_only(&self.root)?.map(|archive| Open { archive, inode, sheets: Vec::new() });
@@ -51,12 +53,13 @@ impl Reader {
     pub fn run(&mut self, name: Option<&str>) -> Result<Run, EngineError> {
         let archive = &self.open()?.ok_or_else(nothing_run)?.archive;
         match name {
-            Some(name) => archive.run_named(name),
+            Some(name) => Ok(archive.run_named(name)?),
             None => Ok(archive.latest_run(false)?.ok_or_else(nothing_run)?),
         }
     }
 
     pub(crate) fn subject(&mut self, name: &str) -> Result<Subject<'_>, EngineError> {
+        let methods = self.methods.clone();
         let Open { archive, sheets, .. } = self.open()?.ok_or_else(nothing_run)?;
         // Asked before the run is read, or one that has just finished could look killed.
         let running = archive.is_running(archive.run_named(name)?.id);
@@ -68,7 +71,8 @@ impl Reader {
             sheets.remove(0);
         }
         sheets.push((run.id, sheet));
-        Ok(Subject::new(archive, run, running, &sheets[sheets.len() - 1].1))
+        let method = Presenter::of(&run, &methods);
+        Ok(Subject::new(archive, run, method, running, &sheets[sheets.len() - 1].1))
     }
 
     /// The data of the page at `path`.
@@ -91,7 +95,13 @@ impl Reader {
 
     /// A run as a file's text. The test split's tasks are left out, unless `with_test`.
     pub fn export(&mut self, run: &str, form: Form, with_test: bool) -> Result<Exported, EngineError> {
-        export::run(self.subject(run)?, form, with_test)
+        let script = self.script();
+        export::run(self.subject(run)?, form, with_test, &script)
+    }
+
+    /// The viewer's JavaScript, with that of every method.
+    pub(crate) fn script(&self) -> String {
+        assets::script(self.methods.iter().map(|method| method.pages.script()))
     }
 }
 

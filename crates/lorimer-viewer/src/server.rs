@@ -46,6 +46,7 @@ impl fmt::Display for Secret {
 
 /// Serves the viewer under `/SECRET/` until the future is dropped.
 pub async fn serve(listener: TcpListener, reader: Reader, secret: Secret) -> io::Result<()> {
+    let script = reader.script();
     let reader = Arc::new(Mutex::new(reader));
     // The newest run is likely to be asked for, and can be read while the browser starts.
     tokio::spawn(read(reader.clone(), |reader| {
@@ -56,7 +57,7 @@ pub async fn serve(listener: TcpListener, reader: Reader, secret: Secret) -> io:
     let links = r#"<link rel="stylesheet" href="viewer.css"><script src="viewer.js"></script>"#;
     let router = Router::new()
         .route(&format!("/{secret}/"), get(async || Html(assets::page(links))))
-        .route(&format!("/{secret}/viewer.js"), file("text/javascript; charset=utf-8", assets::script()))
+        .route(&format!("/{secret}/viewer.js"), file("text/javascript; charset=utf-8", script))
         .route(&format!("/{secret}/viewer.css"), file("text/css; charset=utf-8", assets::STYLE.to_owned()))
         .route(&format!("/{secret}/api/{{*path}}"), get(page))
         .route(&format!("/{secret}/text/{{run}}/{{trace}}/{{piece}}"), get(text))

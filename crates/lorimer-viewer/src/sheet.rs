@@ -6,9 +6,8 @@ use lorimer_core::Digest;
 use lorimer_core::stats::mean;
 use lorimer_core::task::Split;
 use lorimer_engine::EngineError;
-use lorimer_engine::archive::{Archive, Mark, Run};
+use lorimer_engine::archive::{Archive, Mark, Record, Run};
 use lorimer_engine::contest::{Candidate, PICKING_TRIAL};
-use lorimer_engine::training::TRIALS_FOR_EACH_VERSION;
 
 /// A run's scores, by task and candidate.
 #[derive(Default)]
@@ -56,19 +55,19 @@ impl Sheet {
             return Ok(());
         }
         self.candidates = archive.candidates(run.id)?;
-        let is_contest = ["search", "evolve", "optimize", "prune"].contains(&run.command.as_str());
-        let marks = archive.marks_after(run.id, self.last, is_contest)?;
+
+        let marks = archive.marks_after(run.id, self.last, run.is_contest())?;
         self.task_places.reserve(marks.len().saturating_sub(self.tasks.len()));
-        marks.into_iter().for_each(|mark| self.add(mark, is_contest));
+        marks.into_iter().for_each(|mark| self.add(mark));
         let known = self.editing.last_key_value().map_or(0, |(number, _)| *number);
         self.editing.extend(archive.editing_costs(run.id, known)?);
         self.version = version;
         Ok(())
     }
 
-    fn add(&mut self, mark: Mark, is_contest: bool) {
+    fn add(&mut self, mark: Mark) {
         self.last = mark.id;
-        let weights = if is_contest { mark.trial / TRIALS_FOR_EACH_VERSION } else { 0 };
+        let weights = mark.weights;
         let harness = *self.harness_places.entry((mark.harness, weights)).or_insert_with(|| {
             self.weights.push(weights);
             self.splits.push([false; 2]);
@@ -77,7 +76,7 @@ impl Sheet {
         });
         self.splits[harness][usize::from(mark.split == Split::Test)] = true;
         // A trial that picked hard tasks is paid for, and is no part of any score.
-        if !(is_contest && mark.trial == PICKING_TRIAL) {
+        if mark.trial != PICKING_TRIAL {
             let place = *self.task_places.entry(mark.task).or_insert_with(|| {
                 self.tasks.push(Row { id: mark.task, split: mark.split, trials: Vec::with_capacity(1) });
                 self.tasks.len() - 1
@@ -105,10 +104,7 @@ impl Sheet {
 
     /// What an address calls a place.
     pub fn key(&self, place: usize) -> String {
-        match self.weights[place] {
-            0 => self.harnesses[place].short(),
-            version => format!("{}.{version}", self.harnesses[place].short()),
-        }
+        Record::harness_name(self.harnesses[place], self.weights[place])
     }
 
     pub fn row(&self, task: Digest) -> Option<&Row> {
@@ -186,10 +182,16 @@ mod tests {
         let mut sheet = Sheet::default();
         for &(harness, trial, score) in marks {
             let (harness, task) = (Digest([harness; 16]), Digest::default());
-            sheet.add(
-                Mark { id: 0, harness, task, trial, split: Split::Search, score, paid: Some(1.0) },
-                true,
-            );
+            sheet.add(Mark {
+                id: 0,
+                harness,
+                task,
+                trial,
+                weights: 0,
+                split: Split::Search,
+                score,
+                paid: Some(1.0),
+            });
         }
         sheet
     }
@@ -210,7 +212,18 @@ mod tests {
 
     #[test]
     fn a_harness_under_new_weights_is_set_apart_from_itself() {
-        let trained = sheet(&[(1, 0, Some(0.0)), (2, 0, Some(0.0)), (1, TRIALS_FOR_EACH_VERSION, Some(1.0))]);
+        let mut trained = sheet(&[(1, 0, Some(0.0)), (2, 0, Some(0.0))]);
+        let (harness, task) = (Digest([1; 16]), Digest::default());
+        trained.add(Mark {
+            id: 0,
+            harness,
+            task,
+            trial: 0,
+            weights: 1,
+            split: Split::Search,
+            score: Some(1.0),
+            paid: None,
+        });
         assert!(!trained.tasks[0].is_flaky());
         assert_eq!(trained.places_of(Digest([1; 16])).collect::<Vec<_>>(), [0, 2]);
     }

@@ -3,16 +3,13 @@
 import { all, fill, h } from "./dom.js";
 import { capital, whole } from "./format.js";
 import { onKey, restoreTheme, showKeys, switchTheme } from "./keys.js";
-import { loadPatches, patchPage, patchesPage, playbookPage } from "./pages/adapt.js";
 import { candidatePage } from "./pages/candidate.js";
-import { roundPage, roundsPage } from "./pages/evolve.js";
 import { overviewPage } from "./pages/overview.js";
-import { libraryPage, refinementPage, refinementsPage } from "./pages/refine.js";
 import { runsPage } from "./pages/runs.js";
 import { loadGrid, taskPage, tasksPage } from "./pages/tasks.js";
 import { loadTraces, tracePage } from "./pages/trace.js";
-import { trainingPage } from "./pages/train.js";
 import { badge, nothing, unfold, withCode } from "./parts.js";
+import { pages } from "./registry.js";
 import { address, ask, exported, here, load } from "./source.js";
 
 /** @import { View } from "./parts.js" */
@@ -21,26 +18,13 @@ import { address, ask, exported, here, load } from "./source.js";
 
 const PULSE_MILLIS = 1000;
 
-/**
- * @type {[RegExp, (data: any) => View, ((place: Place) => Promise<any>)?][]} Paths within a run,
- *   and what draws and loads each.
- */
-const PAGES = [
+pages.push(
   [/^$/, overviewPage],
   [/^candidates\//, candidatePage],
   [/^tasks$/, tasksPage, loadGrid],
   [/^tasks\//, taskPage],
   [/^traces\//, tracePage, loadTraces],
-  [/^rounds$/, roundsPage],
-  [/^rounds\//, roundPage],
-  [/^refinements$/, refinementsPage],
-  [/^refinements\//, refinementPage],
-  [/^library$/, libraryPage],
-  [/^playbook$/, playbookPage],
-  [/^patches$/, patchesPage, loadPatches],
-  [/^patches\//, patchPage],
-  [/^training$/, trainingPage],
-];
+);
 
 const [places, status] = [h("nav.places", { "aria-label": "Pages" }), h("span", { role: "status" })];
 const main = h("main.page", { tabindex: -1 });
@@ -139,7 +123,7 @@ function failure({ message }) {
 /** @param {Place} place @returns {Promise<[any, (data: any) => View]>} */
 async function fetchPage(place) {
   if (!place.run) return [await ask("runs"), runsPage];
-  const [, draw, loader = load] = PAGES.find(([pattern]) => pattern.test(place.path)) ?? [];
+  const [, draw, loader = load] = pages.find(([pattern]) => pattern.test(place.path)) ?? [];
   if (!draw) throw new Error("there is no such page\nCheck the address.");
   return [await loader(place), draw];
 }

@@ -11,6 +11,7 @@ use lorimer_engine::archive::{Archive, Run};
 use lorimer_engine::contest::{self, Candidate};
 use lorimer_engine::report::Report;
 use lorimer_engine::{EngineError, Options, Project};
+use lorimer_viewer::document::{Describe, Document, terminal};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -147,7 +148,7 @@ impl Context {
 
     /// The archive, if anything has been run.
     pub fn archive(&self) -> Result<Option<Archive>, EngineError> {
-        Archive::find(&self.root()?)
+        Ok(Archive::find(&self.root()?)?)
     }
 
     /// The named run, or else the newest: of any kind, or the newest search.
@@ -242,6 +243,16 @@ impl Context {
         }
     }
 
+    /// As [`Self::conclude`], for findings that describe themselves. `next` says what to do with them.
+    pub fn report<T: Serialize + Describe>(&self, report: &Report<T>, next: &str) -> Status {
+        self.report_as(report, &Document::of(report), next)
+    }
+
+    pub fn report_as<T: Serialize>(&self, report: &Report<T>, document: &Document, next: &str) -> Status {
+        let next = if next.is_empty() { String::new() } else { format!("\n{}\n", next.trim_end()) };
+        self.conclude(report, || format!("\n{}{next}", terminal::document(document, &report.run)))
+    }
+
     /// Prints the report of a command that spends, and how to go on if it was stopped.
     pub fn conclude<T: Serialize>(&self, report: &Report<T>, text: impl FnOnce() -> String) -> Status {
         self.show(report, text);
@@ -271,6 +282,8 @@ impl Searched {
     pub fn harness(&self, candidate: &Candidate) -> Result<lorimer_core::harness::Harness, EngineError> {
         let problem =
             format!("candidate {} has no files, since its folder could not be read", candidate.number);
-        self.archive.harness(candidate.harness.ok_or_else(|| InputError::new(problem, "Pick another."))?)
+        Ok(self
+            .archive
+            .harness(candidate.harness.ok_or_else(|| InputError::new(problem, "Pick another."))?)?)
     }
 }

@@ -3,7 +3,6 @@
 mod commands;
 mod context;
 mod help;
-mod render;
 mod terminal;
 
 use std::process::ExitCode;

@@ -5,10 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use lorimer_core::figures::dollars;
 use lorimer_core::text::{self, count};
 use lorimer_engine::Progress;
-
-use crate::render::dollars;
 
 /// How often progress is logged when standard error is not a terminal.
 const LOG_EVERY: Duration = Duration::from_secs(30);

@@ -166,7 +166,7 @@ impl Driver {
     }
 
     fn forget_handed_over(&self) -> Result<(), EngineError> {
-        lock(&self.handed_over).drain(..).try_for_each(|name| self.job_ledger.forget(&name))
+        Ok(lock(&self.handed_over).drain(..).try_for_each(|name| self.job_ledger.forget(&name))?)
     }
 }
 

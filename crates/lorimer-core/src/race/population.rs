@@ -11,6 +11,8 @@ pub const FIRST_FRESH_TRIAL: u32 = 1000;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sample {
     pub trial: u32,
+    /// The version of the model's weights that answered it.
+    pub weights: u32,
     /// `None` after an outage.
     pub score: Option<f64>,
     pub context_chars: u64,
@@ -35,9 +37,9 @@ impl ScoredCandidate {
 
     pub fn add(&mut self, task: usize, sample: Sample) {
         let samples = self.samples.entry(task).or_default();
-        samples.retain(|old| old.trial != sample.trial);
+        samples.retain(|old| (old.weights, old.trial) != (sample.weights, sample.trial));
         samples.push(sample);
-        samples.sort_by_key(|sample| sample.trial);
+        samples.sort_by_key(|sample| (sample.weights, sample.trial));
     }
 
     pub fn on(&self, task: usize) -> &[Sample] {
@@ -101,7 +103,9 @@ impl Population {
             return None;
         }
         let line = std::iter::successors(self.members[member].parent, |&it| self.members[it].parent);
-        let same = |other: &Sample| other.trial == sample.trial && other.score == sample.score;
+        let same = |other: &Sample| {
+            (other.weights, other.trial) == (sample.weights, sample.trial) && other.score == sample.score
+        };
         line.chain((0..member).rev().take(LOOKED_BACK))
             .find(|&other| self.members[other].on(task).iter().any(same))
     }

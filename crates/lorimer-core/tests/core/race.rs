@@ -22,7 +22,13 @@ fn race(patience: Patience, mut play: impl FnMut(PlannedTrial) -> Sample) -> (St
 }
 
 fn sample(planned: PlannedTrial, passed: bool) -> Sample {
-    Sample { trial: planned.trial, score: Some(f64::from(passed)), context_chars: 1000, replayed: false }
+    Sample {
+        trial: planned.trial,
+        weights: 0,
+        score: Some(f64::from(passed)),
+        context_chars: 1000,
+        replayed: false,
+    }
 }
 
 fn hurried() -> Patience {

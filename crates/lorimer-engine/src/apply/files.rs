@@ -4,61 +4,47 @@ use std::collections::BTreeSet;
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use lorimer_archive::Original;
 use lorimer_core::InputError;
 use lorimer_core::harness::{File, Harness};
-use serde::{Deserialize, Serialize};
 
-/// What a harness does not hold of one of the user's files or folders.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Original {
-    /// Relative to the harness folder.
-    path: PathBuf,
-    /// Where it points, if it is a symbolic link. The rest is then about what it points to.
-    link: Option<PathBuf>,
-    is_folder: bool,
-    mode: u32,
-    owner: (u32, u32),
+/// Of each of `paths` that exists, and of the folders that lead to it. A folder comes before what it holds.
+pub(super) fn originals(root: &Path, paths: &[String]) -> Vec<Original> {
+    let all: BTreeSet<&Path> = paths.iter().flat_map(|path| Path::new(path).ancestors()).collect();
+    let original = |path: &Path| {
+        let metadata = fs::metadata(root.join(path)).ok()?;
+        Some(Original {
+            path: path.to_owned(),
+            link: fs::read_link(root.join(path)).ok(),
+            is_folder: metadata.is_dir(),
+            mode: metadata.mode(),
+            owner: owner(&metadata),
+        })
+    };
+    all.into_iter().filter(|path| !path.as_os_str().is_empty()).filter_map(original).collect()
 }
 
-impl Original {
-    /// Of each of `paths` that exists, and of the folders that lead to it. A folder comes before what it holds.
-    pub(super) fn of_all(root: &Path, paths: &[String]) -> Vec<Self> {
-        let all: BTreeSet<&Path> = paths.iter().flat_map(|path| Path::new(path).ancestors()).collect();
-        let original = |path: &Path| {
-            let metadata = fs::metadata(root.join(path)).ok()?;
-            Some(Self {
-                path: path.to_owned(),
-                link: fs::read_link(root.join(path)).ok(),
-                is_folder: metadata.is_dir(),
-                mode: metadata.mode(),
-                owner: owner(&metadata),
-            })
-        };
-        all.into_iter().filter(|path| !path.as_os_str().is_empty()).filter_map(original).collect()
+/// Makes it again, empty, if it has been removed. No one else can read it until it has its mode.
+fn recreate(original: &Original, place: &Path) -> io::Result<()> {
+    match &original.link {
+        _ if place.symlink_metadata().is_ok() => Ok(()),
+        Some(target) => symlink(target, place),
+        None if original.is_folder => fs::create_dir(place),
+        None => private_file(place).map(drop),
     }
+}
 
-    /// Makes it again, empty, if it has been removed. No one else can read it until it has its mode.
-    fn recreate(&self, place: &Path) -> io::Result<()> {
-        match &self.link {
-            _ if place.symlink_metadata().is_ok() => Ok(()),
-            Some(target) => symlink(target, place),
-            None if self.is_folder => fs::create_dir(place),
-            None => private_file(place).map(drop),
-        }
+fn restore(original: &Original, place: &Path) -> io::Result<()> {
+    let (place, (user, group)) = (place.canonicalize()?, original.owner);
+    if owner(&fs::metadata(&place)?) != original.owner {
+        // Only root can give a file away. Anyone else is still better off with the file than without it.
+        let _ = lchown(&place, Some(user), Some(group)).or_else(|_| lchown(&place, None, Some(group)));
     }
-
-    fn restore(&self, place: &Path) -> io::Result<()> {
-        let (place, (user, group)) = (place.canonicalize()?, self.owner);
-        if owner(&fs::metadata(&place)?) != self.owner {
-            // Only root can give a file away. Anyone else is still better off with the file than without it.
-            let _ = lchown(&place, Some(user), Some(group)).or_else(|_| lchown(&place, None, Some(group)));
-        }
-        match fs::metadata(&place)?.mode() == self.mode {
-            true => Ok(()),
-            false => fs::set_permissions(&place, Permissions::from_mode(self.mode)),
-        }
+    match fs::metadata(&place)?.mode() == original.mode {
+        true => Ok(()),
+        false => fs::set_permissions(&place, Permissions::from_mode(original.mode)),
     }
 }
 
@@ -77,11 +63,11 @@ pub(super) fn write(
     for path in paths.iter().filter(|path| !harness.files().contains_key(*path)) {
         at(path.as_ref(), &|place| remove(place, root))?;
     }
-    originals.iter().try_for_each(|original| at(&original.path, &|place| original.recreate(place)))?;
+    originals.iter().try_for_each(|original| at(&original.path, &|place| recreate(original, place)))?;
     for (path, file) in paths.iter().filter_map(|path| harness.files().get_key_value(path)) {
         at(path.as_ref(), &|place| replace(place, file))?;
     }
-    originals.iter().try_for_each(|original| at(&original.path, &|place| original.restore(place)))
+    originals.iter().try_for_each(|original| at(&original.path, &|place| restore(original, place)))
 }
 
 fn owner(metadata: &Metadata) -> (u32, u32) {

@@ -5,12 +5,11 @@ mod files;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use lorimer_archive::{Application, Archive};
 use lorimer_core::config::Config;
 use lorimer_core::harness::{File, Harness, Patterns};
 use lorimer_core::{InputError, text};
 
-pub(crate) use self::files::Original;
-use crate::archive::{Application, Archive};
 use crate::{EngineError, Project};
 
 /// A checked change to the harness folder, not yet made.
@@ -111,9 +110,9 @@ impl Change {
     fn mismatches(&self, config: &Config, pending: &[String]) -> Result<Vec<String>, EngineError> {
         let now = match self.folder.exists() {
             // Only the tasks tell which files are copies of them, but a winner can be applied without those.
-            true => Project::load(config.clone())
-                .map(|project| project.harness)
-                .or_else(|_| Project::read_harness(config, &self.folder, &[]).map(|(harness, _)| harness))?,
+            true => Project::load(config.clone()).map(|project| project.harness).or_else(|_| {
+                Project::read_without_copies(config, &self.folder, &[]).map(|(harness, _)| harness)
+            })?,
             false => Harness::new(Default::default()),
         };
         // A log that was empty when the run began is still there, and has since shown itself to be no part of the harness.
@@ -138,7 +137,7 @@ impl Change {
     /// Makes the whole change, or puts back what it had written. A kill between two files is finished, or undone, by
     /// running `apply` again.
     pub fn make(&self, config: &Config, archive: &Archive) -> Result<(), EngineError> {
-        let found = Original::of_all(&self.folder, &self.paths);
+        let found = files::originals(&self.folder, &self.paths);
         let last = archive.last_application(&config.harness)?.map(|last| (last.before, last.after));
         let is_new =
             self.undoes.is_none() && !self.paths.is_empty() && last != Some((self.from.id(), self.to.id()));
@@ -148,7 +147,9 @@ impl Change {
         let originals = self.undoes.as_ref().map_or(&[][..], |undone| &undone.originals);
         let written = files::write(&self.folder, &self.paths, &self.to, originals).map_err(EngineError::from);
         match written.and_then(|()| self.check_result(config)) {
-            Ok(()) => self.undoes.as_ref().map_or(Ok(()), |undone| archive.pop_application(undone.number)),
+            Ok(()) => {
+                self.undoes.as_ref().map_or(Ok(()), |undone| Ok(archive.pop_application(undone.number)?))
+            }
             Err(error) => {
                 files::write(&self.folder, &self.paths, &self.from, &found)?;
                 pushed.into_iter().try_for_each(|number| archive.pop_application(number))?;

@@ -4,10 +4,10 @@ use lorimer_core::harness::{Harness, Patterns};
 use lorimer_core::spend::Role;
 use lorimer_core::text;
 use lorimer_core::trace::Event;
-use lorimer_runtime::Spec;
-use lorimer_runtime::variants::Set;
+use lorimer_runtime::variants::{FILE_NAME as VARIANTS_FILE, Set};
+use lorimer_runtime::{Prepared, Spec};
 
-use super::{Candidate, Claim, Contest, Iteration, Status};
+use super::{Arc, Candidate, Claim, Contest, Iteration, Status};
 use crate::{Engine, EngineError};
 
 /// No candidate may give itself more than this for a task, unless the user's own harness does.
@@ -52,7 +52,9 @@ impl Contest<'_> {
         self.search_state.iterations = number;
         let bill = self.engine.archive.bill(self.engine.run.id)?;
         self.editor_usd = bill.by_role.get(Role::Editor.name()).map_or(0.0, |account| account.spend.usd);
-        self.save(Some(&Iteration { number, failure, transcript, editor_millis: millis }))?;
+        let run = self.engine.run.id;
+        let iteration = Iteration { number, failure, transcript, editor_millis: millis };
+        self.save_with(|transaction| transaction.put_iteration(run, &iteration))?;
         (first..self.candidates.len()).filter(|it| !self.open.contains(it)).for_each(|it| self.tell(it));
         Ok(())
     }
@@ -65,7 +67,7 @@ impl Contest<'_> {
                 self.admit_one(Draft { harness: Ok(harness.clone()), parent: 0, claim }, 0, false)?;
             }
         }
-        self.save(None)
+        self.save()
     }
 
     fn admit_one(&mut self, draft: Draft, iteration: u32, screened: bool) -> Result<(), EngineError> {
@@ -85,7 +87,8 @@ impl Contest<'_> {
     pub(super) fn guard(&self, draft: &Draft, screened: bool) -> Result<Option<Refusal>, EngineError> {
         match &draft.harness {
             Ok(harness) => {
-                self.engine.archive.put_harness(harness).and_then(|()| self.refusal(harness, screened))
+                self.engine.archive.put_harness(harness)?;
+                self.refusal(harness, screened)
             }
             Err(cause) => Ok(Some((Status::Failed, format!("its folder cannot be read: {cause}"), None))),
         }
@@ -184,5 +187,28 @@ impl Engine {
             return Ok(Some((Status::Void, format!("it raises its limit past {most} {unit}"), None)));
         }
         Ok(None)
+    }
+}
+
+impl Engine {
+    /// Holds a patched harness to the rules for any editor's, and sees that it loads. The inner error is its fault.
+    pub async fn vet(
+        &self,
+        base: &Harness,
+        patched: &Harness,
+    ) -> Result<Result<Arc<Prepared>, String>, EngineError> {
+        if let Some((_, reason, _)) = self.breach(base, patched)? {
+            return Ok(Err(reason));
+        }
+        // Its members would escape the rules above.
+        if patched.files().contains_key(VARIANTS_FILE) {
+            return Ok(Err(format!("it writes {VARIANTS_FILE}")));
+        }
+        let loaded = match self.prepare(patched)? {
+            Ok(prepared) => self.load_check(&prepared).await?.map(|()| prepared),
+            Err(error) => Err(error.to_string()),
+        };
+        self.check_interrupt()?;
+        Ok(loaded.map_err(|cause| format!("it does not load: {cause}")))
     }
 }

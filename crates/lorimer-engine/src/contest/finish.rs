@@ -150,7 +150,7 @@ impl<'a> Contest<'a> {
                 None,
             );
         }
-        self.save(None)
+        self.save()
     }
 
     /// Compares a candidate with the baseline on the test split. Also returns what cut the test short, if anything.
@@ -164,15 +164,15 @@ impl<'a> Contest<'a> {
             count(self.test.len(), "held-out task")
         ));
         engine.progress().expect(2 * self.test_arm());
-        let (id, first) = (arms[1].harness.id(), self.first_trial());
-        let member = engine.weights_at(first)?.map_or(id, |weights| Digest::of([id, weights.identity()]));
+        let (id, weights) = (arms[1].harness.id(), self.search_state.weights);
+        let member = engine.weights_at(weights)?.map_or(id, |weights| Digest::of([id, weights.identity()]));
         let test_uses = engine.use_test(member, &self.test)?;
         let design = Design {
             pairing: engine.pairing([arms[0].harness.id(), member]),
-            tasks: self.test.iter().map(|&task| (task, arms.clone())).collect(),
+            tasks: self.test.iter().map(|&task| (task.into(), arms.clone())).collect(),
             split: Split::Test,
             trials: self.rules.trials,
-            first_trials: [0, first],
+            weights,
             seen: engine.seen_tasks(&arms[1].harness, &arms[0].harness, Split::Test)?,
             one_sided: Vec::new(),
         };
@@ -196,13 +196,13 @@ impl<'a> Contest<'a> {
     fn untested(&self, candidate: usize) -> Result<Tested, EngineError> {
         let measured =
             |number| self.engine.measured(&self.harness(number)?, Split::Search, &self.search_sheet(number)?);
-        let (comparison, no_model_score) = Default::default();
+
         Ok(Tested {
             candidate,
-            comparison,
+            comparison: Comparison::default(),
             baseline: measured(0)?,
             best: measured(candidate)?,
-            no_model_score,
+            no_model_score: None,
         })
     }
 

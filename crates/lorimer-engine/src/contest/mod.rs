@@ -7,7 +7,7 @@ mod finish;
 mod leaks;
 mod plan;
 mod race;
-mod records;
+
 mod stages;
 mod start;
 mod steer;
@@ -16,6 +16,7 @@ use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use lorimer_archive::{ArchiveError, Outcome, Transaction};
 use lorimer_core::Digest;
 use lorimer_core::harness::Harness;
 use lorimer_core::race::{PlannedTrial, Population, Sample, ScoredCandidate};
@@ -29,13 +30,11 @@ pub use self::admit::{Draft, MAX_SECONDS, MAX_STEPS, Proposal};
 pub use self::finish::{Closed, Ending, Tested};
 pub use self::leaks::Screen;
 pub use self::plan::test_power;
-pub use self::records::{Candidate, Claim, Iteration, SearchState, Status};
 pub use self::start::PICKING_TRIAL;
-use crate::archive::Outcome;
 use crate::evaluate::means_by_name;
-use crate::evolution::Round;
 use crate::rollout::RolloutRequest;
 use crate::{Engine, EngineError, Selection};
+pub use lorimer_archive::{Candidate, Claim, Iteration, SearchState, Status};
 
 /// How candidates are measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,7 +94,7 @@ struct Cost {
 impl<'a> Contest<'a> {
     /// Picks up the engine's run where it stands. Nothing is spent until [`Self::begin`].
     pub fn new(engine: &'a Engine, rules: Rules, planned: Option<u64>) -> Result<Self, EngineError> {
-        let selected = engine.project.select(Split::Search, &rules.search)?;
+        let selected = engine.project.select_whole(Split::Search, &rules.search)?;
         let population = Population {
             weights: Vec::new(),
             trials: rules.trials,
@@ -104,7 +103,7 @@ impl<'a> Contest<'a> {
             leader: 0,
         };
         let mut contest = Self {
-            test: engine.project.select(Split::Test, &rules.test)?,
+            test: engine.project.select_whole(Split::Test, &rules.test)?,
             screen: Screen::new(&engine.project),
             search_state: engine.run.search_state.clone().unwrap_or_default(),
             tasks: Vec::new(),
@@ -162,9 +161,10 @@ impl<'a> Contest<'a> {
 
     pub fn harness(&self, number: usize) -> Result<Harness, EngineError> {
         let id = self.candidates[number].harness;
-        self.engine
+        Ok(self
+            .engine
             .archive
-            .harness(id.ok_or_else(|| EngineError::Fault(format!("candidate {number} has no files")))?)
+            .harness(id.ok_or_else(|| EngineError::Fault(format!("candidate {number} has no files")))?)?)
     }
 
     fn enrol(&mut self, candidate: Candidate) {
@@ -200,17 +200,23 @@ impl<'a> Contest<'a> {
                     && self.engine.is_final(harness, &record.outcome)
                     && record.trial != start::PICKING_TRIAL
                 {
-                    self.note(PlannedTrial { member, task, trial: record.trial }, &record.outcome);
+                    self.note(
+                        PlannedTrial { member, task, trial: record.trial },
+                        record.weights,
+                        &record.outcome,
+                    );
                 }
             }
         }
         Ok(())
     }
 
-    fn note(&mut self, planned_trial: PlannedTrial, outcome: &Outcome) {
+    fn note(&mut self, planned_trial: PlannedTrial, weights: u32, outcome: &Outcome) {
         let Outcome { score, context_chars, replayed, usd, exit, .. } = *outcome;
-        self.population.members[planned_trial.member]
-            .add(planned_trial.task, Sample { trial: planned_trial.trial, score, context_chars, replayed });
+        self.population.members[planned_trial.member].add(
+            planned_trial.task,
+            Sample { trial: planned_trial.trial, weights, score, context_chars, replayed },
+        );
         if score.is_some() {
             let cost = &mut self.costs[planned_trial.member];
             *cost = Cost { usd: cost.usd + usd, rollouts: cost.rollouts + 1 };
@@ -237,15 +243,25 @@ impl<'a> Contest<'a> {
         Ok(prepared)
     }
 
-    /// Runs trials and notes what finished, even when the rest is stopped. Returns their outcomes.
+    /// Runs trials on the user's own model.
     async fn run(&mut self, planned_trials: &[PlannedTrial]) -> Result<Vec<Outcome>, EngineError> {
+        self.run_on(0, planned_trials).await
+    }
+
+    /// Runs trials on one version of the weights. It notes what finished, even when the rest is stopped.
+    async fn run_on(
+        &mut self,
+        weights: u32,
+        planned_trials: &[PlannedTrial],
+    ) -> Result<Vec<Outcome>, EngineError> {
         let mut orders = Vec::with_capacity(planned_trials.len());
         for &PlannedTrial { member, task, trial } in planned_trials {
-            orders.push(RolloutRequest::to_select(self.prepared(member)?, self.tasks[task], trial));
+            let request = RolloutRequest::to_select(self.prepared(member)?, self.tasks[task], trial);
+            orders.push(RolloutRequest { weights, ..request });
         }
         let batch = self.engine.run_all(&orders).await;
         for (&planned_trial, outcome) in planned_trials.iter().zip(&batch.outcomes) {
-            outcome.iter().for_each(|outcome| self.note(planned_trial, outcome));
+            outcome.iter().for_each(|outcome| self.note(planned_trial, weights, outcome));
         }
         batch.stop.map(|()| batch.outcomes.into_iter().flatten().collect())
     }
@@ -268,12 +284,15 @@ impl<'a> Contest<'a> {
         self.touch(number);
     }
 
-    /// Works out the figures of the candidates that have changed, and saves them.
-    fn save(&mut self, iteration: Option<&Iteration>) -> Result<(), EngineError> {
-        self.save_with(iteration, None)
+    fn save(&mut self) -> Result<(), EngineError> {
+        self.save_with(|_| Ok(()))
     }
 
-    fn save_with(&mut self, iteration: Option<&Iteration>, round: Option<&Round>) -> Result<(), EngineError> {
+    /// Works out the figures of the candidates that have changed, and saves them in one step with `records`.
+    pub fn save_with(
+        &mut self,
+        records: impl FnOnce(&Transaction) -> Result<(), ArchiveError>,
+    ) -> Result<(), EngineError> {
         for &number in &self.unsaved {
             let (population, candidate) = (&self.population, &mut self.candidates[number]);
             let member = &population.members[number];
@@ -293,13 +312,10 @@ impl<'a> Contest<'a> {
         }
         self.search_state.leader = self.population.leader;
         let changed = self.unsaved.iter().map(|&number| &self.candidates[number]);
-        self.engine.archive.save_contest(
-            self.engine.run.id,
-            &self.search_state,
-            iteration,
-            round,
-            changed,
-        )?;
+        self.engine.archive.transact(|transaction| {
+            transaction.put_contest(self.engine.run.id, &self.search_state, changed)?;
+            records(transaction)
+        })?;
         self.unsaved.clear();
         self.ready.retain(|number, _| *number == self.population.leader || self.open.contains(number));
         Ok(())

@@ -7,7 +7,7 @@ use lorimer_core::task::Task;
 use lorimer_core::text::count;
 
 use super::Contest;
-use crate::{EngineError, Halt};
+use crate::{EngineError, Halt, SealedTask};
 
 /// Test tasks may run longer than search tasks did, so their share of the dollars has this margin.
 const MARGIN: f64 = 1.25;
@@ -182,7 +182,8 @@ fn detectable(test: &[&Task]) -> Detectable {
 }
 
 /// Says how small a gain these tasks could show. The error is a warning that they could show none.
-pub fn test_power(test: &[&Task]) -> Result<String, String> {
+pub fn test_power<'t>(test: &[impl Copy + Into<SealedTask<'t>>]) -> Result<String, String> {
+    let test: &[&Task] = &test.iter().map(|&task| task.into().whole).collect::<Vec<_>>();
     let points = |gain: f64| (100.0 * gain).ceil();
     let units = stats::by_unit(test.iter().map(|task| (*task, 0.0))).len();
     match detectable(test) {

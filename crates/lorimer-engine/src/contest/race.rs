@@ -44,7 +44,7 @@ impl Contest<'_> {
                 }
             }
         }
-        let saved = self.save(None);
+        let saved = self.save();
         raced.and(saved)
     }
 
@@ -201,7 +201,7 @@ impl Contest<'_> {
                 }
             }
         }
-        self.save(None)?;
+        self.save()?;
         self.tell(number);
         Ok(Vec::new())
     }

@@ -4,7 +4,6 @@ use lorimer_core::harness::Harness;
 use lorimer_core::race::PlannedTrial;
 
 use super::{Contest, Status};
-use crate::optimization::Course;
 use crate::report::Scores;
 use crate::{EngineError, halt_of};
 
@@ -26,12 +25,6 @@ impl Contest<'_> {
         self.engine.allowance.used()
     }
 
-    /// Saves it with every change to the candidates, as one step.
-    pub fn save_course(&mut self, course: &Course) -> Result<(), EngineError> {
-        self.search_state.course = Some(course.clone());
-        self.save(None)
-    }
-
     /// A candidate's figures on the search tasks that it has run.
     pub fn scores(&self, number: usize) -> Result<Scores, EngineError> {
         Ok(self.search_sheet(number)?.scores())
@@ -50,6 +43,7 @@ impl Contest<'_> {
                     if let Some(task) = self.tasks.iter().position(|it| it.visible.id == record.task) {
                         self.note(
                             PlannedTrial { member: number, task, trial: record.trial },
+                            record.weights,
                             &record.outcome,
                         );
                     }

@@ -39,7 +39,7 @@ impl Contest<'_> {
         if fresh {
             self.search_state.tasks = self.pick_tasks(size, &baseline).await?;
             self.load_scores()?;
-            self.save(None)?;
+            self.save()?;
         }
         self.set_aside(false);
         // What shipped on trained weights has no first trials to make up.
@@ -52,7 +52,7 @@ impl Contest<'_> {
         let scored = self.population.members[0].tasks_scored();
         let usable = self.population.untried(0).is_empty() && 2 * scored >= self.tasks.len();
         self.set_status(0, if usable { Status::Evaluated } else { Status::Partial }, None);
-        self.save(None)?;
+        self.save()?;
         ran?;
         if !usable {
             return Err(self.search_sheet(0)?.outage().into());

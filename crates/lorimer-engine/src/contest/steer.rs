@@ -1,15 +1,12 @@
 //! For a method that decides its candidates itself, in place of racing them.
 
+use lorimer_archive::Outcome;
 use lorimer_core::harness::Harness;
 use lorimer_core::race::{PlannedTrial, ScoredCandidate};
 use lorimer_core::task::Task;
-use lorimer_core::trace::Event;
 use lorimer_core::{Digest, InputError};
 
 use super::{Candidate, Contest, Draft, Status};
-use crate::archive::Outcome;
-use crate::evolution::Round;
-use crate::training::TRIALS_FOR_EACH_VERSION;
 use crate::{EngineError, Halt};
 
 impl<'a> Contest<'a> {
@@ -34,11 +31,7 @@ impl<'a> Contest<'a> {
 
     /// Stores a harness that is not yet a candidate.
     pub fn keep(&self, harness: &Harness) -> Result<Digest, EngineError> {
-        self.engine.archive.put_harness(harness).map(|()| harness.id())
-    }
-
-    pub fn kept(&self, id: Digest) -> Result<Harness, EngineError> {
-        self.engine.archive.harness(id)
+        Ok(self.engine.archive.put_harness(harness).map(|()| harness.id())?)
     }
 
     /// Enters a draft, which is pending unless a guard rejects it. Returns its number. Having the same files as
@@ -89,29 +82,20 @@ impl<'a> Contest<'a> {
 
     /// Whether its code compiles and starts, in the sandbox.
     pub async fn load(&mut self, number: usize) -> Result<Result<(), String>, EngineError> {
-        let (engine, prepared) = (self.engine, self.prepared(number)?);
-        let checked = engine.unless_interrupted(engine.runtime.load_check(&prepared)).await?;
-        engine.check_interrupt()?;
-        Ok(checked?)
+        let prepared = self.prepared(number)?;
+        self.engine.load_check(&prepared).await
     }
 
-    /// Runs trials, within what the final test leaves of the cap. Those in the archive are free.
+    /// Runs trials on the newest weights, within what the final test leaves of the cap. Those in the archive are free.
     pub async fn measure(&mut self, planned_trials: &[PlannedTrial]) -> Result<Vec<Outcome>, EngineError> {
         self.set_aside(false);
-        let first = self.first_trial();
-        self.run(
-            &planned_trials
-                .iter()
-                .map(|planned_trial| PlannedTrial { trial: first + planned_trial.trial, ..*planned_trial })
-                .collect::<Vec<_>>(),
-        )
-        .await
+        self.run_on(self.search_state.weights, planned_trials).await
     }
 
-    /// What [`Self::measure`] and [`Self::attempt`] count trials from. It moves on with each version of the weights,
-    /// so that nothing is compared with a rollout of an earlier model.
-    pub fn first_trial(&self) -> u32 {
-        self.search_state.weights * TRIALS_FOR_EACH_VERSION
+    /// Notes that this iteration has been reached, with the next save.
+    pub fn reach_iteration(&mut self, number: u32) {
+        self.search_state.iterations = self.search_state.iterations.max(number);
+        self.search_state.last_fruitful = self.search_state.iterations;
     }
 
     /// Moves on to the next version of the weights, with the next save.
@@ -123,28 +107,5 @@ impl<'a> Contest<'a> {
     pub fn check_room_for(&self, rollouts: u64) -> Result<(), Halt> {
         self.set_aside(false);
         self.check_left(rollouts)
-    }
-
-    pub fn rounds(&self) -> Result<Vec<Round>, EngineError> {
-        self.engine.archive.rounds(self.engine.run.id)
-    }
-
-    /// Saves a round and every change to the candidates as one step, with what the editor has just done in it.
-    pub fn save_round(
-        &mut self,
-        round: &Round,
-        edited: Option<(Vec<Event>, u64)>,
-    ) -> Result<(), EngineError> {
-        self.search_state.iterations = self.search_state.iterations.max(round.iteration);
-        self.search_state.last_fruitful = self.search_state.iterations;
-        let mut iteration = None;
-        if let Some((transcript, millis)) = edited {
-            let so_far = self.engine.archive.iteration(self.engine.run.id, round.iteration)?;
-            let iteration = iteration.insert(so_far.unwrap_or_default());
-            iteration.number = round.iteration;
-            iteration.transcript.extend(transcript);
-            iteration.editor_millis += millis;
-        }
-        self.save_with(iteration.as_ref(), Some(round))
     }
 }

@@ -4,20 +4,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lorimer_core::chat::Message;
-use lorimer_core::config::{Config, EMBEDDING, EditorKind, EditorSettings, ModelSettings, Provider};
+use lorimer_core::config::{Config, EditorKind, EditorSettings, ModelSettings, Provider};
 use lorimer_core::harness::Harness;
 use lorimer_core::rollout::Exit;
 use lorimer_core::spend::Role;
 use lorimer_core::trace::{Event, Tracer};
 use lorimer_core::{Digest, InputError, text};
 use lorimer_gateway::{Scope, Session};
-pub use lorimer_runtime::clis::Cli;
 use lorimer_runtime::clis::{self, Installed};
-use lorimer_runtime::portable::is_one_skill;
 use lorimer_runtime::{Agent, Ended, Isolation, Pool, RunError, Setting, Workspace};
 use lorimer_sandbox::Toolchain;
 
 use crate::{Engine, EngineError, Project};
+pub use lorimer_runtime::clis::Cli;
 
 const INSTRUCTIONS: &str = include_str!("system.md");
 const OUTPUT_KEPT: usize = 20_000;
@@ -114,64 +113,6 @@ pub fn check(project: &Project, isolation: &Isolation) -> Result<Worker, InputEr
         toolchain.map_err(|error| config.error("editor.command", error.problem, error.remedy))?;
     toolchain.read.extend(config.imports(&config.editor.command));
     Ok(Worker::Command(toolchain))
-}
-
-/// Tells an editor what a harness can be under the project's runner: which files have effect, and how. It is
-/// Markdown with no heading.
-pub fn guide(project: &Project) -> String {
-    let variables = project.harness.template_variables();
-    let listed =
-        variables.iter().map(|(path, written)| format!("`{written}` in `{path}`")).collect::<Vec<_>>();
-    match listed.is_empty() {
-        true => runner_guide(project),
-        false => format!(
-            "{}\nThe user's own code fills in these template variables, even if the traces show them unfilled: {}. Keep \
-             each in its file, and add no others there, or the candidate is thrown out.\n",
-            runner_guide(project),
-            lorimer_core::text::clip(&listed.join(", "), 2000)
-        ),
-    }
-}
-
-/// Whether candidates may use Lorimer's own runners, processors and examples, which the longer guides describe.
-pub fn has_guides(project: &Project) -> bool {
-    let harness = &project.harness;
-    Cli::of_harness(harness).is_none() && !lorimer_runtime::is_standalone(harness) && !is_one_skill(harness)
-}
-
-fn runner_guide(project: &Project) -> String {
-    if lorimer_runtime::is_standalone(&project.harness) {
-        return include_str!("standalone.md").to_owned();
-    }
-    if is_one_skill(&project.harness) {
-        return include_str!("skill.md").to_owned();
-    }
-    if let Some(cli) = Cli::of_harness(&project.harness) {
-        return match project.config.include.as_slice() {
-            [] => format!("{}\n{}", cli.guide(), include_str!("portable.md")),
-            patterns => format!(
-                "{}\nThe harness is part of a repository, and only paths that match these patterns, read as in \
-                 `.gitignore`, belong to it: `{}`. A candidate that holds any other file is thrown out.\n",
-                cli.guide(),
-                patterns.join("`, `")
-            ),
-        };
-    }
-    let catalog = super::processors().into_iter().map(|it| {
-        let options: Vec<&str> = it.options.iter().map(|option| &*option.name).collect();
-        let options = if options.is_empty() { String::new() } else { format!(" ({})", options.join(", ")) };
-        format!("- `{}`{options}: {}\n", it.name, it.summary.replace('\n', " "))
-    });
-    let embeddings = match project.config.models.contains_key(EMBEDDING) {
-        true => {
-            "\nThis project has an embedding model. With `by = \"meaning\"`, `nearest_examples` uses it to find \
-             paraphrases too, where the default matches words. A program can call it at `/v1/embeddings`.\n"
-        }
-        false => {
-            "\nThis project has no embedding model, so leave out the option `by` of `nearest_examples`.\n"
-        }
-    };
-    format!("{}\n{}{embeddings}", super::BUILTIN_GUIDE, catalog.collect::<String>())
 }
 
 fn is_local(config: &Config) -> bool {

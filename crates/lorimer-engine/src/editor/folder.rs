@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use lorimer_archive::remove_path;
 use lorimer_core::harness::{self, Filter, Harness};
 use lorimer_core::{decode, text};
 use serde_json::Value;
 
 use super::Piece;
 use crate::EngineError;
-use crate::archive::remove_path;
 use crate::contest::{Claim, Contest, Draft};
 
 const MANIFEST_BYTES: u64 = 1 << 20;

@@ -1,6 +1,7 @@
 //! Whatever turns a brief and a view into edited harness folders.
 
 mod catalog;
+mod consult;
 mod editor_process;
 mod folder;
 mod turn;
@@ -8,22 +9,19 @@ mod turn;
 use std::fs;
 use std::time::Instant;
 
-use lorimer_core::config::{Config, EditorKind, EditorSettings, ModelSettings};
+use lorimer_core::config::{Config, EditorKind, EditorSettings};
 use lorimer_core::spend::Role;
 use lorimer_core::{Digest, text};
 use lorimer_runtime::Agent;
-pub use lorimer_runtime::processors::catalog as processors;
-use minijinja::{Environment, UndefinedBehavior};
-use serde::Serialize;
 
+pub use self::consult::without_nulls;
 pub use self::editor_process::*;
 use self::folder::Folder;
 pub use self::turn::{Delivery, Piece, Turn};
 use crate::contest::{Contest, Draft, Proposal};
 use crate::view::View;
 use crate::{Engine, EngineError, Halt, Project};
-
-pub(crate) const BUILTIN_GUIDE: &str = include_str!("builtin.md");
+pub use lorimer_runtime::processors::catalog as processors;
 
 /// The project's editor, with its folder and its view of the archive.
 pub struct Editor<'a> {
@@ -34,15 +32,6 @@ pub struct Editor<'a> {
     editor_process: EditorProcess<'a>,
 }
 
-/// Fills in a prompt. A name that the template uses and `values` lacks is an error.
-pub fn render(template: &str, values: impl Serialize) -> Result<String, EngineError> {
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_trim_blocks(true);
-    environment.set_keep_trailing_newline(true);
-    Ok(environment.render_str(template, values)?)
-}
-
 /// A hash of what makes one editor another: its kind, its view, its script, and the rules that it is held to.
 pub fn identity(config: &Config) -> Digest {
     let EditorSettings { kind, command, view, screen, .. } = &config.editor;
@@ -51,19 +40,6 @@ pub fn identity(config: &Config) -> Digest {
         serde_json::json!([kind, command, view, screen, model, config.pinned]).to_string().into_bytes();
     let scripts = config.files_named(command).into_iter().filter_map(|path| fs::read(path).ok());
     Digest::of(std::iter::once(settings).chain(scripts))
-}
-
-/// Whether a model makes the edits.
-pub fn edits_by_model(config: &Config) -> bool {
-    !matches!(config.editor.kind, EditorKind::Catalog | EditorKind::Command | EditorKind::Manual)
-}
-
-/// The model that plays the roles that only read and judge. With none, code stands in for them.
-pub fn reader(config: &Config) -> Option<&ModelSettings> {
-    let own = config.models.contains_key(Role::Editor.name());
-    let table = if own { Role::Editor } else { Role::Main }.name();
-    // A signed-in model answers only its vendor's CLI.
-    config.models.get(table).filter(|_| !config.is_signed_in(table) && (own || edits_by_model(config)))
 }
 
 /// What a command is told of its work.

@@ -3,13 +3,13 @@
 use std::fs;
 use std::time::Instant;
 
+use lorimer_archive::remove_path;
 use lorimer_core::Digest;
 use lorimer_core::config::EditorKind;
 use lorimer_core::trace::Event;
 use serde_json::Value;
 
 use super::{Assignment, Editor, Worked, catalog};
-use crate::archive::remove_path;
 use crate::contest::{Contest, Draft};
 use crate::{EngineError, Halt};
 

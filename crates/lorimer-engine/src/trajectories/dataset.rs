@@ -4,14 +4,14 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+use lorimer_archive::{Archive, Run};
 use lorimer_core::task::Split;
 use lorimer_core::{Digest, InputError};
 use serde::Serialize;
 use serde_json::json;
 
+use super::exchanges;
 use crate::EngineError;
-use crate::archive::{Archive, Run};
-use crate::training::exchanges;
 
 /// How many rows were written, and from how many rollouts.
 #[derive(Default, Serialize)]
@@ -46,7 +46,8 @@ pub fn export_dataset(
                     // As text, since tools' schemas differ and a column has one type.
                     "tools": exchange["tools"].to_string(),
                     "reward": reward, "label": reward >= 1.0,
-                    "task": record.task, "harness": harness, "trial": record.trial, "call": call, "model": model,
+                    "task": record.task, "harness": harness, "trial": record.trial,
+                    "weights": record.weights, "call": call, "model": model,
                 });
                 writeln!(file, "{row}").map_err(unwritable)?;
             }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use lorimer_archive::{Archive, Record, Run, Targets};
 use lorimer_core::atif::{Source, Step, Trajectory};
 use lorimer_core::harness::File;
 use lorimer_core::rollout::Execution;
@@ -11,7 +12,6 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::EngineError;
-use crate::archive::{Archive, Record, Run};
 
 /// How many trajectories were written, and how many were left out.
 #[derive(Default, Serialize)]
@@ -43,7 +43,7 @@ pub fn export(
                 exported.outages += 1;
                 continue;
             };
-            let name = format!("{}-{}-{}", harness.short(), record.task.short(), record.trial);
+            let name = record.name();
             let input = archive.task(record.task)?.map(|task| task.input).unwrap_or_default();
             let mut trajectory = of_rollout(&name, &input, &record, &execution);
             trajectory.session_id = Some(format!("{}-{name}", run.name()));
@@ -72,6 +72,7 @@ fn of_rollout(id: &str, input: &str, record: &Record, execution: &Execution) -> 
         ("harness", json!(record.harness)),
         ("task", json!(record.task)),
         ("trial", json!(record.trial)),
+        ("weights", json!(record.weights)),
         ("split", json!(record.split)),
         ("score", json!(record.outcome.score)),
         ("feedback", json!(record.outcome.feedback)),

@@ -3,14 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use lorimer_archive::{Archive, Imported};
 use lorimer_core::atif::Trajectory;
 use lorimer_core::{InputError, decode, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Imported;
 use super::screen::Screen;
-use crate::archive::Archive;
 use crate::{EngineError, Project};
 
 const LARGEST_FILE: u64 = 64 << 20;

@@ -4,10 +4,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use lorimer_archive::Imported;
 use lorimer_core::task::Task;
 use serde_json::{Value, json};
 
-use super::Imported;
 use crate::Project;
 
 /// Texts are compared by runs of this many words.

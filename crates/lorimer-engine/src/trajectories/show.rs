@@ -4,14 +4,13 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
+use lorimer_archive::{Imported, remove_path};
 use lorimer_core::atif::{Source, Trajectory};
 use lorimer_core::config::ViewLevel;
 use lorimer_core::text::{clip, count, fence, one_line};
 use serde_json::json;
 
-use super::Imported;
 use super::screen::Screen;
-use crate::archive::remove_path;
 use crate::{Engine, EngineError};
 
 /// The most characters shown of any one message or result.

@@ -1,12 +1,12 @@
 //! What code can tell from a candidate's traces, with no model.
 
+use lorimer_archive::Record;
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::task::{Task, canonical_input};
 use lorimer_core::trace::Event;
 use serde::Serialize;
 
 use crate::EngineError;
-use crate::archive::Record;
 use crate::contest::Contest;
 
 /// Enough rollouts to see a pattern in.
@@ -37,7 +37,7 @@ pub(super) fn sample<'a>(contest: &Contest<'a>, number: usize) -> Result<Vec<Sam
     let (engine, mut sampled) = (contest.engine, Vec::new());
     let harness = contest.candidates[number].harness.unwrap_or_default();
     for &task in &contest.tasks {
-        let record = engine.archive.record(engine.run.id, harness, task.visible.id, 0)?;
+        let record = engine.archive.record(engine.run.id, harness, task.visible.id, 0, 0)?;
         if let Some(record) = record.filter(|record| record.outcome.score.is_some()) {
             sampled.extend(engine.archive.execution(&record)?.map(|execution| (task, record, execution)));
         }

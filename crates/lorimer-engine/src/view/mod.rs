@@ -2,7 +2,6 @@
 
 pub(crate) mod facts;
 mod summary;
-pub mod transcript;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write as _;
@@ -10,15 +9,15 @@ use std::fs::{self, OpenOptions};
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
+use lorimer_archive::remove_path;
 use lorimer_core::config::ViewLevel;
 use lorimer_core::harness::File;
 use lorimer_core::task::{Example, Task};
 use lorimer_core::{Digest, text};
 use serde_json::json;
 
-use crate::EngineError;
-use crate::archive::remove_path;
 use crate::contest::{self, Candidate, Contest};
+use crate::{EngineError, transcript};
 
 const COLUMNS: &str = "candidate\tstatus\tscore\tdelta\tcontext_chars\ttasks\tparent\tname\n";
 const MEMORY_SHOWN: usize = 1 << 20;
@@ -70,7 +69,7 @@ impl View {
             ("command-runner", lorimer_runtime::GUIDE.to_owned()),
             ("processors", lorimer_runtime::processors::reference()),
         ];
-        for (name, guide) in guides.into_iter().filter(|_| crate::editor::has_guides(&contest.engine.project))
+        for (name, guide) in guides.into_iter().filter(|_| crate::brief::has_guides(&contest.engine.project))
         {
             File::new(guide).write_to(&self.folder.join(format!("guides/{name}.md")))?;
         }
@@ -184,6 +183,7 @@ impl View {
             contest.tasks.iter().map(|&task| (task.visible.id, task)).collect();
         let mut last =
             fs::read_to_string(&self.bookmark).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+        let mut weights = archive.record_by_id(last)?.map_or(0, |record| record.weights);
         let mut made = HashSet::new();
         loop {
             let records = archive.search_records_after(run, last)?;
@@ -194,6 +194,16 @@ impl View {
                 else {
                     continue;
                 };
+                // Trials are numbered afresh for each version of the weights, and the view holds the newest.
+                if record.weights > weights {
+                    weights = record.weights;
+                    made.clear();
+                    for number in 0..contest.candidates.len() {
+                        remove_path(&self.candidate_folder(number).join("traces"))?;
+                    }
+                } else if record.weights < weights {
+                    continue;
+                }
                 let task = Example { input: task.visible.input.clone(), target: task.hidden.target.clone() };
                 let folder = self.candidate_folder(number).join("traces");
                 if made.insert(number) {

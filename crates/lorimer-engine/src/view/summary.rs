@@ -9,10 +9,9 @@ use lorimer_gateway::{CallError, Scope};
 use minijinja::context;
 
 use super::facts::{Facts, Sampled, sample};
-use super::transcript;
+use crate::brief::{reader, render};
 use crate::contest::Contest;
-use crate::editor::{reader, render};
-use crate::{EngineError, Halt};
+use crate::{EngineError, Halt, transcript};
 
 const FAILING_SHOWN: usize = 8;
 const PASSING_SHOWN: usize = 2;

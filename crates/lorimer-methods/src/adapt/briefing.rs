@@ -3,23 +3,20 @@
 
 use std::collections::BTreeMap;
 
+use lorimer_core::Digest;
 use lorimer_core::chat::Message;
-use lorimer_core::harness::{File, Harness};
+use lorimer_core::harness::Harness;
 use lorimer_core::patch::Patch;
 use lorimer_core::task::Visible;
 use lorimer_core::text::{clip, fence, one_line};
-use lorimer_core::{Digest, InputError};
-use lorimer_engine::adaptation::{Entry, Playbook, guide};
-use lorimer_engine::editor::render;
+use lorimer_engine::brief::{describe_grader, render};
 use lorimer_engine::{EngineError, Prepared, Project};
 use minijinja::context;
 use serde_json::json;
 
-use crate::grading::describe_grader;
+use crate::playbook::patching::{FORMAT, guide, source};
+use crate::playbook::{Entry, Playbook};
 
-/// How to write blocks.
-pub(crate) const FORMAT: &str = include_str!("format.md");
-const MAX_SOURCE_CHARS: usize = 400_000;
 const TASK_SHOWN: usize = 20_000;
 const PATCH_SHOWN: usize = 2000;
 
@@ -47,25 +44,6 @@ impl Patching {
         let playbook = self.playbook.as_ref().map(|it| (&it.entries, &it.anti_patterns, &it.general_notes));
         Digest::of([json!([harness.id(), playbook, self.notes, self.pick_only, self.published]).to_string()])
     }
-}
-
-/// Every file of a harness, each in a fence.
-pub(crate) fn source(harness: &Harness) -> Result<String, InputError> {
-    let show = |(path, file): (&String, &File)| match file.text() {
-        Some(text) => format!("{}:\n{}", one_line(path, 200), fence(&text)),
-        None => format!("{}: not text", one_line(path, 200)),
-    };
-    let text = harness.files().iter().map(show).collect::<Vec<_>>().join("\n\n");
-    if text.chars().count() > MAX_SOURCE_CHARS {
-        let problem = format!(
-            "the harness holds over {MAX_SOURCE_CHARS} characters, which a patcher would read for every task"
-        );
-        return Err(InputError::new(
-            problem,
-            "Pass --pick-only, or list what the agent does not need under `exclude`.",
-        ));
-    }
-    Ok(text)
 }
 
 impl Briefing {

@@ -1,7 +1,12 @@
 //! Turbo Harness in use: one call to the patcher for each task, and then the patched harness runs.
 
+mod asking;
 mod briefing;
+mod pages;
 mod patcher;
+mod records;
+mod report;
+pub mod show;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
@@ -9,21 +14,23 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use lorimer_core::spend::{Role, Spend};
-use lorimer_core::task::{Split, Task};
+use lorimer_core::task::Split;
 use lorimer_core::text::{count, one_line};
 use lorimer_core::{Digest, stats};
-use lorimer_engine::adaptation::{AdaptFindings, Adaptation, Arm, Choice};
 use lorimer_engine::archive::Outcome;
 use lorimer_engine::report::{Comparison, Report};
 use lorimer_engine::{
     Design, Engine, EngineError, Evaluation, Halt, Options, Prepared, Project, Purpose, RolloutRequest,
-    Sheet, halt_of,
+    SealedTask, Sheet, halt_of,
 };
+use lorimer_viewer::pages::Pages;
 use serde_json::json;
 
+use self::asking::bills;
 pub use self::briefing::Patching;
-pub(crate) use self::briefing::{FORMAT, source};
 pub use self::patcher::{Decision, Patcher};
+pub use self::records::*;
+use crate::method::Method;
 
 /// Changing anything but `compare` starts another run.
 pub struct Adapt {
@@ -39,20 +46,24 @@ pub struct Adapt {
 
 /// One task's patch, with the outcomes of each harness that it is compared with, and then its own.
 struct Done<'a> {
-    task: &'a Task,
+    task: SealedTask<'a>,
     adaptation: Adaptation,
     harness: Arc<Prepared>,
     outcomes: Vec<Vec<Outcome>>,
 }
 
-impl Adapt {
+impl Method for Adapt {
+    const NAME: &'static str = "adapt";
+    const PAGES: &'static dyn Pages = &pages::AdaptPages;
+    type Findings = AdaptFindings;
+
     /// Patches the harness in use.
-    pub async fn run(self, project: Project, options: Options) -> Result<Report<AdaptFindings>, EngineError> {
+    async fn run(self, project: Project, options: Options) -> Result<Report<AdaptFindings>, EngineError> {
         let Evaluation { split, selection, trials } = &self.evaluation;
         project.select(*split, selection)?;
         let member = Digest::of([self.patching.id(project.in_use()), project.model_id(Role::Patcher)?]);
         let identity = json!({"evaluation": self.evaluation, "seed": self.seed, "patcher": member});
-        let engine = Engine::open(project, "adapt", &identity, options)?;
+        let engine = Engine::open(project, Self::NAME, &identity, options)?;
         let (tasks, patcher) =
             (engine.project.select(*split, selection)?, Patcher::new(&engine, &self.patching).await?);
         let mut others = Vec::new();
@@ -60,7 +71,7 @@ impl Adapt {
         {
             others.push(engine.prepare_own(harness).await?);
         }
-        engine.ready(&tasks.iter().map(|task| &task.visible).collect::<Vec<_>>()).await?;
+        engine.ready(&tasks.iter().map(|task| task.visible).collect::<Vec<_>>()).await?;
         let test_uses = (*split == Split::Test).then(|| engine.use_test(member, &tasks)).transpose()?;
         engine
             .progress()
@@ -70,7 +81,8 @@ impl Adapt {
         let pairing = engine.pairing([engine.project.in_use().id(), member]);
         let purpose =
             if self.compare && *split == Split::Test { Purpose::Verdict(pairing) } else { Purpose::Score };
-        let kept: HashMap<_, _> = engine.adaptations()?.into_iter().map(|it| (it.task, it)).collect();
+        let kept: HashMap<_, _> =
+            ADAPTATIONS.all(&engine.archive, engine.run.id)?.into_iter().map(|it| (it.task, it)).collect();
 
         // Task by task, so that a stop leaves whole tasks, and no patches that were paid for and never ran.
         let (stopping, mut stop, mut done) = (Cell::new(false), Ok(()), Vec::new());
@@ -94,7 +106,7 @@ impl Adapt {
         }
         done.sort_by_key(|(place, _)| *place);
         let done: Vec<Done> = done.into_iter().map(|(_, it)| it).collect();
-        let sheet = |arm: usize| Sheet(done.iter().map(|it| (it.task, it.outcomes[arm].clone())).collect());
+        let sheet = |arm: usize| done.iter().map(|it| (it.task, it.outcomes[arm].clone())).collect();
         let sheets: Vec<Sheet> = (0..=others.len()).map(sheet).collect();
         let mut findings = AdaptFindings { test_uses, ..self.findings(&engine, &done, &sheets)? };
         let scores = &findings.measured.scores;
@@ -108,8 +120,8 @@ impl Adapt {
                 tasks: patched.iter().map(|it| (it.task, [best.clone(), it.harness.clone()])).collect(),
                 split: *split,
                 trials: *trials,
-                first_trials: [0, 0],
-                seen: engine.seen_tasks_with_patches(&best.harness, *split)?,
+                weights: 0,
+                seen: engine.seen_tasks_of_all_runs(&best.harness, *split)?,
                 one_sided: unpatched.iter().map(|it| (it.task, it.outcomes[1].clone())).collect(),
             };
             match engine.compare_on(&design).await?.comparison {
@@ -130,13 +142,15 @@ impl Adapt {
         }
         engine.conclude(findings, None, halt)
     }
+}
 
+impl Adapt {
     async fn one<'a>(
         &self,
         engine: &Engine,
         patcher: &Patcher<'_>,
         others: &[Arc<Prepared>],
-        (task, purpose): (&'a Task, Purpose),
+        (task, purpose): (SealedTask<'a>, Purpose),
         kept: Option<&Adaptation>,
     ) -> Result<Done<'a>, EngineError> {
         let Evaluation { split, trials, .. } = self.evaluation;
@@ -144,23 +158,23 @@ impl Adapt {
             let mut outcomes = Vec::new();
             for trial in 0..trials {
                 let batch = engine
-                    .run_all(&[RolloutRequest { harness: harness.clone(), task, split, trial, purpose }])
+                    .run_all(&[RolloutRequest::new(harness.clone(), task, split, trial, purpose)])
                     .await;
                 outcomes.extend(batch.stop.map(|()| batch.outcomes)?.into_iter().flatten());
             }
             Ok::<_, EngineError>(outcomes)
         };
         let mut decision = if let Some(kept) = kept
-            && let Some(recalled) = patcher.recall(&task.visible, kept).await?
+            && let Some(recalled) = patcher.recall(task.visible, kept).await?
         {
             recalled
         } else {
-            patcher.patch(&task.visible, self.seed).await?
+            patcher.patch(task.visible, self.seed).await?
         };
         if decision.adaptation.choice == Choice::Patched
             && let Some(crash) = run(&decision.harness, 1).await?.iter().find(|it| it.never_started)
         {
-            decision = patcher.withdraw(&task.visible, &decision, &crash.feedback);
+            decision = patcher.withdraw(task.visible, &decision, &crash.feedback);
         }
         let (own, mut outcomes) = (run(&decision.harness, trials).await?, Vec::new());
         for harness in others {
@@ -174,7 +188,7 @@ impl Adapt {
             usd: mean(|it| it.usd),
             ..decision.adaptation
         };
-        engine.keep_adaptation(&adaptation)?;
+        engine.archive.transact(|it| it.put(&ADAPTATIONS, engine.run.id, adaptation.task, &adaptation))?;
         outcomes.push(own);
         Ok(Done { task, adaptation, harness: decision.harness, outcomes })
     }
@@ -219,7 +233,7 @@ impl Adapt {
                 .unwrap_or_default(),
             trained: self.trained.clone(),
             arms: ["default", "best", "adapted"][3 - sheets.len()..].iter().zip(sheets).map(arm).collect(),
-            offline: engine.bills(behind.chain(&from).chain(&self.trained))?,
+            offline: bills(engine, behind.chain(&from).chain(&self.trained))?,
             comparison: None,
             test_uses: None,
             from,

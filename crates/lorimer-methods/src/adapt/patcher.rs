@@ -12,10 +12,12 @@ use lorimer_core::spend::{Role, Spend};
 use lorimer_core::task::Visible;
 use lorimer_core::text::{clip, count};
 use lorimer_core::{Digest, InputError};
-use lorimer_engine::adaptation::{Adaptation, Asked, Choice, is_exploit};
 use lorimer_engine::{Engine, EngineError, Prepared};
 
+use super::asking::{Asked, ask_patcher};
 use super::briefing::{Briefing, Patching};
+use super::{Adaptation, Choice};
+use crate::playbook::is_exploit;
 
 const TEMPERATURE: f64 = 0.3;
 const PATCH_TOKENS: u64 = 4096;
@@ -113,7 +115,7 @@ impl<'a> Patcher<'a> {
             request.temperature = settings.temperature.or(Some(TEMPERATURE));
             request.max_tokens = Some(self.reply_tokens());
         }
-        let Asked { reply, outage, spend } = self.engine.ask_patcher(task, &request, seed).await?;
+        let Asked { reply, outage, spend } = ask_patcher(self.engine, task, &request, seed).await?;
         let mut decision = match reply {
             Ok(reply) if matches!(reply.ending, Ending::Refused | Ending::Filtered) => {
                 let detail = reply.detail.unwrap_or_default();

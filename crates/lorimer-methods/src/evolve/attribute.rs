@@ -5,11 +5,10 @@ use lorimer_core::stats;
 use lorimer_core::text::count;
 use lorimer_engine::EngineError;
 use lorimer_engine::contest::Status;
-use lorimer_engine::evolution::{Attribution, Fate, Link, Manifest, Pathology, Prediction, Roster, Stage};
 
-use super::Evolution;
 use super::measure::{Ring, Sheet, Trouble};
 use super::seesaw::{Gain, Ruling, Scores};
+use super::{Attribution, Evolution, Fate, Link, Manifest, Pathology, Prediction, Roster, Stage};
 
 /// A ship is rolled back when its tasks fall by this share, by this many tasks' worth and, unless the published
 /// rule is asked for, by this many standard errors.
@@ -61,7 +60,7 @@ impl Evolution<'_, '_> {
         }
         let now = if harmful { &before } else { &after };
         let still_lost =
-            |name: &String| self.contest.task_named(name).is_some_and(|task| mean(&now[task]) < Some(1.0));
+            |name: &String| self.task_named(name).is_some_and(|task| mean(&now[task]) < Some(1.0));
         let mut regressions: Vec<String> =
             self.round.regressions.iter().filter(|it| still_lost(it)).cloned().collect();
         let newly: Vec<String> =

@@ -2,15 +2,15 @@
 
 use lorimer_core::text;
 use lorimer_engine::EngineError;
+use lorimer_engine::brief::{describe_grader, render};
 use lorimer_engine::contest::{Claim, Draft, Status};
-use lorimer_engine::editor::render;
-use lorimer_engine::evolution::{Decision, Edit, Fate, Opinion, Pathology, Review, Role, Stage, Stance};
 use minijinja::context;
 
 use super::history::listing;
 use super::planner::{lines, with_background};
-use super::{Evolution, edits_by_model, quoted};
-use crate::grading::describe_grader;
+use super::{
+    Decision, Edit, Evolution, Fate, Opinion, Pathology, Review, Role, Stage, Stance, edits_by_model, quoted,
+};
 
 const DIFF_CHARS: usize = 20_000;
 const STEPS_CITED: usize = 4;
@@ -91,9 +91,7 @@ impl Evolution<'_, '_> {
                 return Err(format!("{} is accepted with no evidence anchor", opinion.candidate_id));
             }
             for anchor in &opinion.evidence_anchors {
-                self.contest
-                    .check_anchor(self.parent().candidate, anchor)
-                    .map_err(|error| error.to_string())??;
+                self.check_anchor(self.parent().candidate, anchor).map_err(|error| error.to_string())??;
             }
         }
         Ok(())
@@ -103,10 +101,10 @@ impl Evolution<'_, '_> {
         let parent = self.contest.harness(self.parent().candidate)?;
         let mut candidates = Vec::new();
         for edit in edits {
-            let diff = parent.diff(&self.contest.kept(edit.harness.unwrap_or_default())?);
+            let diff = parent.diff(&self.engine.archive.harness(edit.harness.unwrap_or_default())?);
             let mut cited = String::new();
             for anchor in edit.manifest.evidence.iter().take(STEPS_CITED) {
-                let step = self.contest.step_at(self.parent().candidate, anchor)?;
+                let step = self.step_at(self.parent().candidate, anchor)?;
                 let step = step
                     .as_deref()
                     .map_or("There is no such step.".into(), |it| text::clip(it.trim(), STEP_CHARS));
@@ -138,7 +136,7 @@ impl Evolution<'_, '_> {
         for place in 0..self.round.edits.len() {
             let edit = &self.round.edits[place];
             if edit.candidate.is_none() {
-                let harness = edit.harness.map(|id| self.contest.kept(id)).transpose()?;
+                let harness = edit.harness.map(|id| self.engine.archive.harness(id)).transpose()?;
                 let harness = harness.ok_or_else(|| edit.unreadable.clone().unwrap_or_default());
                 let draft = Draft { harness, parent: self.parent().candidate, claim: claim_of(edit) };
                 self.round.edits[place].candidate = Some(self.contest.submit(draft, self.round.iteration)?);

@@ -8,12 +8,11 @@ use lorimer_core::task::canonical_input;
 use lorimer_core::text::{self, count};
 use lorimer_core::trace::Event;
 use lorimer_engine::EngineError;
-use lorimer_engine::editor::render;
-use lorimer_engine::evolution::{Attempt, Class, Diagnosis, Finding, Role, Severity, Stage, TaskDigest};
+use lorimer_engine::brief::{describe_grader, render};
 use minijinja::context;
 
-use super::Evolution;
-use crate::grading::describe_grader;
+use super::evidence::Attempt;
+use super::{Class, Diagnosis, Evolution, Finding, Role, Severity, Stage, TaskDigest};
 
 /// The most tasks that the model reads in a round. Code digests the rest, and they get their turn later.
 const MAX_READ: usize = 24;
@@ -87,7 +86,7 @@ impl Evolution<'_, '_> {
         }
         let shown: Vec<_> =
             attempts.iter().map(|it| context! { name => it.name(), steps => shown_steps(it) }).collect();
-        let predicts = |edit: &&lorimer_engine::evolution::Edit| {
+        let predicts = |edit: &&super::Edit| {
             !edit.manifest.derived && edit.manifest.predicted_impact.predicted().any(|it| *it == digest.task)
         };
         let tried = self

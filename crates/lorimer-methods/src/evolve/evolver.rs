@@ -3,16 +3,16 @@
 use lorimer_core::config::{Config, EditorKind};
 use lorimer_core::{InputError, decode, text};
 use lorimer_engine::EngineError;
-use lorimer_engine::editor::{self, Delivery, Editor, Piece, Turn};
-use lorimer_engine::evolution::{Change, Class, Edit, Manifest, Role, Stage, Stance, without_nulls};
+use lorimer_engine::brief::{self, describe_grader};
+use lorimer_engine::editor::{Delivery, Editor, Piece, Turn, without_nulls};
 use lorimer_engine::view::folder_name;
 use minijinja::context;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::change::Change;
 use super::planner::{lines, with_background};
-use super::{Evolution, edits_by_model, quoted};
-use crate::grading::describe_grader;
+use super::{Class, Edit, Evolution, Manifest, Role, Stage, Stance, edits_by_model, quoted};
 
 const TASKS_LISTED: usize = 30;
 
@@ -69,7 +69,7 @@ impl Evolution<'_, '_> {
             }
         }
         self.charge(Role::Evolver)?;
-        self.contest.save_round(&self.round, Some((transcript, millis)))
+        self.save_with(Some((transcript, millis)))
     }
 
     /// `None` for a copy that was left as it was, with no manifest.
@@ -172,13 +172,13 @@ impl Evolution<'_, '_> {
             screen => config.editor.screen,
             minutes => (config.editor.kind != EditorKind::Manual).then_some(config.editor.seconds.div_ceil(60)),
             steps => edits_by_model(config).then_some(config.editor.steps),
-            guide => editor::guide(project).trim_end(),
+            guide => brief::guide(project).trim_end(),
             examples => project.sets().map(|set| project.pool(set).examples().len()).sum::<usize>(),
-            has_guides => editor::has_guides(project),
+            has_guides => brief::has_guides(project),
             imported => self.engine.has_imports()?,
             skill => own_skill(config)?,
             ..self.background()
         };
-        editor::render(&with_background(include_str!("evolver.md")), values)
+        brief::render(&with_background(include_str!("evolver.md")), values)
     }
 }

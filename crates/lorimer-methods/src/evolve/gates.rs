@@ -4,11 +4,11 @@ use lorimer_core::race::PlannedTrial;
 use lorimer_core::rollout::Exit;
 use lorimer_core::text::count;
 use lorimer_engine::contest::{Draft, Status, defeats_grader};
-use lorimer_engine::evolution::{Check, Edit, Fate, Gate, Passage, Pathology, Replayed, Stage};
 use lorimer_engine::{EngineError, Halt};
 
-use super::Evolution;
 use super::critic::claim_of;
+use super::replay::Replayed;
+use super::{Check, Edit, Evolution, Fate, Gate, Passage, Pathology, Stage};
 
 const REPLAYS: usize = 3;
 /// The most passing rollouts tried, to find that many that can be replayed.
@@ -66,7 +66,7 @@ impl Evolution<'_, '_> {
         } else if first.parent == Some(incumbent) {
             return Ok(true);
         }
-        let (first, harness) = (first.number, self.contest.kept(edit.harness.unwrap_or_default())?);
+        let (first, harness) = (first.number, self.engine.archive.harness(edit.harness.unwrap_or_default())?);
         let mut files = self.contest.harness(incumbent)?.files().clone();
         for path in self.contest.harness(self.parent().candidate)?.changed_paths(&harness) {
             files.remove(path);
@@ -173,21 +173,26 @@ impl Evolution<'_, '_> {
 
     async fn counterfactual(&self, number: usize) -> Result<Finding, EngineError> {
         let incumbent = self.incumbent();
-        if let Some(reason) = self.contest.why_no_replay(incumbent, number)? {
+        if let Some(reason) = self.why_no_replay(incumbent, number)? {
             return Ok((Passage::NotApplicable, reason.into()));
         }
         let passed = |&task: &usize| {
             let mut samples = self.contest.member(incumbent).on(task).iter();
-            samples.find(|it| it.trial < self.trials() && it.score >= Some(1.0)).map(|it| (task, it.trial))
+            samples
+                .find(|it| {
+                    it.weights == self.contest.search_state().weights
+                        && it.trial < self.trials()
+                        && it.score >= Some(1.0)
+                })
+                .map(|it| (task, it.trial))
         };
         let (tasks, mut held, mut tried) = (self.tasks_of(&self.parent().clusters), 0, 0);
         for (task, trial) in tasks.iter().filter_map(passed).take(REPLAY_TRIES) {
-            let Some(attempt) = self.contest.attempt(incumbent, task, trial)?.filter(|_| held < REPLAYS)
-            else {
+            let Some(attempt) = self.attempt(incumbent, task, trial)?.filter(|_| held < REPLAYS) else {
                 continue;
             };
             tried += 1;
-            match self.contest.replay(incumbent, number, &attempt).await? {
+            match self.replay(incumbent, number, &attempt).await? {
                 Replayed::Holds => held += 1,
                 Replayed::Breaks(how) => {
                     return Ok((

@@ -2,10 +2,9 @@
 
 use lorimer_core::harness::Harness;
 use lorimer_core::{stats, text};
-use lorimer_engine::evolution::{Bucket, Edit, Link, Pathology, Review, Round};
 use serde_json::{Value, json};
 
-use super::Evolution;
+use super::{Bucket, Edit, Evolution, Link, Pathology, Review, Round};
 
 const EDITS_RECALLED: usize = 24;
 /// A bucket that shipped in two of this many rounds, and hit less than this share of its predictions, is barred.

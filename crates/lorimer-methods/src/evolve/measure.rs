@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use lorimer_core::race::PlannedTrial;
 use lorimer_core::stats::{self, Observation};
 use lorimer_engine::contest::{Contest, Status, defeats_grader};
-use lorimer_engine::evolution::{Attempt, Cues, Figures, Roster, Round, Set, Stage, Variant};
 use lorimer_engine::{Engine, EngineError, Halt};
+use lorimer_runtime::variants::{Cues, Set};
 
+use super::evidence::Attempt;
 use super::seesaw::{GateTrial, Pair, Ruling, Seesaw, Weighing};
-use super::{Evolution, Evolve, variants};
+use super::{Evolution, Evolve, Figures, ROUNDS, Roster, Round, Stage, Variant, variants};
 
 /// Each candidate has a hundred trials from here for reruns of its edits' regressions, which nothing else looks at.
 const FIRST_RERUN: u32 = 1_000_000;
@@ -23,7 +24,7 @@ impl<'e, 'a> Evolution<'e, 'a> {
         engine: &'a Engine,
         contest: &'e mut Contest<'a>,
     ) -> Result<Self, EngineError> {
-        let mut past = contest.rounds()?;
+        let mut past = ROUNDS.all(&engine.archive, engine.run.id)?;
         let round = match past.pop() {
             Some(round) => round,
             None => Round { stage: Stage::Done, roster: first_roster(plan, contest)?, ..Round::default() },
@@ -113,7 +114,7 @@ impl<'e, 'a> Evolution<'e, 'a> {
     /// The rollouts that show how a variant does on a task now.
     pub(super) fn attempts(&self, variant: &Variant, task: usize) -> Result<Vec<Attempt<'a>>, EngineError> {
         let trials = variant.first_trial..variant.first_trial + self.trials();
-        trials.filter_map(|trial| self.contest.attempt(variant.candidate, task, trial).transpose()).collect()
+        trials.filter_map(|trial| self.attempt(variant.candidate, task, trial).transpose()).collect()
     }
 
     pub(super) async fn sheet(&mut self, roster: &Roster) -> Result<Sheet, EngineError> {

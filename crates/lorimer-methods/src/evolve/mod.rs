@@ -1,32 +1,50 @@
 //! HarnessX's AEGIS: each round reads the traces, proposes edits with manifests, and ships one that passes the gates.
 
 mod attribute;
+mod change;
 mod critic;
 mod digester;
+mod evidence;
 mod evolver;
+mod findings;
 mod gates;
 mod history;
+mod manifest;
 mod measure;
+pub(crate) mod pages;
 mod planner;
+mod records;
+mod replay;
+mod report;
+mod roster;
 pub mod seesaw;
 mod ship;
+pub mod show;
 mod structure;
 pub mod variants;
 mod weights;
 
 use lorimer_core::config::{Config, EditorKind, ViewLevel};
 use lorimer_core::text::{self, count};
+use lorimer_core::trace::Event;
 use lorimer_core::{Digest, InputError};
+use lorimer_engine::brief::{self, edits_by_model};
 use lorimer_engine::contest::{Closed, Contest, Ending, Rules};
-use lorimer_engine::editor::{self, Editor, edits_by_model};
-use lorimer_engine::evolution::{Alarm, EvolveFindings, Fault, Pathology, Role, Round, Stage};
+use lorimer_engine::editor::{self, Editor};
 use lorimer_engine::report::Report;
 use lorimer_engine::{Engine, EngineError, Options, Project};
+use lorimer_viewer::pages::Pages;
 use serde::{Deserialize, Serialize};
 
+pub use self::evidence::Anchor;
+pub use self::findings::*;
+pub use self::manifest::*;
+pub use self::records::*;
+pub use self::roster::*;
 pub use self::weights::CoEvolution;
+use crate::method::Method;
 
-const ROUNDS: u32 = 15;
+const DEFAULT_ROUNDS: u32 = 15;
 
 /// What makes two evolutions the same run. The archive stores it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,12 +97,12 @@ struct Evolution<'e, 'a> {
     cluster_of: Vec<usize>,
 }
 
-impl Evolve {
-    pub async fn run(
-        self,
-        project: Project,
-        options: Options,
-    ) -> Result<Report<EvolveFindings>, EngineError> {
+impl Method for Evolve {
+    const NAME: &'static str = "evolve";
+    const PAGES: &'static dyn Pages = &pages::EvolvePages;
+    type Findings = EvolveFindings;
+
+    async fn run(self, project: Project, options: Options) -> Result<Report<EvolveFindings>, EngineError> {
         #[derive(Serialize)]
         struct Identity<'a> {
             #[serde(flatten)]
@@ -94,14 +112,11 @@ impl Evolve {
         check(&project.config)?;
         let co_evolve = self.settings.co_evolve.as_ref();
         co_evolve.map(|it| it.model(&project.config)).transpose()?;
-        if co_evolve.is_some() && self.last_round(&project.config) > weights::MAX_ROUNDS {
-            let problem = format!("a co-evolution can have at most {} rounds", weights::MAX_ROUNDS);
-            return Err(InputError::new(problem, "Lower --iterations.").into());
-        }
+
         let skill = evolver::own_skill(&project.config)?.unwrap_or_default();
         let editor = Digest::of([&editor::identity(&project.config).0[..], skill.as_bytes()]);
         let engine =
-            Engine::open(project, "evolve", &Identity { settings: &self.settings, editor }, options)?;
+            Engine::open(project, Self::NAME, &Identity { settings: &self.settings, editor }, options)?;
         let config = &engine.project.config;
         if self.settings.variants > 1 && !config.include.is_empty() {
             engine.warn("`apply` can write a set of variants only if `include` holds \"/variants.toml\" and \"/variants/\"");
@@ -119,7 +134,7 @@ impl Evolve {
         };
         let evolved = evolved.await;
         let Closed { mut findings, ended, halt } = contest.close(evolved, false).await?;
-        let (rounds, trials) = (contest.rounds()?, self.settings.rules.trials);
+        let (rounds, trials) = (ROUNDS.all(&engine.archive, engine.run.id)?, self.settings.rules.trials);
         findings.iterations =
             rounds.iter().filter(|round| round.stage == Stage::Done && round.number > 0).count() as u32;
         let stand_ins = [Role::Digester, Role::Planner, Role::Critic];
@@ -128,7 +143,9 @@ impl Evolve {
         let findings = EvolveFindings::new(findings, &rounds, trials, stand_ins, engine.spent()?.1);
         engine.conclude(EvolveFindings { training, ..findings }, ended, halt)
     }
+}
 
+impl Evolve {
     /// Evolves the leader of a contest that has begun, or goes on doing so. What it leaves in service is the leader.
     pub async fn evolve<'a>(
         &self,
@@ -186,12 +203,12 @@ impl Evolve {
     }
 
     fn last_round(&self, config: &Config) -> u32 {
-        self.rounds.unwrap_or(if config.editor.kind == EditorKind::Manual { 1 } else { ROUNDS })
+        self.rounds.unwrap_or(if config.editor.kind == EditorKind::Manual { 1 } else { DEFAULT_ROUNDS })
     }
 
     /// Whether a model plays the Digester, the Planner and the Critic.
     fn has_judges(&self, config: &Config) -> bool {
-        !self.settings.single_agent && editor::reader(config).is_some()
+        !self.settings.single_agent && brief::reader(config).is_some()
     }
 }
 
@@ -218,7 +235,25 @@ impl Evolution<'_, '_> {
     }
 
     fn save(&mut self) -> Result<(), EngineError> {
-        self.contest.save_round(&self.round, None)
+        self.save_with(None)
+    }
+
+    /// Saves the round and every change to the candidates as one step, with what the editor has just done in it.
+    fn save_with(&mut self, edited: Option<(Vec<Event>, u64)>) -> Result<(), EngineError> {
+        let (run, round) = (self.engine.run.id, &self.round);
+        let mut iteration = None;
+        if let Some((transcript, millis)) = edited {
+            let so_far = self.engine.archive.iteration(run, round.iteration)?;
+            let iteration = iteration.insert(so_far.unwrap_or_default());
+            iteration.number = round.iteration;
+            iteration.transcript.extend(transcript);
+            iteration.editor_millis += millis;
+        }
+        self.contest.reach_iteration(round.iteration);
+        self.contest.save_with(|transaction| {
+            iteration.iter().try_for_each(|iteration| transaction.put_iteration(run, iteration))?;
+            transaction.put(&ROUNDS, run, round.number, round)
+        })
     }
 
     /// Puts what the editor's model has cost since the last charge down to `role`.

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use lorimer_engine::EngineError;
-use lorimer_engine::editor::render;
-use lorimer_engine::evolution::{Class, Direction, Landscape, Pathology, Role, Stage, TaskDigest, Theme};
+use lorimer_engine::brief::render;
 use minijinja::context;
 use serde_json::{Value, json};
 
 use super::history::listing;
-use super::{Evolution, quoted};
+use super::{Class, Direction, Evolution, Landscape, Pathology, Role, Stage, TaskDigest, Theme, quoted};
 
 /// Digests beyond this many are only counted.
 const DIGESTS_SHOWN: usize = 60;
@@ -71,10 +70,7 @@ impl Evolution<'_, '_> {
         };
         let check = |landscape: &Landscape| {
             let named = landscape.top_themes.iter().flat_map(|theme| &theme.tasks);
-            match named
-                .chain(&landscape.persistent_failures)
-                .find(|task| self.contest.task_named(task).is_none())
-            {
+            match named.chain(&landscape.persistent_failures).find(|task| self.task_named(task).is_none()) {
                 Some(task) => Err(format!("there is no task `{task}`")),
                 None if landscape.top_themes.iter().any(|it| it.tasks.is_empty()) => {
                     Err("a theme names no task".into())

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use lorimer_core::race::{FIRST_FRESH_TRIAL, PlannedTrial};
 use lorimer_core::text::count;
 use lorimer_engine::contest::Status;
-use lorimer_engine::evolution::{Bucket, Change, Fate, Passage, Pathology, Roster, Set, Variant};
 use lorimer_engine::{EngineError, Halt};
+use lorimer_runtime::variants::Set;
 
+use super::change::Change;
 use super::digester::signs;
 use super::gates::Finding;
 use super::measure::{Ring, Trouble};
 use super::seesaw::{Ruling, Seesaw, Weighing};
-use super::{Approval, Evolution, variants};
+use super::{Approval, Bucket, Evolution, Fate, Passage, Pathology, Roster, Variant, variants};
 
 /// One output that passes tasks with this many different targets is aimed at the grader.
 const TOO_MANY_TARGETS: usize = 3;
@@ -196,7 +197,7 @@ impl Evolution<'_, '_> {
         }
         let mut targets: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
         for (&task, _) in weighing.scores.0.iter().filter(|(_, pairs)| pairs.iter().any(|it| it.1 > it.0)) {
-            if let Some(attempt) = self.contest.attempt(number, task, 0)?.filter(|attempt| attempt.passed()) {
+            if let Some(attempt) = self.attempt(number, task, 0)?.filter(|attempt| attempt.passed()) {
                 targets.entry(attempt.execution.output).or_default().insert(&attempt.task.hidden.target);
             }
         }

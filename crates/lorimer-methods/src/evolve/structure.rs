@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use lorimer_core::text;
 use lorimer_engine::EngineError;
-use lorimer_engine::evolution::{Bucket, Change, Edit, Manifest, VARIANTS_FILE};
+use lorimer_runtime::variants::FILE_NAME as VARIANTS_FILE;
 
-use super::{Evolution, edits_by_model};
+use super::change::Change;
+use super::{Bucket, Edit, Evolution, Manifest, edits_by_model};
 
 impl Evolution<'_, '_> {
     /// All that is wrong with an edit's form, in words that its author can act on.
@@ -15,7 +16,7 @@ impl Evolution<'_, '_> {
         let (None, Some(harness)) = (&edit.unreadable, edit.harness) else {
             return Ok(edit.unreadable.clone().into_iter().collect());
         };
-        let harness = self.contest.kept(harness)?;
+        let harness = self.engine.archive.harness(harness)?;
         let change = Change::between(&self.contest.harness(parent)?, &harness);
         let by_model = edits_by_model(self.config());
         let signed = manifest.attribution_signature.as_ref().is_some_and(|it| !it.marker.trim().is_empty());
@@ -44,7 +45,7 @@ impl Evolution<'_, '_> {
         let unknown = impact.predicted().chain(&impact.tasks_at_risk).find(|task| !known.contains(*task));
         faults.extend(unknown.map(|task| format!("there is no task `{}`", text::one_line(task, 40))));
         for anchor in &manifest.evidence {
-            faults.extend(self.contest.check_anchor(parent, anchor)?.err());
+            faults.extend(self.check_anchor(parent, anchor)?.err());
         }
         faults.extend(self.fault_of_descent(manifest));
         Ok(faults)

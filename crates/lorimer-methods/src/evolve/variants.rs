@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lorimer_engine::evolution::Roster;
-
+use super::Roster;
 use super::seesaw::{Ruling, Weighing};
 
 /// In standard errors: the gain that puts a cluster in a fork, that of all its clusters together, and the loss on the

@@ -6,16 +6,14 @@ use lorimer_core::InputError;
 use lorimer_core::config::Config;
 use lorimer_core::spend::Role;
 use lorimer_engine::contest::Contest;
-use lorimer_engine::training::{TrainFindings, Trainable, Trainer, TrainingStep};
 use lorimer_engine::{Engine, EngineError};
 use serde::{Deserialize, Serialize};
 
 use super::Evolution;
-use crate::train::{Buffer, Learning, check_serving, learn};
+use crate::train::checkpoints::{lasting_steps, model_folder, remove_model};
+use crate::train::{Buffer, Learning, TrainFindings, Trainable, Trainer, TrainingStep, check_serving, learn};
 
 const ROUNDS_IN_BUFFER: usize = 4;
-/// Each version of the weights has its own range of trial numbers, and this many fit.
-pub const MAX_ROUNDS: u32 = 200;
 
 /// How the model is trained between rounds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,7 +27,7 @@ pub struct CoEvolution {
 }
 
 /// The rounds after which the weights changed. Their count is the version of the weights.
-fn trained_rounds(steps: &[TrainingStep]) -> BTreeSet<u32> {
+pub(super) fn trained_rounds(steps: &[TrainingStep]) -> BTreeSet<u32> {
     steps.iter().filter_map(|step| step.round).collect()
 }
 
@@ -42,7 +40,7 @@ impl CoEvolution {
 
     async fn start<'a>(&self, engine: &'a Engine) -> Result<Trainer<'a>, EngineError> {
         let (model, from) =
-            (self.model(&engine.project.config)?, engine.lasting_steps()?.last().map(|it| it.step));
+            (self.model(&engine.project.config)?, lasting_steps(engine)?.last().map(|it| it.step));
         Trainer::start(engine, &model, &self.learning.tuning, self.processes, from).await
     }
 
@@ -53,19 +51,19 @@ impl CoEvolution {
 
     /// Has the weights of the last checkpoint answer the trials of their version.
     async fn put_in_service(&self, engine: &Engine, trainer: &mut Trainer<'_>) -> Result<(), EngineError> {
-        let steps = engine.lasting_steps()?;
+        let steps = lasting_steps(engine)?;
         let Some(last) = steps.last() else { return Ok(()) };
         let version = trained_rounds(&steps).len() as u32;
-        let folder = engine.model_folder(Some(version));
+        let folder = model_folder(engine, Some(version));
         if !folder.exists() {
             trainer.export(last.step, &folder).await?;
         }
-        engine.remove_model(version - 1)?;
+        remove_model(engine, version - 1)?;
         let model = match self.model(&engine.project.config)?.server(None) {
             Some(server) => {
                 // A server may be shared by projects, and a reply is recorded under the model's name.
                 let name = |version: u32| {
-                    let place = engine.model_folder(Some(version));
+                    let place = model_folder(engine, Some(version));
                     format!(
                         "lorimer-{}",
                         lorimer_core::Digest::of([place.as_os_str().as_encoded_bytes()]).short()
@@ -80,12 +78,12 @@ impl CoEvolution {
     }
 
     pub(super) fn findings(&self, engine: &Engine, contest: &Contest) -> Result<TrainFindings, EngineError> {
-        let (curve, version) = (engine.lasting_steps()?, contest.search_state().weights);
+        let (curve, version) = (lasting_steps(engine)?, contest.search_state().weights);
         let last = curve.last().filter(|_| version > 0);
         Ok(TrainFindings {
             trained: "agent".into(),
             base_model: self.model(&engine.project.config)?.weights,
-            path: last.map(|_| engine.model_folder(Some(version))).filter(|folder| folder.exists()),
+            path: last.map(|_| model_folder(engine, Some(version))).filter(|folder| folder.exists()),
             chosen_step: last.map(|it| it.step),
             training_tasks: contest.tasks().len(),
             curve,
@@ -99,11 +97,13 @@ impl Evolution<'_, '_> {
     pub(super) async fn train(&mut self) -> Result<(), EngineError> {
         let (engine, number, settings) = (self.engine, self.round.number, &self.plan.settings);
         let Some(plan) = settings.co_evolve.as_ref().filter(|_| number > 0) else { return Ok(()) };
-        let steps = engine.lasting_steps()?;
+        let steps = lasting_steps(engine)?;
         if !trained_rounds(&steps).contains(&number) {
             let each_round = self.cluster_of.len() * self.trials() as usize * (settings.candidates + 1);
-            let buffer =
-                Buffer::new(engine.held()?, plan.learning.buffer.unwrap_or(ROUNDS_IN_BUFFER * each_round));
+            let buffer = Buffer::new(
+                crate::train::buffer::held(engine)?,
+                plan.learning.buffer.unwrap_or(ROUNDS_IN_BUFFER * each_round),
+            );
             if buffer.informative() == 0 {
                 self.note(
                     "the weights stay as they are, since no task has both a better and a worse rollout.",
@@ -122,7 +122,7 @@ impl Evolution<'_, '_> {
             }
             plan.put_in_service(engine, &mut trainer).await?;
         }
-        if (self.contest.search_state().weights as usize) < trained_rounds(&engine.lasting_steps()?).len() {
+        if (self.contest.search_state().weights as usize) < trained_rounds(&lasting_steps(engine)?).len() {
             self.contest.count_training();
             // Every trial of the new weights is fresh, so the next round's gates can use the same ones as its digest.
             self.round.roster.variants.iter_mut().for_each(|variant| variant.first_trial = 0);

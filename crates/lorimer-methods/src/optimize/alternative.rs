@@ -4,11 +4,11 @@ use lorimer_core::stats;
 use lorimer_core::task::{Split, canonical_input};
 use lorimer_engine::archive::Outcome;
 use lorimer_engine::contest::Rules;
-use lorimer_engine::optimization::{Alternative, Goal};
 use lorimer_engine::report::{Scores, SearchFindings};
 use lorimer_engine::{Compared, Engine, EngineError, Purpose, RolloutRequest, Sheet, halt_of};
 
-use super::OptimizeRun;
+use super::{Alternative, OptimizeRun};
+use crate::search::Goal;
 
 const DEARER: f64 = 1.1;
 const MAX_TRIES: u32 = 8;
@@ -51,18 +51,14 @@ pub(super) async fn retry(
     }
     engine.progress().stage(&format!("Giving the baseline {tries} tries"));
     let baseline = engine.prepare_own(&engine.project.harness).await?;
-    let winner = engine.prepare_own(&engine.stored(found.best.harness)?).await?;
+    let winner = engine.prepare_own(&engine.archive.harness(found.best.harness)?).await?;
     let (tasks, mut done) = (engine.project.select(Split::Test, &rules.test)?, Vec::new());
     let purpose = Purpose::Verdict(engine.pairing([baseline.harness.id(), winner.harness.id()]));
     for some in tasks.chunks(TASKS_AT_ONCE) {
         let sides = || [(&winner, 0)].into_iter().chain((0..tries).map(|trial| (&baseline, trial)));
         let orders = some.iter().flat_map(|task| {
-            sides().map(|(harness, trial)| RolloutRequest {
-                harness: harness.clone(),
-                task,
-                split: Split::Test,
-                trial,
-                purpose,
+            sides().map(|(harness, trial)| {
+                RolloutRequest::new(harness.clone(), *task, Split::Test, trial, purpose)
             })
         });
         let batch = engine.run_all(&orders.collect::<Vec<_>>()).await;
@@ -91,7 +87,7 @@ pub(super) async fn retry(
         )));
     }
     let sheet = |pick: &dyn Fn(&[Outcome]) -> Outcome| {
-        Sheet(done.iter().map(|(task, all)| (*task, vec![pick(all)])).collect())
+        done.iter().map(|(task, all)| (*task, vec![pick(all)])).collect::<Sheet>()
     };
     let (voted, own) = (sheet(&|all| commonest(&all[1..]).clone()), sheet(&|all| all[0].clone()));
     let seen = engine.seen_tasks(&winner.harness, &baseline.harness, Split::Test)?;

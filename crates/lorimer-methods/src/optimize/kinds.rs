@@ -8,11 +8,11 @@ use lorimer_core::stats;
 use lorimer_core::task::Task;
 use lorimer_core::text::count;
 use lorimer_engine::contest::Status;
-use lorimer_engine::evolution::{Cues, Set};
 use lorimer_engine::{EngineError, Prepared, RolloutRequest};
+use lorimer_runtime::variants::{Cues, Set};
 
 use super::plan::too_few;
-use super::{OptimizeResult, OptimizeRun, sureness};
+use super::{OptimizeRun, StageResult, sureness};
 use crate::adapt::{Patcher, Patching};
 use crate::playbook::Distil;
 
@@ -26,11 +26,11 @@ const MIN_PATCHED: u64 = 10;
 
 impl OptimizeRun<'_, '_> {
     /// Makes a set from the candidates that are already paid for.
-    pub(super) async fn try_variants(&mut self, allowed: Option<u64>) -> Result<OptimizeResult, EngineError> {
+    pub(super) async fn try_variants(&mut self, allowed: Option<u64>) -> Result<StageResult, EngineError> {
         let (leader, tasks) = (self.contest.leader().number, self.contest.tasks().to_vec());
         let own = self.contest.harness(leader)?;
         if Set::of(&own)?.is_some() {
-            return Ok(OptimizeResult::Skipped("the leader is already a set of variants".into()));
+            return Ok(StageResult::Skipped("the leader is already a set of variants".into()));
         }
         let clusters =
             Cues::learn(&tasks.iter().map(|task| &task.visible).collect::<Vec<_>>(), self.plan.rules.seed);
@@ -50,11 +50,11 @@ impl OptimizeRun<'_, '_> {
             .collect();
         suspects.sort_by(|a, b| b.0.total_cmp(&a.0));
         let Some(&(_, first, _)) = suspects.first() else {
-            return Ok(OptimizeResult::Skipped("no kind of task did better under another candidate".into()));
+            return Ok(StageResult::Skipped("no kind of task did better under another candidate".into()));
         };
         let (mut left, mut winners) = (allowed.unwrap_or(u64::MAX), BTreeMap::new());
         if left < 2 * of_kind(first).len() as u64 {
-            return Ok(OptimizeResult::Skipped(too_few(2 * of_kind(first).len() as u64, left)));
+            return Ok(StageResult::Skipped(too_few(2 * of_kind(first).len() as u64, left)));
         }
         self.engine.progress().stage("Trying variants");
         let incumbent = self.engine.prepare_own(&own).await?;
@@ -69,7 +69,7 @@ impl OptimizeRun<'_, '_> {
             }
         }
         if winners.is_empty() {
-            return Ok(OptimizeResult::Done("no variant held up on new trials".into()));
+            return Ok(StageResult::Done("no variant held up on new trials".into()));
         }
         let (mut members, mut takers) = (vec![(1, own)], vec![0; clusters.len() + 1]);
         for (&kind, harness) in &winners {
@@ -82,19 +82,19 @@ impl OptimizeRun<'_, '_> {
         self.contest
             .install(Set::new(members, clusters, takers).harness(), "a set of variants", true)
             .await?;
-        Ok(OptimizeResult::Done(format!("another harness takes tasks like: {}", kinds.join("; "))))
+        Ok(StageResult::Done(format!("another harness takes tasks like: {}", kinds.join("; "))))
     }
 
     /// Patches are no diff, so this only says whether `adapt` is worth a test of its own.
-    pub(super) async fn try_patches(&mut self, allowed: Option<u64>) -> Result<OptimizeResult, EngineError> {
+    pub(super) async fn try_patches(&mut self, allowed: Option<u64>) -> Result<StageResult, EngineError> {
         let (engine, leader) = (self.engine, self.contest.harness(self.contest.leader().number)?);
         if allowed.is_some_and(|allowed| allowed < 2 * MIN_PATCHED) {
-            return Ok(OptimizeResult::Skipped(too_few(2 * MIN_PATCHED, allowed.unwrap_or(0))));
+            return Ok(StageResult::Skipped(too_few(2 * MIN_PATCHED, allowed.unwrap_or(0))));
         }
         let Some((path, playbook)) =
             Distil::within(engine, &leader).await?.filter(|it| !it.1.entries.is_empty())
         else {
-            return Ok(OptimizeResult::Skipped(
+            return Ok(StageResult::Skipped(
                 "no edit suits one kind of task better than the leader does".into(),
             ));
         };
@@ -114,7 +114,7 @@ impl OptimizeRun<'_, '_> {
             100.0 * stats::mean(gains.iter().copied()).unwrap_or(0.0),
             count(gains.len(), "search task")
         );
-        Ok(OptimizeResult::Done(match sureness(&gains) >= CONFIRMED {
+        Ok(StageResult::Done(match sureness(&gains) >= CONFIRMED {
             true => format!(
                 "{figure}. Test that with `lorimer adapt --from {} --playbook {path:?} --split test --compare`",
                 engine.name()

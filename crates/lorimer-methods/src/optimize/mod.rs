@@ -2,8 +2,11 @@
 
 mod alternative;
 mod kinds;
+mod pages;
 mod plan;
 mod prune;
+mod records;
+pub mod report;
 
 use lorimer_core::config::Config;
 use lorimer_core::harness::Harness;
@@ -11,14 +14,16 @@ use lorimer_core::text::count;
 use lorimer_core::{Digest, stats};
 use lorimer_engine::contest::{Closed, Contest, Ending, Rules};
 use lorimer_engine::editor::{self, Editor};
-use lorimer_engine::optimization::{Course, Goal, OptimizeFindings, Saving, Stage, State, Work};
 use lorimer_engine::report::{Report, SearchFindings};
 use lorimer_engine::{Engine, EngineError, Options, Project, halt_of};
+use lorimer_viewer::pages::Pages;
 use serde::Serialize;
 
 pub use self::plan::Estimate;
+pub use self::records::*;
 use crate::evolve::{self, Approval, Evolve};
-use crate::search::{Search, default_iterations, read_skill};
+use crate::method::Method;
+use crate::search::{Goal, Search, default_iterations, read_skill};
 
 /// What makes two runs the same. The archive stores it.
 #[derive(Clone, Serialize)]
@@ -42,7 +47,7 @@ pub struct Optimize {
 }
 
 /// What a stage came to.
-enum OptimizeResult {
+enum StageResult {
     Done(String),
     Skipped(String),
 }
@@ -55,10 +60,33 @@ struct OptimizeRun<'j, 'a> {
     course: Course,
 }
 
+/// The same stages under another name, for a run that only prunes.
+pub struct Prune(pub Optimize);
+
+impl Method for Optimize {
+    const NAME: &'static str = "optimize";
+    const PAGES: &'static dyn Pages = &pages::OptimizePages;
+    type Findings = OptimizeFindings;
+
+    async fn run(self, project: Project, options: Options) -> Result<Report<OptimizeFindings>, EngineError> {
+        self.run_as(Self::NAME, project, options).await
+    }
+}
+
+impl Method for Prune {
+    const NAME: &'static str = "prune";
+    const PAGES: &'static dyn Pages = &pages::OptimizePages;
+    type Findings = OptimizeFindings;
+
+    async fn run(self, project: Project, options: Options) -> Result<Report<OptimizeFindings>, EngineError> {
+        self.0.run_as(Self::NAME, project, options).await
+    }
+}
+
 impl Optimize {
     pub const ALL: [Work; 5] = [Work::Explore, Work::Consolidate, Work::Variants, Work::Prune, Work::Patches];
 
-    pub async fn run(
+    async fn run_as(
         self,
         command: &str,
         project: Project,
@@ -81,13 +109,13 @@ impl Optimize {
         let identity = Identity { settings: &self, start: self.start.as_ref().map(Harness::id), editor };
         let engine = Engine::open(project, command, &identity, options)?;
         let contest = Contest::new(&engine, self.rules.clone(), self.planned(&engine.project.config))?;
-        let course = contest.search_state().course.clone().unwrap_or_default();
+        let course = COURSE.get(&engine.archive, engine.run.id, "")?.unwrap_or_default();
         let editor = edits.then(|| Editor::new(&engine)).transpose()?;
         let mut it = OptimizeRun { plan: &self, engine: &engine, contest, editor, course };
-        let travelled = it.travel().await;
+        let ending = it.take_stages().await;
         it.contest.reserve(0);
         let before_test = it.contest.used();
-        let Closed { findings, ended, mut halt } = it.contest.close(travelled, false).await?;
+        let Closed { findings, ended, mut halt } = it.contest.close(ending, false).await?;
         let mut alternative = None;
         if halt.is_none() && self.goal == Goal::Score && findings.best_candidate != 0 {
             halt = halt_of(
@@ -102,7 +130,7 @@ impl Optimize {
                 0 => (State::Skipped, "there is no change to test".to_owned()),
                 tasks => (State::Done, format!("once, on {}", count(tasks, "held-out task"))),
             };
-            it.contest.save_course(&it.course)?;
+            it.save()?;
         }
         let Course { stages: mut plan, changes, .. } = it.course;
         plan.iter_mut().for_each(|stage| stage.begun = None);
@@ -138,7 +166,11 @@ impl Optimize {
 }
 
 impl OptimizeRun<'_, '_> {
-    async fn travel(&mut self) -> Result<Ending, EngineError> {
+    fn save(&mut self) -> Result<(), EngineError> {
+        save(self.engine, &mut self.contest, &self.course)
+    }
+
+    async fn take_stages(&mut self) -> Result<Ending, EngineError> {
         self.contest.begin(Some(self.plan.estimate(&self.engine.project)?.rollouts)).await?;
         if self.course.stages.is_empty() {
             if let Some(start) = &self.plan.start {
@@ -151,7 +183,7 @@ impl OptimizeRun<'_, '_> {
                 "{:.1}% on the search tasks",
                 100.0 * self.contest.candidates()[0].score.unwrap_or(0.0)
             );
-            self.contest.save_course(&self.course)?;
+            self.save()?;
         }
         self.extend()?;
         for place in 0..self.course.stages.len() {
@@ -186,7 +218,7 @@ impl OptimizeRun<'_, '_> {
             again.into_iter().filter(|it| matches!(it.name, Work::Explore | Work::Prune | Work::Test)),
         );
         self.course.other_iterations = None;
-        self.contest.save_course(&self.course)
+        self.save()
     }
 
     /// A stage may spend all that later ones do not need, so what one leaves goes to the next.
@@ -206,13 +238,13 @@ impl OptimizeRun<'_, '_> {
         // What it has to spend is fixed once, so that a resumed stage makes the same choices.
         let (used, allowed) =
             *self.course.stages[place].begun.get_or_insert((self.contest.used(), self.contest.left()));
-        self.contest.save_course(&self.course)?;
+        self.save()?;
         let upshot = match name {
             Work::Explore => self.explore().await,
             Work::Consolidate => self.consolidate(allowed).await,
             Work::Variants => self.try_variants(allowed).await,
             Work::Prune if self.course.pruned == Some(self.contest.leader().number) => {
-                Ok(OptimizeResult::Skipped("the leader is pruned already".into()))
+                Ok(StageResult::Skipped("the leader is pruned already".into()))
             }
             Work::Prune => {
                 self.prune(allowed).await.inspect(|_| self.course.pruned = Some(self.contest.leader().number))
@@ -222,8 +254,8 @@ impl OptimizeRun<'_, '_> {
         };
         let stage = &mut self.course.stages[place];
         (stage.state, stage.note) = match upshot {
-            Ok(OptimizeResult::Done(note)) => (State::Done, note),
-            Ok(OptimizeResult::Skipped(reason)) => (State::Skipped, reason),
+            Ok(StageResult::Done(note)) => (State::Done, note),
+            Ok(StageResult::Skipped(reason)) => (State::Skipped, reason),
             Err(EngineError::Halt(halt)) if halt.is_budget() => {
                 (State::Skipped, "its share of the budget ran out".to_owned())
             }
@@ -232,12 +264,12 @@ impl OptimizeRun<'_, '_> {
         stage.rollouts = self.contest.used() - used;
         let skipped = if stage.state == State::Skipped { " is skipped" } else { "" };
         self.engine.progress().note(&format!("The {} stage{skipped}: {}.", name.name(), stage.note));
-        self.contest.save_course(&self.course)
+        self.save()
     }
 
-    async fn explore(&mut self) -> Result<OptimizeResult, EngineError> {
+    async fn explore(&mut self) -> Result<StageResult, EngineError> {
         let Some(editor) = &mut self.editor else {
-            return Ok(OptimizeResult::Skipped("there is no editor".into()));
+            return Ok(StageResult::Skipped("there is no editor".into()));
         };
         let mut search = self.plan.search();
         // The contest also counts the rounds of later stages, which an earlier start may have been through.
@@ -247,7 +279,7 @@ impl OptimizeRun<'_, '_> {
         if others > 0 {
             search.iterations = asked.map(|asked| asked + others);
         }
-        self.contest.save_course(&self.course)?;
+        save(self.engine, &mut self.contest, &self.course)?;
         let mut early = ended_early(search.explore(self.engine, &mut self.contest, editor).await)?;
         // While the baseline leads, the later stages have little to do, and a race may have been cut short for them.
         if self.contest.leader().number == 0 && self.plan.goal == Goal::Score {
@@ -260,17 +292,19 @@ impl OptimizeRun<'_, '_> {
             self.contest.crown(self.thriftiest()?);
         }
         let tried = count(self.contest.candidates().len() - 1, "candidate");
-        Ok(OptimizeResult::Done(format!("{tried}, and {}{early}", self.search_state())))
+        Ok(StageResult::Done(format!("{tried}, and {}{early}", self.who_leads())))
     }
 
-    async fn consolidate(&mut self, allowed: Option<u64>) -> Result<OptimizeResult, EngineError> {
+    async fn consolidate(&mut self, allowed: Option<u64>) -> Result<StageResult, EngineError> {
         let (leader, least) = (self.contest.leader().clone(), plan::least_to_consolidate(self.complete()));
-        if leader.score >= Some(1.0) && self.contest.rounds()?.is_empty() {
-            return Ok(OptimizeResult::Skipped("every search task already passes".into()));
+        if leader.score >= Some(1.0)
+            && evolve::ROUNDS.all(&self.engine.archive, self.engine.run.id)?.is_empty()
+        {
+            return Ok(StageResult::Skipped("every search task already passes".into()));
         }
         let Some(editor) = self.editor.as_mut().filter(|_| allowed.is_none_or(|allowed| allowed >= least))
         else {
-            return Ok(OptimizeResult::Skipped(plan::too_few(least, allowed.unwrap_or(0))));
+            return Ok(StageResult::Skipped(plan::too_few(least, allowed.unwrap_or(0))));
         };
         let (rules, candidates) = (self.plan.rules.clone(), self.plan.candidates.min(2));
         let settings = evolve::Settings {
@@ -290,13 +324,13 @@ impl OptimizeRun<'_, '_> {
             decline: false,
         };
         ended_early(evolve.evolve(self.engine, &mut self.contest, editor).await)?;
-        let rounds = self.contest.rounds()?;
+        let rounds = evolve::ROUNDS.all(&self.engine.archive, self.engine.run.id)?;
         let shipped = rounds.iter().flat_map(|round| &round.edits).filter(|edit| edit.fate.stands()).count();
         let rounds = count(rounds.len().saturating_sub(1), "round");
-        Ok(OptimizeResult::Done(format!(
+        Ok(StageResult::Done(format!(
             "{} passed the gates in {rounds}, and {}",
             count(shipped, "edit"),
-            self.search_state()
+            self.who_leads()
         )))
     }
 
@@ -321,7 +355,7 @@ impl OptimizeRun<'_, '_> {
         tasks.into_iter().filter_map(|task| Some(after.score_on(task)? - before.score_on(task)?)).collect()
     }
 
-    fn search_state(&self) -> String {
+    fn who_leads(&self) -> String {
         match self.contest.leader() {
             leader if leader.number == 0 => "the baseline still leads".to_owned(),
             leader => {
@@ -334,6 +368,11 @@ impl OptimizeRun<'_, '_> {
     fn complete(&self) -> u64 {
         self.contest.tasks().len() as u64 * u64::from(self.plan.rules.trials)
     }
+}
+
+/// Saves the course and every change to the candidates as one step.
+fn save(engine: &Engine, contest: &mut Contest, course: &Course) -> Result<(), EngineError> {
+    contest.save_with(|transaction| transaction.put(&COURSE, engine.run.id, "", course))
 }
 
 /// A method's own reason for ending, to add to a note. Using up its share is how most end.

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use lorimer_core::InputError;
 use lorimer_core::config::{EditorKind, ViewLevel};
-use lorimer_core::race;
 use lorimer_core::spend::Role;
 use lorimer_core::task::Split;
 use lorimer_core::text::count;
-use lorimer_engine::optimization::{Goal, Stage, State, Work};
-use lorimer_engine::{Project, editor};
+use lorimer_core::{InputError, race};
+use lorimer_engine::{Project, brief, editor};
 use serde::Serialize;
 
-use super::Optimize;
+use super::{Optimize, Stage, State, Work};
+use crate::search::Goal;
 
 pub(super) const ROUNDS: u32 = 3;
 /// Pruning may take this many evaluations.
@@ -48,7 +47,7 @@ impl Optimize {
         if self.stages.contains(&Work::Explore) {
             editor::check_fit(project)?;
         }
-        let tasks = project.select(Split::Search, &self.rules.search)?;
+        let tasks = project.select_search(&self.rules.search)?;
         let test = 2 * trials * project.select(Split::Test, &self.rules.test)?.len() as u64;
         let usd_each = project.guess_usd_each(&tasks)?;
         let bought =
@@ -105,7 +104,7 @@ impl Optimize {
             }
             _ if consolidating < least => skipped(Work::Consolidate, &too_few(least, consolidating)),
             _ => {
-                let reader = editor::reader(config).map_or("code", |model| &model.model);
+                let reader = brief::reader(config).map_or("code", |model| &model.model);
                 let note =
                     format!("up to {ROUNDS} rounds through evolve's gates, with {reader} reading the traces");
                 planned(Work::Consolidate, consolidating, note)
@@ -146,7 +145,7 @@ impl Optimize {
         later.retain(|stage| self.stages.contains(&stage.name));
 
         let rest = free.map(|free| free.saturating_sub(later.iter().map(|stage| stage.rollouts).sum()));
-        let by = match editor::reader(config).filter(|_| editor::edits_by_model(config)) {
+        let by = match brief::reader(config).filter(|_| brief::edits_by_model(config)) {
             Some(model) => format!("{} as the editor", model.model),
             None => format!("the {:?} editor", config.editor.kind).to_lowercase(),
         };

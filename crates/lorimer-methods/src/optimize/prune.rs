@@ -8,12 +8,12 @@ use lorimer_core::race::{Effects, Omission};
 use lorimer_core::stats::{self, Estimate};
 use lorimer_core::task::Task;
 use lorimer_core::text::{CHARS_IN_TOKEN, count};
-use lorimer_engine::evolution::{Cues, Set};
-use lorimer_engine::optimization::{Goal, Worth};
 use lorimer_engine::{Engine, EngineError, Halt, RolloutRequest, halt_of};
+use lorimer_runtime::variants::{Cues, Set};
 
 use super::plan::{MAX_PRUNING, too_few};
-use super::{OptimizeResult, OptimizeRun, sureness};
+use super::{OptimizeRun, StageResult, Worth, sureness};
+use crate::search::Goal;
 
 /// A change stays if it is this many standard errors above no effect: odds of about four to one.
 const HELPS: f64 = 0.84;
@@ -52,10 +52,10 @@ struct Pruner<'a> {
 }
 
 impl<'a> OptimizeRun<'_, 'a> {
-    pub(super) async fn prune(&mut self, allowed: Option<u64>) -> Result<OptimizeResult, EngineError> {
+    pub(super) async fn prune(&mut self, allowed: Option<u64>) -> Result<StageResult, EngineError> {
         let (leader, own) = (self.contest.leader().number, &self.engine.project.harness);
         if !self.plan.trim.is_empty() && self.contest.leader().score <= Some(FLOOR) {
-            return Ok(OptimizeResult::Skipped(
+            return Ok(StageResult::Skipped(
                 "the harness passes almost nothing, so every part of it would look useless".into(),
             ));
         }
@@ -132,12 +132,10 @@ impl<'a> OptimizeRun<'_, 'a> {
         self.course.changes = worths;
         let how = if is_exact { "one at a time" } else { "several at a time" };
         Ok(match (total, shortage) {
-            (0, _) => OptimizeResult::Skipped("there is nothing to take out".into()),
-            (1, _) if self.plan.trim.is_empty() => {
-                OptimizeResult::Skipped("the diff is a single change".into())
-            }
-            (_, Some(reason)) if kept == total => OptimizeResult::Skipped(reason),
-            _ => OptimizeResult::Done(format!(
+            (0, _) => StageResult::Skipped("there is nothing to take out".into()),
+            (1, _) if self.plan.trim.is_empty() => StageResult::Skipped("the diff is a single change".into()),
+            (_, Some(reason)) if kept == total => StageResult::Skipped(reason),
+            _ => StageResult::Done(format!(
                 "{kept} of {} kept, after taking them out {how}",
                 count(total, "change")
             )),

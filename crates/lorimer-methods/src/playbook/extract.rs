@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use lorimer_core::Digest;
 use lorimer_core::text::clip;
 use lorimer_engine::EngineError;
-use lorimer_engine::adaptation::{Showing, Tried};
 use serde::Serialize;
 
 use super::Study;
+use super::file::write_rows;
+use super::past::{Showing, Tried};
 
 const TRAJECTORY_KEPT: usize = 12_000;
 const DIFF_KEPT: usize = 4000;
@@ -86,7 +87,7 @@ impl Study<'_> {
         });
         let experiences = chosen.iter().take(self.plan.limit).map(|&(_, _, place)| self.experience(place));
         let experiences = experiences.collect::<Result<Vec<_>, _>>()?;
-        self.engine.write_rows("experiences.jsonl", &experiences)?;
+        write_rows(self.engine, "experiences.jsonl", &experiences)?;
         Ok(experiences)
     }
 

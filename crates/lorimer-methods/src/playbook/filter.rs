@@ -2,9 +2,9 @@
 
 use lorimer_core::text::one_line;
 use lorimer_engine::EngineError;
-use lorimer_engine::adaptation::{Entry, Evidence, Playbook, is_brittle, is_exploit};
 
-use super::{Draft, Study};
+use super::tricks::is_brittle;
+use super::{Draft, Entry, Evidence, Playbook, Study, is_exploit};
 
 const MAX_CONDITIONS: usize = 5;
 const MAX_NOTES: usize = 20;

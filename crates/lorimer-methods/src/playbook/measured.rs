@@ -7,11 +7,11 @@ use lorimer_core::Digest;
 use lorimer_core::harness::Harness;
 use lorimer_core::patch::Patch;
 use lorimer_core::text::one_line;
-use lorimer_engine::adaptation::{Past, StrategyType};
-use lorimer_engine::evolution::Cues;
 use lorimer_engine::{EngineError, Project};
+use lorimer_runtime::variants::Cues;
 
-use super::{Draft, Study, Witness};
+use super::past::Past;
+use super::{Draft, StrategyType, Study, Witness};
 
 const MAX_ENTRIES: usize = 15;
 const MAX_WARNINGS: usize = 5;

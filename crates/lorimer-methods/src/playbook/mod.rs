@@ -1,9 +1,16 @@
 //! Turbo Harness's playbook: what earlier runs showed about which edits suit which tasks.
 
 mod extract;
+mod file;
 mod filter;
 mod measured;
+pub(crate) mod pages;
+mod past;
+pub(crate) mod patching;
+mod records;
 mod reflect;
+mod report;
+mod tricks;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,13 +19,21 @@ use lorimer_core::config::ViewLevel;
 use lorimer_core::harness::Harness;
 use lorimer_core::patch::Patch;
 use lorimer_core::spend::Role;
-use lorimer_engine::adaptation::{Metadata, Past, Playbook, PlaybookFindings, StrategyType};
 use lorimer_engine::contest::Screen;
-use lorimer_engine::evolution::Set;
 use lorimer_engine::report::Report;
-use lorimer_engine::{Engine, EngineError, Options, Project, editor, halt_of};
+use lorimer_engine::{Engine, EngineError, Options, Project, brief, halt_of};
+use lorimer_runtime::variants::Set;
+use lorimer_viewer::pages::Pages;
 use serde::Serialize;
 use serde_json::json;
+
+pub use self::file::default_path;
+use self::file::write_playbook;
+use self::past::Past;
+pub use self::past::best_so_far;
+pub use self::records::*;
+pub use self::tricks::is_exploit;
+use crate::method::Method;
 
 /// The settings of `playbook`.
 #[derive(Clone, Debug, Serialize)]
@@ -72,20 +87,20 @@ struct Study<'a> {
     metadata: Metadata,
 }
 
-impl Distil {
+impl Method for Distil {
+    const NAME: &'static str = "playbook";
+    const PAGES: &'static dyn Pages = &pages::PlaybookPages;
+    type Findings = PlaybookFindings;
+
     /// The harness in use is the one that the playbook is for.
-    pub async fn run(
-        self,
-        project: Project,
-        options: Options,
-    ) -> Result<Report<PlaybookFindings>, EngineError> {
+    async fn run(self, project: Project, options: Options) -> Result<Report<PlaybookFindings>, EngineError> {
         let (past, config) = (Past::read(&project, &self.runs)?, &project.config);
         let reader =
-            editor::reader(config).filter(|_| !self.measured && config.editor.view == ViewLevel::Traces);
+            brief::reader(config).filter(|_| !self.measured && config.editor.view == ViewLevel::Traces);
         let curator_model = reader.map(|settings| settings.model.clone());
         let reader_id = reader.map(|_| project.model_id(Role::Editor)).transpose()?;
         let identity = json!({"settings": self, "rollouts": past.id(), "reader": reader_id});
-        let engine = Engine::open(project, "playbook", &identity, options)?;
+        let engine = Engine::open(project, Self::NAME, &identity, options)?;
         engine.expose_search_tasks()?;
         let mut study = self.study(&engine, &past, engine.project.in_use(), curator_model).await?;
         let halt = halt_of(study.write().await)?;
@@ -94,7 +109,9 @@ impl Distil {
         }
         engine.conclude(study.findings, None, halt)
     }
+}
 
+impl Distil {
     /// A playbook of another method's own measured effects, in its run's folder. `None` if it has measured none.
     pub(crate) async fn within(
         engine: &Engine,
@@ -162,7 +179,7 @@ impl Study<'_> {
         }
         self.metadata.clusters = drafts.len();
         let playbook = Playbook { metadata: self.metadata.clone(), ..self.filter(drafts, notes).await? };
-        self.engine.write_playbook(&playbook, &self.plan.path)?;
+        write_playbook(self.engine, &playbook, &self.plan.path)?;
         (self.findings.path, self.findings.playbook) = (Some(self.plan.path.clone()), Some(playbook));
         Ok(())
     }

@@ -5,17 +5,16 @@ use lorimer_core::patch::{Block, Patch};
 use lorimer_core::stats;
 use lorimer_core::text::{clip, count, fence, one_line};
 use lorimer_engine::EngineError;
-use lorimer_engine::adaptation::{StrategyType, guide};
-use lorimer_engine::editor::render;
+use lorimer_engine::brief::{describe_grader, render};
 use minijinja::context;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::extract::{Contrast, Experience};
+use super::file::write_rows;
 use super::measured::describe;
-use super::{Draft, Study, Witness};
-use crate::adapt;
-use crate::grading::describe_grader;
+use super::patching::{FORMAT, guide, source};
+use super::{Draft, StrategyType, Study, Witness};
 
 const TASK_SHOWN: usize = 3000;
 const MIN_CONFIDENCE: f64 = 0.1;
@@ -122,7 +121,7 @@ impl Study<'_> {
             }
             reflections.push(it);
         }
-        engine.write_rows("reflections.jsonl", &reflections)?;
+        write_rows(engine, "reflections.jsonl", &reflections)?;
         self.metadata.total_reflections = reflections.len();
         reflections.retain(|it| it.confidence >= MIN_CONFIDENCE);
         self.metadata.valid_reflections = reflections.len();
@@ -151,12 +150,12 @@ impl Study<'_> {
         };
         let lines = |rows: Vec<Value>| fence(&rows.iter().map(|row| format!("{row}\n")).collect::<String>());
         let values = context! {
-            harness => adapt::source(&self.base).ok(),
+            harness => source(&self.base).ok(),
             guide => guide(&self.engine.project, &self.engine.prepare_own(&self.base).await?.spec).trim_end(),
             reflections => lines(reflections.iter().map(reflection).collect()),
             measured => lines(measured.iter().enumerate().map(effect).collect()),
             scorecard => lines(self.scorecard()),
-            format => adapt::FORMAT.trim_end(),
+            format => FORMAT.trim_end(),
         };
         let check = |it: &Curation| match it.clusters.len() + it.anti_patterns.len() {
             0..=MAX_CLUSTERS => Ok(()),

@@ -3,12 +3,12 @@
 use lorimer_core::Digest;
 use lorimer_core::text::{clip, fence};
 use lorimer_engine::EngineError;
-use lorimer_engine::unscored::{
-    Attempt, Choice, Component, Decider, Ending, Evidence, Part, Shape, Status, TaskContext, Tried,
-};
 use minijinja::context;
 
-use super::{Refine, references};
+use super::estimate::Shape;
+use super::evidence::{Evidence, Tried};
+use super::task_context::TaskContext;
+use super::{Attempt, Choice, Component, Decider, Ending, Part, Settings, Status, references};
 
 const MEMORIES: usize = 3;
 const MEMORY_CHARS: usize = 2000;
@@ -54,7 +54,7 @@ impl Baseline {
 
     pub(super) async fn run(
         &self,
-        refine: &Refine,
+        refine: &Settings,
         task_context: &TaskContext<'_>,
     ) -> Result<Ending, EngineError> {
         let harness = match *self {
@@ -83,7 +83,7 @@ fn submit(attempt: &Attempt) -> Ending {
 }
 
 /// Starts from the memories of the most similar earlier task, and afterwards judges itself and distils its own.
-async fn reasoning_bank(refine: &Refine, task_context: &TaskContext<'_>) -> Result<Ending, EngineError> {
+async fn reasoning_bank(refine: &Settings, task_context: &TaskContext<'_>) -> Result<Ending, EngineError> {
     let memories = task_context.nearest_memories()?;
     let preface = match memories.is_empty() {
         true => String::new(),
@@ -102,7 +102,7 @@ async fn reasoning_bank(refine: &Refine, task_context: &TaskContext<'_>) -> Resu
 }
 
 /// One base execution, and then k rounds of revising and executing, with no scopes, composer or library.
-async fn harness_scaling(refine: &Refine, task_context: &TaskContext<'_>) -> Result<Ending, EngineError> {
+async fn harness_scaling(refine: &Settings, task_context: &TaskContext<'_>) -> Result<Ending, EngineError> {
     let (references, mut pool, mut start) =
         (references(task_context, 1).await?, Vec::new(), task_context.base());
     for round in 1..=refine.k {

@@ -7,12 +7,13 @@ use std::path::Path;
 use lorimer_core::text::{clip, fence};
 use lorimer_core::{InputError, decode};
 use lorimer_engine::EngineError;
-use lorimer_engine::editor::render;
-use lorimer_engine::unscored::{Evidence, Part, TaskContext};
+use lorimer_engine::brief::render;
 use minijinja::{Value, context};
 use serde::{Deserialize, Serialize};
 
-use super::Refine;
+use super::evidence::Evidence;
+use super::task_context::TaskContext;
+use super::{Part, Settings};
 
 const TASK_SHOWN: usize = 8000;
 const MAX_PROFILE_BYTES: u64 = 64 << 10;
@@ -42,7 +43,7 @@ impl Profiles {
     }
 }
 
-impl Refine {
+impl Settings {
     pub(super) fn brief(
         &self,
         task_context: &TaskContext<'_>,

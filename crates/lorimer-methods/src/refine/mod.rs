@@ -2,20 +2,50 @@
 
 mod baselines;
 mod briefs;
+mod catalog;
+mod components;
+mod estimate;
+mod evidence;
+mod execute;
+mod findings;
+mod grade;
+mod handover;
+pub mod library;
+mod pages;
+mod plan;
+mod promote;
+mod records;
 mod reflect;
+pub mod report;
+mod run;
 mod select;
+mod show;
+mod stage;
+mod store;
+mod task_context;
+mod transcript;
+mod validate;
 
 use std::ops::RangeInclusive;
 
 use lorimer_core::Digest;
-use lorimer_engine::EngineError;
-use lorimer_engine::unscored::{
-    Attempt, Decider, Ending, Evidence, Part, REFINE, Shape, Status, TaskContext, Tried, UnscoredRun, all,
-};
+use lorimer_engine::report::Report;
+use lorimer_engine::{Engine, EngineError, Options, Project, editor};
+use lorimer_viewer::pages::Pages;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 pub use self::baselines::Baseline;
 pub use self::briefs::Profiles;
+pub use self::components::Component;
+use self::estimate::Shape;
+use self::evidence::{Evidence, Tried};
+pub use self::findings::{Estimate, RefineFindings};
+pub use self::plan::{Plan, Tasks, can_consult, load};
+pub use self::records::*;
+use self::run::{UnscoredRun, all};
+use self::task_context::TaskContext;
+use crate::method::Method;
 
 /// Whether a task's edits are made side by side, or each on the last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,9 +67,75 @@ pub struct Without {
     pub probes: bool,
 }
 
+/// Everything that one run is given.
+pub struct Refine {
+    pub settings: Settings,
+    /// Adding one goes on with the same run.
+    pub baselines: Vec<Baseline>,
+    pub plan: Plan,
+    /// The project has a grader, which [`load`] finds out.
+    pub has_grader: bool,
+}
+
+impl Method for Refine {
+    const NAME: &'static str = "refine";
+    const PAGES: &'static dyn Pages = &pages::RefinePages;
+    type Findings = RefineFindings;
+
+    async fn run(self, project: Project, options: Options) -> Result<Report<RefineFindings>, EngineError> {
+        let engine = self.open(project, options)?;
+        let run = UnscoredRun::new(&engine, &self)?;
+        engine.progress().note(&report::estimate(&run.estimate));
+        let worked = async {
+            run.begin().await?;
+            self.settings.refine_all(&run, &self.baselines).await
+        };
+        let worked = worked.await;
+        run.conclude(worked)
+    }
+}
+
+impl Refine {
+    /// What the run should take. It spends nothing.
+    pub fn estimate(&self, project: Project, options: Options) -> Result<Estimate, EngineError> {
+        Ok(UnscoredRun::new(&self.open(project, options)?, self)?.estimate)
+    }
+
+    fn open(&self, project: Project, options: Options) -> Result<Engine, EngineError> {
+        let tasks = self.plan.tasks_of(&project)?;
+        if self.is_graded() {
+            tasks.iter().try_for_each(|(task, _)| validate::check_sources(task.visible))?;
+        }
+        self.settings.shape().check_budget(&project.config)?;
+        let settings = json!({"method": self.settings, "manner": self.manner(&project), "plan": self.plan});
+        Engine::open(project, Self::NAME, &settings, options)
+    }
+
+    fn is_graded(&self) -> bool {
+        self.has_grader && matches!(self.plan.tasks, Tasks::Split { .. })
+    }
+
+    /// A hash of how any task is worked on.
+    fn manner(&self, project: &Project) -> Digest {
+        let plan = &self.plan;
+        let imported: Vec<_> = plan.imported.iter().map(|(entry, _)| entry).collect();
+        let imported = Digest::of([json!(imported).to_string()]);
+        let editor = editor::identity(&project.config);
+        Digest::of([json!([self.settings, editor, imported, plan.seed, plan.leave_one_out, plan.names_only])
+            .to_string()])
+    }
+
+    /// The steps that one task takes, with those of the baselines.
+    fn shape(&self) -> Shape {
+        self.baselines
+            .iter()
+            .fold(self.settings.shape(), |shape, baseline| shape + baseline.shape(self.settings.k))
+    }
+}
+
 /// What makes two refinements of a task the same. The archive stores it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Refine {
+pub struct Settings {
     pub k: usize,
     pub mode: Mode,
     /// Offer the selector only the finals.
@@ -48,15 +144,14 @@ pub struct Refine {
     pub profiles: Profiles,
 }
 
-impl Refine {
+impl Settings {
     /// Refines every task, and then runs each baseline on it.
-    pub async fn run(&self, unscored_run: &UnscoredRun, baselines: &[Baseline]) -> Result<(), EngineError> {
-        unscored_run
-            .each_task(REFINE, !self.without.library, async |task_context| self.refine(task_context).await)
+    async fn refine_all(&self, run: &UnscoredRun<'_>, baselines: &[Baseline]) -> Result<(), EngineError> {
+        run.each_task(REFINE, !self.without.library, async |task_context| self.refine(task_context).await)
             .await?;
         for baseline in baselines {
             let work = async |task_context: &TaskContext<'_>| baseline.run(self, task_context).await;
-            unscored_run.each_task(&baseline.name(), *baseline == Baseline::ReasoningBank, work).await?;
+            run.each_task(&baseline.name(), *baseline == Baseline::ReasoningBank, work).await?;
         }
         Ok(())
     }

@@ -2,21 +2,20 @@
 
 use lorimer_core::text::{clip, count, one_line};
 use lorimer_engine::EngineError;
-use lorimer_engine::unscored::{
-    Attempt, Choice, Component, Decider, EditRow, Evidence, Experience, Part, Reflection, TaskContext, Tried,
-    tagged,
-};
 use minijinja::context;
 use serde_json::{Value, json};
 
-use super::{Refine, decider};
+use super::evidence::{Evidence, Tried};
+use super::run::tagged;
+use super::task_context::TaskContext;
+use super::{Attempt, Choice, Component, Decider, EditRow, Experience, Part, Reflection, Settings, decider};
 
 const FIELD_CHARS: usize = 4000;
 const MAX_ROWS: usize = 50;
 const FIELDS: [&str; 4] = ["cue", "lesson", "evidence", "confidence"];
 const CONFOUNDED: &str = "confounded";
 
-impl Refine {
+impl Settings {
     pub(super) async fn reflect(
         &self,
         task_context: &TaskContext<'_>,

@@ -5,17 +5,17 @@ use std::cmp::Reverse;
 use lorimer_core::Digest;
 use lorimer_core::text::{clip, count, fence};
 use lorimer_engine::EngineError;
-use lorimer_engine::unscored::{
-    Attempt, Choice, Decider, Ending, Evidence, Part, Status, TaskContext, Tried, tagged,
-};
 use minijinja::context;
 
-use super::{Refine, decider};
+use super::evidence::{Evidence, Tried};
+use super::run::tagged;
+use super::task_context::TaskContext;
+use super::{Attempt, Choice, Decider, Ending, Part, Settings, Status, decider};
 
 /// How much of the deliverables the brief itself holds, between them. The whole of each is in a file.
 const SHOWN: usize = 24_000;
 
-impl Refine {
+impl Settings {
     pub(super) async fn select(
         &self,
         task_context: &TaskContext<'_>,

@@ -1,19 +1,22 @@
 //! Meta-Harness: an editor browses every earlier candidate's source, scores and traces, and writes new ones.
 
+mod goal;
+
 use lorimer_core::config::{Config, EditorKind};
 use lorimer_core::harness::Harness;
 use lorimer_core::trace::Event;
 use lorimer_core::{Digest, InputError, decode};
+use lorimer_engine::brief::{self, describe_grader};
 use lorimer_engine::contest::{Contest, Ending, MAX_SECONDS, MAX_STEPS, Rules};
 use lorimer_engine::editor::{self, Cli, Editor};
-use lorimer_engine::optimization::Goal;
 use lorimer_engine::report::{Report, SearchFindings};
 use lorimer_engine::view::folder_name;
 use lorimer_engine::{Engine, EngineError, Halt, Options, Project};
 use minijinja::context;
 use serde::{Deserialize, Serialize};
 
-use crate::grading::describe_grader;
+pub use self::goal::Goal;
+use crate::method::Method;
 
 /// The editor's instructions, unless `[editor] skill` names others.
 pub const SKILL: &str = include_str!("skill.md");
@@ -48,12 +51,11 @@ pub struct Settings {
     editor: Digest,
 }
 
-impl Search {
-    pub async fn run(
-        self,
-        project: Project,
-        options: Options,
-    ) -> Result<Report<SearchFindings>, EngineError> {
+impl Method for Search {
+    const NAME: &'static str = "search";
+    type Findings = SearchFindings;
+
+    async fn run(self, project: Project, options: Options) -> Result<Report<SearchFindings>, EngineError> {
         let skill = read_skill(&project.config)?;
         let own_skill = project.config.editor.skill.as_ref().map_or("", |_| &skill);
         let settings = Settings {
@@ -62,7 +64,7 @@ impl Search {
             baselines: self.baselines.iter().map(|(_, harness)| harness.id()).collect(),
             editor: Digest::of([&editor::identity(&project.config).0[..], own_skill.as_bytes()]),
         };
-        let engine = Engine::open(project, "search", &settings, options)?;
+        let engine = Engine::open(project, Self::NAME, &settings, options)?;
         let mut editor = Editor::new(&engine)?;
         let mut contest = Contest::new(&engine, self.rules.clone(), self.planned(&engine.project.config))?;
         let searched = match contest.begin(None).await {
@@ -71,7 +73,9 @@ impl Search {
         };
         contest.finish(searched).await
     }
+}
 
+impl Search {
     /// How many candidates it will ask for, unless only the budget says.
     pub(crate) fn planned(&self, config: &Config) -> Option<u64> {
         self.iterations.or(default_iterations(config)).map(|last| u64::from(last) * self.candidates as u64)
@@ -145,7 +149,7 @@ impl Search {
         skill: &str,
     ) -> Result<String, EngineError> {
         let (project, config) = (&engine.project, &engine.project.config);
-        let has_guides = editor::has_guides(project);
+        let has_guides = brief::has_guides(project);
         let pools = project
             .sets()
             .map(|set| (set, project.pool(set)))
@@ -174,10 +178,10 @@ impl Search {
             model => config.models.get("main").map(|main| &main.model),
             other_models => other_models.collect::<Vec<_>>(),
             pools => pools.collect::<Vec<_>>(),
-            guide => editor::guide(project).trim_end(),
+            guide => brief::guide(project).trim_end(),
             has_guides,
         };
-        editor::render(include_str!("brief.md"), values)
+        brief::render(include_str!("brief.md"), values)
     }
 }
 

@@ -8,14 +8,17 @@ use lorimer_core::spend::{Role, Spend};
 use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError, stats};
 use lorimer_engine::report::Report;
-use lorimer_engine::training::{self, Held, Lesson, TrainFindings, Trainable, Trainer, TrainingStep, Tuning};
 use lorimer_engine::{Engine, EngineError, Options, Project, halt_of};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Pace, announce, log};
+use super::buffer::{Held, behaviour, calls_of, keep_behaviour, paid_for};
+use super::checkpoints::{keep_checkpoints, keep_step, lasting_steps, model_folder};
+use super::trainer::Lesson;
+use super::{Pace, Train, TrainFindings, Trainable, Trainer, TrainingStep, Tuning, announce, log};
+use crate::method::Method;
 
-const STEPS: u32 = 5;
+const DEFAULT_STEPS: u32 = 5;
 const BUFFER: usize = 4096;
 /// Rollouts may have been greedy, so ratios are those of the model's own distribution.
 const TEMPERATURE: f64 = 1.0;
@@ -92,14 +95,14 @@ pub(crate) async fn learn(
         engine.progress().stage(&format!("Reading rollouts: {} of {}", done * SCORED_TOGETHER, buffer.len()));
         let mut read = Vec::new();
         for (held, advantage) in some {
-            read.push((held, *advantage, engine.exchanges(held, &others)?, engine.behaviour(held)?));
+            read.push((held, *advantage, calls_of(engine, held, &others)?, behaviour(engine, held)?));
         }
         let mut due: Vec<_> =
             read.iter_mut().filter(|it| it.3.is_none() && it.0.version == version).collect();
         let calls: Vec<_> = due.iter().flat_map(|it| &it.2).collect();
         let mut scored = trainer.score(&calls, TEMPERATURE).await?.into_iter();
         for (held, _, calls, behaviour) in &mut due {
-            engine.keep_behaviour(held, behaviour.insert(scored.by_ref().take(calls.len()).collect()))?;
+            keep_behaviour(engine, held, behaviour.insert(scored.by_ref().take(calls.len()).collect()))?;
         }
         for (_, advantage, calls, behaviour) in read.into_iter().filter(|it| it.1 != 0.0) {
             for (exchange, behaviour) in calls.into_iter().zip(behaviour.unwrap_or_default()) {
@@ -146,17 +149,20 @@ impl Lessons {
         }
         let millis = started.elapsed().as_millis() as u64;
         let done = TrainingStep { step, round, update, checkpoint, millis, ..self.figures.clone() };
-        engine.keep_step(&done, Spend::default())?;
+        keep_step(engine, &done, Spend::default())?;
         log(engine, &done);
-        if checkpoint { engine.keep_checkpoints(&[step]) } else { Ok(()) }
+        if checkpoint { keep_checkpoints(engine, &[step]) } else { Ok(()) }
     }
 }
 
 impl TrainAgent {
-    pub async fn run(self, project: Project, options: Options) -> Result<Report<TrainFindings>, EngineError> {
+    pub(super) async fn run(
+        self,
+        project: Project,
+        options: Options,
+    ) -> Result<Report<TrainFindings>, EngineError> {
         let model = Trainable::of(&project.config, Role::Main)?;
-        let mut buffer =
-            Buffer::new(training::paid_for(&project, &options)?, self.learning.buffer.unwrap_or(BUFFER));
+        let mut buffer = Buffer::new(paid_for(&project, &options)?, self.learning.buffer.unwrap_or(BUFFER));
         // These weights are the only ones, so a rollout with no advantage now will never have one.
         let (rollouts, reward) = (buffer.0.len(), stats::mean(buffer.0.iter().map(|it| it.0.reward)));
         buffer.0.retain(|(_, advantage)| *advantage != 0.0);
@@ -170,7 +176,7 @@ impl TrainAgent {
         let ids = Digest::of(buffer.0.iter().map(|(held, _)| held.id().to_le_bytes()));
         let identity =
             json!({"trained": "agent", "learning": self.learning, "model": model, "rollouts": ids});
-        let engine = Engine::open(project, "train", &identity, options)?;
+        let engine = Engine::open(project, Train::NAME, &identity, options)?;
         let mut findings = TrainFindings {
             trained: "agent".into(),
             base_model: model.weights.clone(),
@@ -178,7 +184,7 @@ impl TrainAgent {
             ..TrainFindings::default()
         };
         let trained = async {
-            let done = engine.lasting_steps()?.last().map(|it| it.step);
+            let done = lasting_steps(&engine)?.last().map(|it| it.step);
             let mut trainer =
                 Trainer::start(&engine, &model, &self.learning.tuning, self.pace.processes, done).await?;
             announce(&engine, &trainer);
@@ -190,18 +196,18 @@ impl TrainAgent {
                 let remedy = "Raise --max-prompt-tokens, or use a model with a longer context.";
                 return Err(InputError::new("every call is too long to train on", remedy).into());
             }
-            let last = self.pace.steps.unwrap_or(STEPS).max(done.unwrap_or(1));
+            let last = self.pace.steps.unwrap_or(DEFAULT_STEPS).max(done.unwrap_or(1));
             for step in done.unwrap_or(0) + 1..=last {
                 let checkpoint = step == last || step.is_multiple_of(self.pace.checkpoint_every);
                 lessons.step(&engine, &mut trainer, (step, None), checkpoint).await?;
             }
-            let folder = engine.model_folder(None);
+            let folder = model_folder(&engine, None);
             trainer.export(last, &folder).await?;
             (findings.chosen_step, findings.path) = (Some(last), Some(folder));
             Ok(())
         };
         let halt = halt_of(trained.await)?;
-        findings.curve = engine.lasting_steps()?;
+        findings.curve = lasting_steps(&engine)?;
         engine.conclude(findings, None, halt)
     }
 }

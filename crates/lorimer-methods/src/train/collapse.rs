@@ -1,7 +1,8 @@
 //! Signs that a patcher has stopped learning.
 
 use lorimer_core::stats;
-use lorimer_engine::training::TrainingStep;
+
+use super::TrainingStep;
 
 /// The steps that a sign must last for.
 const WINDOW: usize = 5;
@@ -36,7 +37,7 @@ pub(super) fn sign(steps: &[TrainingStep]) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use lorimer_engine::training::Update;
+    use crate::train::Update;
 
     use super::*;
 

@@ -7,13 +7,13 @@ use lorimer_core::reward::advantages;
 use lorimer_core::spend::Spend;
 use lorimer_core::task::Task;
 use lorimer_core::{Digest, stats};
-use lorimer_engine::adaptation::Choice;
 use lorimer_engine::archive::Outcome;
-use lorimer_engine::training::{Exchange, Lesson, Sample, Sampling, Server, Trainer, TrainingStep};
+use lorimer_engine::trajectories::Exchange;
 use lorimer_engine::{Engine, EngineError, Halt, RolloutRequest};
 
-use super::Schedule;
-use crate::adapt::{Decision, Patcher};
+use super::trainer::{Lesson, Sample, Sampling};
+use super::{Schedule, Server, Trainer, TrainingStep};
+use crate::adapt::{Choice, Decision, Patcher};
 
 const TOP_P: f64 = 0.999;
 /// A warm start ends when this share of replies can be used, and each pick has half of an even share.

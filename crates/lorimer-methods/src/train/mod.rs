@@ -2,18 +2,51 @@
 //! trainer's process takes the gradient steps.
 
 mod agent;
+pub(crate) mod buffer;
+pub(crate) mod checkpoints;
 mod collapse;
+pub mod environment;
 mod episodes;
+mod model;
+pub(crate) mod pages;
 mod patcher;
+mod records;
+pub(crate) mod report;
+mod trainer;
 
 use lorimer_core::InputError;
 use lorimer_core::text::count;
-use lorimer_engine::Engine;
-use lorimer_engine::training::{Server, Trainer, TrainingStep, Tuning};
+use lorimer_engine::report::Report;
+use lorimer_engine::{Engine, EngineError, Options, Project};
+use lorimer_viewer::pages::Pages;
 
 pub(crate) use self::agent::{Buffer, learn};
 pub use self::agent::{Learning, TrainAgent};
+pub use self::model::{Server, Trainable, trained_patcher};
 pub use self::patcher::{Schedule, TrainPatcher};
+pub use self::records::*;
+pub use self::report::how_to_serve;
+pub use self::trainer::{Trainer, Tuning};
+use crate::method::Method;
+
+/// Whose weights to train.
+pub enum Train {
+    Patcher(Box<TrainPatcher>),
+    Agent(TrainAgent),
+}
+
+impl Method for Train {
+    const NAME: &'static str = "train";
+    const PAGES: &'static dyn Pages = &pages::TrainPages;
+    type Findings = TrainFindings;
+
+    async fn run(self, project: Project, options: Options) -> Result<Report<TrainFindings>, EngineError> {
+        match self {
+            Self::Patcher(settings) => settings.run(project, options).await,
+            Self::Agent(settings) => settings.run(project, options).await,
+        }
+    }
+}
 
 /// How training is carried out. Changing any of it goes on with the same run.
 #[derive(Clone, Debug)]

@@ -4,18 +4,22 @@ use std::time::Instant;
 
 use lorimer_core::reward::Reward;
 use lorimer_core::spend::{Role, Spend};
-use lorimer_core::task::{Split, Task};
+use lorimer_core::task::Task;
 use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError};
 use lorimer_engine::report::Report;
-use lorimer_engine::training::{TrainFindings, Trainable, Trainer, TrainingStep, Tuning};
 use lorimer_engine::{Engine, EngineError, Halt, Options, Project, Selection, halt_of};
 use serde::Serialize;
 use serde_json::json;
 
+use super::checkpoints::{has_checkpoint, keep_checkpoints, keep_step, lasting_steps, model_folder};
 use super::episodes::Episodes;
-use super::{Pace, announce, check_serving, collapse, log};
+use super::{
+    Pace, Train, TrainFindings, Trainable, Trainer, TrainingStep, Tuning, announce, check_serving, collapse,
+    log,
+};
 use crate::adapt::{Patcher, Patching};
+use crate::method::Method;
 
 const EPOCHS: usize = 3;
 const MAX_VALIDATION_TASKS: usize = 100;
@@ -59,14 +63,18 @@ struct Training<'a> {
 
 impl TrainPatcher {
     /// Trains it to patch the harness in use.
-    pub async fn run(self, project: Project, options: Options) -> Result<Report<TrainFindings>, EngineError> {
+    pub(super) async fn run(
+        self,
+        project: Project,
+        options: Options,
+    ) -> Result<Report<TrainFindings>, EngineError> {
         let model = Trainable::of(&project.config, Role::Patcher)?;
         let server = model.server(self.server.as_deref());
         check_serving(&self.schedule.tuning, server.as_ref())?;
-        project.select(Split::Search, &self.schedule.selection)?;
+        project.select_search(&self.schedule.selection)?;
         let (briefing, weights) = (self.patching.id(project.in_use()), project.model_id(Role::Patcher)?);
         let identity = json!({"trained": "patcher", "schedule": self.schedule, "briefing": briefing, "model": [json!(model), json!(weights)]});
-        let engine = Engine::open(project, "train", &identity, options)?;
+        let engine = Engine::open(project, Train::NAME, &identity, options)?;
         engine.expose_search_tasks()?;
         let patcher = Patcher::new(&engine, &self.patching).await?;
         let mut findings = TrainFindings {
@@ -78,7 +86,7 @@ impl TrainPatcher {
         };
         let mut ended = None;
         let trained = async {
-            let steps = engine.lasting_steps()?;
+            let steps = lasting_steps(&engine)?;
             let from = steps.last().map(|it| it.step);
             let trainer =
                 Trainer::start(&engine, &model, &self.schedule.tuning, self.pace.processes, from).await?;
@@ -92,14 +100,14 @@ impl TrainPatcher {
             findings.dropped = it.share_out().await?;
             (findings.training_tasks, findings.validation_tasks) = (it.tasks.len(), it.validation.len());
             ended = it.train().await?;
-            let (chosen, folder) = (it.chosen(), engine.model_folder(None));
+            let (chosen, folder) = (it.chosen(), model_folder(&engine, None));
             engine.progress().stage(&format!("Writing the weights of step {chosen}"));
             it.episodes.trainer.export(chosen, &folder).await?;
             (findings.chosen_step, findings.path) = (Some(chosen), Some(folder));
             Ok(())
         };
         let halt = halt_of(trained.await)?;
-        findings.curve = engine.lasting_steps()?;
+        findings.curve = lasting_steps(&engine)?;
         engine.conclude(findings, ended, halt)
     }
 }
@@ -108,7 +116,7 @@ impl<'a> Training<'a> {
     /// Sets the validation tasks apart. Returns how many tasks are too long to use.
     async fn share_out(&mut self) -> Result<usize, EngineError> {
         let Episodes { engine, patcher, schedule, .. } = self.episodes;
-        let all = engine.project.select(Split::Search, &schedule.selection)?;
+        let all = engine.project.select_search(&schedule.selection)?;
         for some in all.chunks(64) {
             let prompts: Vec<_> = some.iter().map(|task| patcher.messages(&task.visible)).collect();
             let fits = self.episodes.trainer.fits(&prompts).await?;
@@ -179,7 +187,7 @@ impl<'a> Training<'a> {
             let (started, tasks) = (Instant::now(), self.batch(number));
             let step = self.episodes.step(number, &tasks).await?;
             let step = TrainingStep { millis: started.elapsed().as_millis() as u64, ..step };
-            engine.keep_step(&step, std::mem::take(&mut self.episodes.sampled))?;
+            keep_step(engine, &step, std::mem::take(&mut self.episodes.sampled))?;
             log(engine, &step);
             self.steps.push(step);
             collapse::sign(&self.steps).into_iter().for_each(|sign| engine.warn(sign));
@@ -205,25 +213,25 @@ impl<'a> Training<'a> {
         if !step.checkpoint {
             self.episodes.trainer.save(step.step).await?;
             step.checkpoint = true;
-            engine.keep_step(step, std::mem::take(&mut self.episodes.sampled))?;
+            keep_step(engine, step, std::mem::take(&mut self.episodes.sampled))?;
         }
         if validate && step.validation.is_none() && !self.validation.is_empty() {
             engine.set_aside(0);
             engine.progress().stage(&format!("Validating step {}", step.step));
             step.validation = self.episodes.validate(step.step, &self.validation).await?;
-            engine.keep_step(step, std::mem::take(&mut self.episodes.sampled))?;
+            keep_step(engine, step, std::mem::take(&mut self.episodes.sampled))?;
             log(
                 engine,
                 &TrainingStep { step: step.step, validation: step.validation, ..TrainingStep::default() },
             );
         }
         let last = step.step;
-        engine.keep_checkpoints(&[self.chosen(), last])
+        keep_checkpoints(engine, &[self.chosen(), last])
     }
 
     /// The best on the validation tasks, and of equals the latest.
     fn chosen(&self) -> u32 {
-        let kept = self.steps.iter().filter(|it| self.episodes.engine.has_checkpoint(it));
+        let kept = self.steps.iter().filter(|it| has_checkpoint(self.episodes.engine, it));
         let score = |it: &TrainingStep| it.validation.unwrap_or(-1.0);
         kept.max_by(|a, b| score(a).total_cmp(&score(b))).map_or(0, |it| it.step)
     }

@@ -1,34 +1,17 @@
 //! A run's rollouts as CSV, in which no cell can be taken for a formula.
 
+use lorimer_archive::Targets;
 use lorimer_core::InputError;
 use lorimer_core::rollout::Exit;
 use lorimer_core::task::Split;
 use lorimer_engine::EngineError;
 
 use super::Exported;
-use crate::pages::Subject;
+use crate::pages::{CsvRow, Subject};
 
 const HEADER: &str = "run,candidate,harness,task,split,trial,score,exit,usd,context_chars,input,target,output,feedback,rollout,label\r\n";
 
-/// One row. Only its texts can come from a task or a model.
-struct Line<'a> {
-    candidate: &'a str,
-    harness: String,
-    task: String,
-    split: Option<Split>,
-    trial: Option<u32>,
-    score: Option<f64>,
-    /// `None` after an outage.
-    exit: Option<Exit>,
-    usd: f64,
-    context_chars: u64,
-    /// The input, the target, the output and the feedback.
-    texts: [&'a str; 4],
-    /// What `eval --labels` knows it by. The column after it is left for the user's label.
-    rollout: Option<i64>,
-}
-
-impl Line<'_> {
+impl CsvRow<'_> {
     fn write(&self, run: &str, table: &mut String) {
         let plain = [
             run.to_owned(),
@@ -58,7 +41,7 @@ fn cell(text: &str) -> String {
 pub fn table(subject: &Subject, has_test: bool) -> Result<Exported, EngineError> {
     let (run, mut text) = (subject.run.name(), HEADER.to_owned());
     rollouts(subject, |line| line.write(&run, &mut text))?;
-    refinements(subject, |line| line.write(&run, &mut text))?;
+    subject.method.pages.csv_rows(subject, &mut |line| line.write(&run, &mut text))?;
     if text.len() > HEADER.len() {
         return Ok(Exported { text, left_out: Vec::new() });
     }
@@ -76,14 +59,14 @@ pub fn table(subject: &Subject, has_test: bool) -> Result<Exported, EngineError>
     Err(error.into())
 }
 
-fn rollouts(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), EngineError> {
+fn rollouts(subject: &Subject, mut write: impl FnMut(CsvRow)) -> Result<(), EngineError> {
     let (archive, owners) = (subject.archive, subject.owners());
     for row in subject.rows(Split::Search).chain(subject.rows(Split::Test)) {
         let Some(task) = archive.task(row.id)? else { continue };
         for trial in &row.trials {
             let Some(record) = subject.record(row, trial)? else { continue };
             let (output, outcome) = (archive.output(&record)?, &record.outcome);
-            write(Line {
+            write(CsvRow {
                 candidate: &owners[trial.harness].map(|it| it.number.to_string()).unwrap_or_default(),
                 harness: record.harness.short(),
                 task: row.id.short(),
@@ -95,31 +78,6 @@ fn rollouts(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), Engine
                 context_chars: outcome.context_chars,
                 texts: [&task.input, &task.target, output.as_deref().unwrap_or_default(), &outcome.feedback],
                 rollout: Some(record.id),
-            });
-        }
-    }
-    Ok(())
-}
-
-/// An execution of `refine` has its arm and label where a rollout has its candidate.
-fn refinements(subject: &Subject, mut write: impl FnMut(Line)) -> Result<(), EngineError> {
-    let (archive, split) = (subject.archive, subject.refined_split());
-    for it in archive.refinements(subject.run.id)?.iter().filter(|_| subject.shows_refinements()) {
-        for attempt in &it.executions {
-            let (execution, grade) = (archive.step(attempt.key)?, archive.step_grade(attempt.key)?);
-            let chosen = if it.chosen() == Some(attempt) { " (chosen)" } else { "" };
-            write(Line {
-                candidate: &format!("{} {}{chosen}", it.arm, attempt.label),
-                harness: attempt.harness.short(),
-                task: it.task.short(),
-                split,
-                trial: None,
-                score: grade.as_ref().map(|grade| grade.score),
-                exit: Some(attempt.exit),
-                usd: attempt.cost.spend.usd,
-                context_chars: execution.context_chars,
-                texts: [&it.input, "", &execution.output, grade.as_ref().map_or("", |grade| &grade.feedback)],
-                rollout: None,
             });
         }
     }

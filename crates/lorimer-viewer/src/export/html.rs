@@ -26,7 +26,7 @@ struct Pages<'a> {
     missed: HashSet<String>,
 }
 
-pub fn page(subject: &Subject) -> Result<Exported, EngineError> {
+pub fn page(subject: &Subject, script: &str) -> Result<Exported, EngineError> {
     let mut pages = Pages { subject, data: Map::new(), bytes: 0, wanted: Vec::new(), missed: HashSet::new() };
     let mut left_out = Vec::new();
     pages.add("")?;
@@ -67,7 +67,7 @@ pub fn page(subject: &Subject) -> Result<Exported, EngineError> {
             .push(format!("To keep the file small, at least {missed} of traces and details are left out."));
     }
     left_out.dedup();
-    Ok(Exported { text: document(&subject.run.name(), pages.data), left_out })
+    Ok(Exported { text: document(&subject.run.name(), pages.data, script), left_out })
 }
 
 impl Pages<'_> {
@@ -111,13 +111,12 @@ fn links(data: &Value, paths: &mut Vec<String>) {
     }
 }
 
-fn document(run: &str, pages: Map<String, Value>) -> String {
+fn document(run: &str, pages: Map<String, Value>, script: &str) -> String {
     // With no `<` in it, nothing in the data can end its element.
     let data = serde_json::json!({"run": run, "pages": pages}).to_string().replace('<', "\\u003c");
     // No text can hold its own hash, so none in the data can know this.
     let nonce = Digest::of([&data]);
-    let (policy, style, script) =
-        (assets::policy(&format!("'nonce-{nonce}'")), assets::STYLE, assets::script());
+    let (policy, style) = (assets::policy(&format!("'nonce-{nonce}'")), assets::STYLE);
     assets::page(&format!(
         "<meta http-equiv=\"Content-Security-Policy\" content=\"{policy}\">\n<style nonce=\"{nonce}\">{style}</style>\n\
          <script type=\"application/json\" id=\"exported\">{data}</script>\n<script nonce=\"{nonce}\">{script}</script>"

@@ -24,12 +24,13 @@ pub struct Exported {
     pub left_out: Vec<String>,
 }
 
-pub fn run(mut subject: Subject, form: Form, with_test: bool) -> Result<Exported, EngineError> {
-    let has_test = subject.rows(Split::Test).next().is_some() || subject.refined_split() == Some(Split::Test);
+pub fn run(mut subject: Subject, form: Form, with_test: bool, script: &str) -> Result<Exported, EngineError> {
+    let has_test =
+        subject.rows(Split::Test).next().is_some() || subject.method.pages.has_unscored_test(&subject.run);
     subject.shows_test &= with_test;
     subject.withholds_messages = !with_test;
     let mut exported = match form {
-        Form::Html => html::page(&subject)?,
+        Form::Html => html::page(&subject, script)?,
         Form::Markdown => return markdown::report(&subject),
         Form::Csv => csv::table(&subject, has_test)?,
     };

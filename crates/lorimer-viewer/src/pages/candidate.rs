@@ -73,7 +73,7 @@ impl Subject<'_> {
             "files": files,
             "duels": duels,
             "editor": self.readings(it)?,
-            "edit": self.edit_of(it.number)?,
+            "method": self.method.pages.about_candidate(self, it.number)?,
         }))
     }
 

@@ -1,17 +1,13 @@
 //! The data of each page.
 
-mod adapt;
-pub mod candidate;
-mod evolve;
-mod optimize;
-pub mod overview;
-pub mod refine;
-pub mod runs;
+pub(crate) mod candidate;
+mod method;
+pub(crate) mod overview;
+pub(crate) mod runs;
 mod steps;
-pub mod tasks;
+mod summary;
+mod tasks;
 mod trace;
-mod train;
-pub mod verdict;
 
 use lorimer_core::task::Split;
 use lorimer_core::text::{clip, one_line};
@@ -19,19 +15,20 @@ use lorimer_core::{Digest, InputError};
 use lorimer_engine::EngineError;
 use lorimer_engine::archive::{Archive, Record, Run};
 use lorimer_engine::contest::Candidate;
-use lorimer_engine::optimization::{State as Progress, Work};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::runs::State;
+pub use self::method::*;
+pub use self::runs::State;
+pub use self::trace::Trace;
 use crate::sheet::{Row, Sheet, Trial};
 
 /// The most characters of a diff that a page is sent.
 const DIFF_SHOWN: usize = 400_000;
 /// The characters of a task or an answer that a list shows.
-const LINE: usize = 160;
+pub const LINE: usize = 160;
 /// The characters of a task that its own page shows.
-const TEXT_SHOWN: usize = 50_000;
+pub const TEXT_SHOWN: usize = 50_000;
 const ROWS_ON_A_PAGE: usize = 100;
 
 /// What an address may ask of a page.
@@ -42,7 +39,7 @@ pub struct Query {
     pub show: tasks::Show,
     pub sort: Option<String>,
     pub q: String,
-    /// For the list of patches: one of its `marks`.
+    /// For a list whose rows have `marks`: one of those.
     pub only: Option<String>,
     /// The candidates between which tasks count as won or lost.
     pub of: Option<usize>,
@@ -59,7 +56,7 @@ pub struct Query {
 
 impl Query {
     /// The rows to skip, and to take.
-    fn span(&self) -> (usize, usize) {
+    pub fn span(&self) -> (usize, usize) {
         let size = self.rows.unwrap_or(ROWS_ON_A_PAGE);
         (self.page.saturating_sub(1).saturating_mul(size), size)
     }
@@ -69,6 +66,7 @@ impl Query {
 pub struct Subject<'a> {
     pub archive: &'a Archive,
     pub run: Run,
+    pub method: Presenter,
     pub state: State,
     pub candidates: &'a [Candidate],
     pub sheet: &'a Sheet,
@@ -79,17 +77,24 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(archive: &'a Archive, mut run: Run, running: bool, sheet: &'a Sheet) -> Self {
+    pub(crate) fn new(
+        archive: &'a Archive,
+        mut run: Run,
+        method: Presenter,
+        running: bool,
+        sheet: &'a Sheet,
+    ) -> Self {
         let state = State::of(&mut run, running);
         // Half a test on show would let the user stop when it looks good.
         let shows_test = match &run.search_state {
             Some(_) => !run.report.as_ref().unwrap_or(&Value::Null)["verdict"].is_null(),
-            None => run.command != "adapt" || state == State::Finished,
+            None => !method.pages.ends_in_verdict() || state == State::Finished,
         };
         Self {
             candidates: &sheet.candidates,
             archive,
             run,
+            method,
             state,
             sheet,
             shows_test,
@@ -106,16 +111,9 @@ impl<'a> Subject<'a> {
             ["tasks", task] => self.task_page(task, query)?,
             ["traces", name] => self.trace_page(name)?,
             ["traces", name, piece] => return self.more_of_piece(name, piece, query.from),
-            ["rounds"] => self.rounds_page()?,
-            ["rounds", number] => self.round_page(number)?,
-            ["refinements"] => self.refinements_page(query)?,
-            ["refinements", task] => self.refinement_page(task)?,
-            ["library"] => self.library_page(query)?,
-            ["playbook"] => self.playbook_page()?,
-            ["patches"] if self.run.command == "adapt" => self.patches_page(query)?,
-            ["patches", task] if self.run.command == "adapt" => self.patch_page(task)?,
-            ["training"] if self.trains() => self.training_page()?,
-            _ => return Err(no_such("page", &path.join("/"))),
+            _ => {
+                self.method.pages.page(self, path, query)?.ok_or_else(|| no_such("page", &path.join("/")))?
+            }
         };
         page["run"] = json!({
             "name": self.run.name(),
@@ -129,24 +127,8 @@ impl<'a> Subject<'a> {
 
     /// The pages that it has beside its overview.
     pub fn tabs(&self) -> Vec<&'static str> {
-        let own: &[&str] = match self.run.command.as_str() {
-            "evolve" if self.trains() => &["rounds", "training"],
-            "evolve" => &["rounds"],
-            "optimize" if self.consolidated() => &["rounds"],
-            "train" => &["training"],
-            "playbook" => &["playbook"],
-            "adapt" if self.report()["playbook"].is_object() => &["patches", "playbook"],
-            "adapt" => &["patches"],
-            "refine" if self.shows_refinements() => &["refinements", "library"],
-            _ => &[],
-        };
         let has_tasks = self.rows(Split::Search).chain(self.rows(Split::Test)).next().is_some();
-        own.iter().copied().chain(has_tasks.then_some("tasks")).collect()
-    }
-
-    fn consolidated(&self) -> bool {
-        let mut stages = self.run.search_state.iter().flat_map(|it| &it.course).flat_map(|it| &it.stages);
-        stages.any(|it| it.name == Work::Consolidate && it.begun.is_some() && it.state != Progress::Skipped)
+        self.method.pages.tabs(self).into_iter().chain(has_tasks.then_some("tasks")).collect()
     }
 
     pub fn report(&self) -> &Value {
@@ -169,12 +151,12 @@ impl<'a> Subject<'a> {
         self.sheet.tasks.iter().filter(move |row| shown && row.split == split)
     }
 
-    fn shows(&self, row: &Row) -> bool {
+    pub fn shows(&self, row: &Row) -> bool {
         row.split == Split::Search || self.shows_test
     }
 
     /// The task with this id, whole or short.
-    fn row(&self, id: &str) -> Result<&'a Row, EngineError> {
+    pub fn row(&self, id: &str) -> Result<&'a Row, EngineError> {
         let found = match id.parse() {
             Ok(whole) => self.sheet.row(whole),
             Err(_) => starting(id).and_then(|matches| self.sheet.tasks.iter().find(|row| matches(row.id))),
@@ -212,30 +194,31 @@ impl<'a> Subject<'a> {
 
     /// What an address calls a rollout.
     pub fn trace_name(&self, row: &Row, trial: &Trial) -> String {
-        format!("{}-{}-{}", self.sheet.harnesses[trial.harness].short(), row.id.short(), trial.number)
+        format!("{}-{}-{}", self.sheet.key(trial.harness), row.id.short(), trial.number)
     }
 
-    fn telling_pair(&self, row: &Row, sides: [usize; 2]) -> Option<[String; 2]> {
+    pub fn telling_pair(&self, row: &Row, sides: [usize; 2]) -> Option<[String; 2]> {
         Some(row.telling_pair(sides)?.map(|trial| self.trace_name(row, trial)))
     }
 
     pub fn record(&self, row: &Row, trial: &Trial) -> Result<Option<Record>, EngineError> {
-        self.archive.record(self.run.id, self.sheet.harnesses[trial.harness], row.id, trial.number)
+        let (harness, weights) = (self.sheet.harnesses[trial.harness], self.sheet.weights[trial.harness]);
+        Ok(self.archive.record(self.run.id, harness, row.id, trial.number, weights)?)
     }
 
     /// The start of a task's input.
-    fn input_line(&self, task: Digest) -> Result<String, EngineError> {
-        Ok(self.archive.task(task)?.map(|it| one_line(&it.input, LINE)).unwrap_or_default())
+    pub fn input_line(&self, task: Digest) -> Result<String, EngineError> {
+        Ok(one_line(&self.archive.input(task)?, LINE))
     }
 
-    fn diff(&self, from: Digest, to: Digest) -> Result<String, EngineError> {
+    pub fn diff(&self, from: Digest, to: Digest) -> Result<String, EngineError> {
         let diff = self.archive.harness(from)?.diff(&self.archive.harness(to)?);
         Ok(clip(&diff, DIFF_SHOWN).into_owned())
     }
 }
 
 /// A test of whether a hash starts with these hex digits.
-fn starting(digits: &str) -> Option<impl Fn(Digest) -> bool + use<>> {
+pub fn starting(digits: &str) -> Option<impl Fn(Digest) -> bool + use<>> {
     let start = u128::from_str_radix(digits, 16).ok().filter(|_| digits.len() <= 32)?;
     let rest = 4 * (32 - digits.len());
     Some(move |id: Digest| u128::from_be_bytes(id.0) >> rest == start)

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use lorimer_archive::Targets;
 use lorimer_core::InputError;
 use lorimer_core::task::Split;
 use lorimer_core::text::{clip, one_line};
@@ -233,8 +234,10 @@ impl Subject<'_> {
         let name = match owner.map(|it| it.number) {
             Some(0) => "Baseline".to_owned(),
             Some(number) => format!("Candidate {number}"),
-            None if self.unpatched() == Some(harness) => "Unpatched".to_owned(),
-            None => format!("Harness {}", &harness.short()[..6]),
+            None => match self.method.pages.harness_name(self, harness) {
+                Some(name) => name.to_owned(),
+                None => format!("Harness {}", &harness.short()[..6]),
+            },
         };
         match self.sheet.weights[place] {
             0 => name,

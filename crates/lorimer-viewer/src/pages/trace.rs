@@ -1,6 +1,6 @@
-//! One trace: a rollout's, an editor's, or that of a step of `refine`. Long texts come in parts.
+//! One trace: a rollout's, an editor's, or one of a method's own. Long texts come in parts.
 
-use lorimer_core::Digest;
+use lorimer_archive::Targets;
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::text::clip;
 use lorimer_engine::EngineError;
@@ -16,7 +16,7 @@ const MORE: usize = 60_000;
 
 /// A trace, and what is known of how it went.
 #[derive(Default)]
-pub struct Found {
+pub struct Trace {
     pub label: String,
     pub execution: Execution,
     /// Texts that are no step, under their names: the input, the target, the grader's feedback.
@@ -26,48 +26,45 @@ pub struct Found {
 }
 
 impl Subject<'_> {
-    /// Traces are called `editor-ITERATION`, `step-TASK-KEY`, or `HARNESS-TASK-TRIAL`.
-    fn find_trace(&self, name: &str) -> Result<Found, EngineError> {
+    /// Traces are called `editor-ITERATION`, `HARNESS-TASK-TRIAL`, or as their method has it.
+    fn find_trace(&self, name: &str) -> Result<Trace, EngineError> {
         let found = match name.split('-').collect::<Vec<_>>()[..] {
-            ["editor", number] => number.parse().ok().map(|number| self.editor_trace(number)),
-            ["step", task, key] => {
-                task.parse().ok().zip(starting(key)).map(|(task, key)| self.step_trace(task, key))
+            ["editor", number] => number.parse().map_or(Ok(None), |number| self.editor_trace(number))?,
+            [harness, task, trial] if harness.starts_with(|c: char| c.is_ascii_hexdigit()) => {
+                self.rollout_trace(harness, task, trial)?
             }
-            [harness, task, trial] => (starting(harness).zip(trial.parse().ok()))
-                .map(|(harness, trial)| self.rollout_trace(harness, task, trial)),
-            _ => None,
+            _ => self.method.pages.trace(self, name)?,
         };
-        let mut found = found.transpose()?.flatten().ok_or_else(|| no_such("trace", name))?;
+        let mut found = found.ok_or_else(|| no_such("trace", name))?;
         found.texts.push(("output", std::mem::take(&mut found.execution.output)));
         found.texts.extend(found.execution.cause.take().map(|cause| ("cause", cause)));
         Ok(found)
     }
 
-    fn editor_trace(&self, number: u32) -> Result<Option<Found>, EngineError> {
+    fn editor_trace(&self, number: u32) -> Result<Option<Trace>, EngineError> {
         Ok(self.archive.iteration(self.run.id, number)?.map(|it| {
             let exit = if it.failure.is_some() { Exit::Error } else { Exit::Done };
             let (trace, cause, millis) = (it.transcript, it.failure, it.editor_millis);
             let execution = Execution { trace, cause, millis, exit, ..Execution::default() };
-            Found { label: format!("The editor in iteration {number}"), execution, ..Found::default() }
+            Trace { label: format!("The editor in iteration {number}"), execution, ..Trace::default() }
         }))
     }
 
-    fn rollout_trace(
-        &self,
-        harness: impl Fn(Digest) -> bool,
-        task: &str,
-        trial: u32,
-    ) -> Result<Option<Found>, EngineError> {
+    fn rollout_trace(&self, harness: &str, task: &str, trial: &str) -> Result<Option<Trace>, EngineError> {
         let row = self.row(task)?;
-        let trial =
-            row.trials.iter().find(|it| it.number == trial && harness(self.sheet.harnesses[it.harness]));
+        let (digits, weights) = harness.split_once('.').unwrap_or((harness, "0"));
+        let is_harness = |place: usize| {
+            starting(digits).is_some_and(|matches| matches(self.sheet.harnesses[place]))
+                && weights.parse() == Ok(self.sheet.weights[place])
+        };
+        let trial = row.trials.iter().find(|it| trial.parse() == Ok(it.number) && is_harness(it.harness));
         let Some(trial) = trial else { return Ok(None) };
         let Some((record, task)) = self.record(row, trial)?.zip(self.archive.task(row.id)?) else {
             return Ok(None);
         };
         let owner = self.owners()[trial.harness];
         let execution = self.archive.execution(&record)?;
-        Ok(Some(Found {
+        Ok(Some(Trace {
             label: self.label(trial.harness, owner),
             about: json!({
                 "task": row.id.short(),
@@ -89,7 +86,7 @@ impl Subject<'_> {
     }
 
     pub(super) fn trace_page(&self, name: &str) -> Result<Value, EngineError> {
-        let Found { label, execution, texts, about } = self.find_trace(name)?;
+        let Trace { label, execution, texts, about } = self.find_trace(name)?;
         let steps = steps::of(&execution.trace);
         let pieces = texts.len() + steps.iter().map(|step| step.pieces.len()).sum::<usize>();
         let (each, mut next) = ((TEXT_SENT / pieces).clamp(PIECE_SENT[0], PIECE_SENT[1]), 0);
@@ -120,7 +117,7 @@ impl Subject<'_> {
     }
 
     pub fn whole_piece(&self, trace: &str, piece: usize) -> Result<String, EngineError> {
-        let Found { execution, texts, .. } = self.find_trace(trace)?;
+        let Trace { execution, texts, .. } = self.find_trace(trace)?;
         let steps =
             steps::of(&execution.trace).into_iter().flat_map(|step| step.pieces).map(|(_, text)| text);
         let found = texts.into_iter().map(|(_, text)| text.into()).chain(steps).nth(piece);

@@ -8,7 +8,6 @@ import {
   candidateLink,
   fold,
   heading,
-  link,
   nothing,
   prose,
   section,
@@ -18,10 +17,9 @@ import {
   traceLink,
 } from "../parts.js";
 import { address, exported, has } from "../source.js";
-import { gates } from "./evolve.js";
+import { candidateSections } from "../registry.js";
 
 /** @import { View } from "../parts.js" */
-/** @import { Check } from "./evolve.js" */
 /**
  * @typedef {{assembled?: boolean, number: number, iteration: number, harness: string | null, parent: number | null,
  *   challenged: number | null, name: string, hypothesis: string, components: string[], status: string,
@@ -35,7 +33,7 @@ import { gates } from "./evolve.js";
  *   uses: {step: number, tool: string, what: string}[]}} Editor
  * @typedef {{candidate: Candidate, estimated: boolean, best: number | null, line: number[], names: [string,
  *   boolean][], against: number | null, diff: string | null, files: [string, string | null][] | null,
- *   duels: Duel[], editor: Editor | null, edit: {round: number, id: string, gates: Check[]} | null}} Data
+ *   duels: Duel[], editor: Editor | null, method: unknown}} Data
  */
 
 const MOVES_SHOWN = 6;
@@ -63,7 +61,7 @@ const FATES = {
 };
 
 /** @param {Data} data */
-function fate({ candidate: it, estimated, edit }) {
+function fate({ candidate: it, estimated }) {
   const about = estimated ? "about " : "";
   const card = h(
     `div.card.stack.edged.${toneOf(it.status)}`,
@@ -89,7 +87,6 @@ function fate({ candidate: it, estimated, edit }) {
         "Context",
         it.context_chars !== null && `${count(Math.round(it.context_chars), "character")} in a rollout`,
       ],
-      ["Manifest", edit && link(`rounds/${edit.round}`, `${edit.id}, in round ${edit.round}`)],
     ]),
   );
   return section("What became of it", null, card);
@@ -189,7 +186,7 @@ function readings(it) {
 
 /** @param {Data} data @returns {View} */
 export function candidatePage(data) {
-  const { candidate: it, best, line, edit, editor } = data;
+  const { candidate: it, best, line, editor } = data;
   const title = candidateName(it.number);
   const ancestors = line.slice(0, -1);
   const descent = [
@@ -211,7 +208,7 @@ export function candidatePage(data) {
     ),
     h("div.columns", it.number > 0 && section("Hypothesis", null, claim), fate(data)),
     section(data.files ? "Its files" : "Diff", chooser(data), changes(data)),
-    edit && edit.gates.length > 0 && section("Gates", null, gates(edit.gates)),
+    candidateSections.map((draw) => draw(data.method)),
     data.duels.map((duel) => wonAndLost(data, duel)),
     editor && readings(editor),
   ];

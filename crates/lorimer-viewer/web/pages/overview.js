@@ -2,6 +2,7 @@
 
 import { SCORE_AXIS, interval, key, plot } from "../charts.js";
 import { diff } from "../diff.js";
+import { grounds, sections } from "../document.js";
 import { h, joined } from "../dom.js";
 import { family } from "../family.js";
 import {
@@ -13,116 +14,70 @@ import {
   dollars,
   moment,
   percent,
-  points,
   whole,
   words,
 } from "../format.js";
-import { badge, candidateLink, link, prose, section, sign, table, toneOf, withCode } from "../parts.js";
+import { badge, candidateLink, link, prose, section, table, toneOf, withCode } from "../parts.js";
 import { address, has } from "../source.js";
-import { planned, worths } from "./optimize.js";
+import { invitations } from "../registry.js";
 
 /** @import { Point } from "../charts.js" */
 /** @import { Brief } from "../family.js" */
-/** @import { Stage, Worth } from "./optimize.js" */
+/** @import { Block } from "../document.js" */
 /** @import { Spend } from "../format.js" */
-/** @import { Tone, View } from "../parts.js" */
+/** @import { View } from "../parts.js" */
 /** @typedef {Spend & {rollouts: number}} Account */
 /**
  * @typedef {Account & {by_role: Record<string, Account>, saved: Account, lost_calls: number,
  *   lost_usd: number}} Bill
  */
 /**
- * @typedef {{label: string, score: number | null, passed: number, failed: number, errored: number,
- *   context_chars: number | null}} Side
- */
-/**
  * @typedef {{verdict: string | null, sentence: string, detail: string, gain: number | null,
- *   score: number | null, interval: number[] | null, sides: Side[], split: string | null,
- *   is_worth_applying: boolean,
- *   notes: {tone: Tone, text: string, quote: string | null}[]}} Finding
- * @typedef {{name: string, score: number | null, gain: number | null, interval: number[] | null,
- *   verdict: string | null, executions: number, tokens: number, multiple: {tokens: number | null}}} Arm
- * @typedef {{name: string, score: number | null, interval: number[] | null, steps: number | null,
- *   usd: number | null, patcher_usd: number}} Adapted
- * @typedef {{run: {name: string, started: string, state: string, tabs: string[]}, finding: Finding,
- *   model: string | null, bill: Bill, bill_notes: string[],
+ *   score: number | null, interval: number[] | null, is_worth_applying: boolean}} Headline
+ * @typedef {{run: {name: string, started: string, state: string, tabs: string[]}, headline: Headline,
+ *   blocks: Block[], model: string | null, bill: Bill, bill_notes: string[],
  *   best: number | null, hypotheses: [number, string][], diff: string,
- *   candidates: Brief[], frontier: number[], spent: (number[] | null)[], arms: Arm[],
- *   adapted: Adapted[], stages: Stage[], changes: Worth[]}} Overview
+ *   candidates: Brief[], frontier: number[], spent: (number[] | null)[]}} Overview
  */
-
-/** @type {Record<string, string>} The pages that hold what a run with no candidates made. */
-const MADE = {
-  patches: "Each task's patch →",
-  playbook: "Read the playbook →",
-  training: "See the curves →",
-  tasks: "See each task →",
-};
-/** @type {Record<string, string>} */
-const ADAPTED = { default: "Your own", best: "Best global", adapted: "Adapted" };
 
 /** @param {Overview} data */
-function verdict({ run, finding, model, best }) {
-  const estimate = finding.gain ?? finding.score;
-  const made = best === null ? run.tabs.filter((tab) => tab in MADE) : [];
-  const tone = finding.verdict ? toneOf(finding.verdict) : "live";
-  const side = (/** @type {Side} */ it) => [
-    it.label,
-    h("strong", percent(it.score)),
-    ...[it.passed, it.failed, it.errored, it.context_chars].map(whole),
-  ];
-  const notes = finding.notes.map((note) =>
-    h(
-      "li",
-      sign(note.tone),
-      h(
-        "span",
-        note.tone === "warn" && h("span.unseen", "Caution: "),
-        withCode(note.text),
-        note.quote && [" ", h("q", note.quote)],
-      ),
-    ),
-  );
-  const grounds = [
-    finding.sides.length > 0 &&
-      table(
-        [`On the ${finding.split} split*`, "Score#", "Passed#", "Failed#", "Errored#", "Context#"],
-        finding.sides.map(side),
-      ),
-    notes.length > 0 && h("ul.notes", { "aria-label": "What to know before trusting it" }, notes),
-  ].filter(Boolean);
+function verdict({ run, headline, blocks, model, best }) {
+  const estimate = headline.gain ?? headline.score;
+  const made = best === null ? run.tabs.filter((tab) => tab in invitations) : [];
+  const tone = headline.verdict ? toneOf(headline.verdict) : "live";
+  const reasons = grounds(blocks);
   return h(
     "section.card.verdict",
     h(
       "div",
       h(
         "p.facts",
-        finding.verdict && [badge(finding.verdict), " "],
+        headline.verdict && [badge(headline.verdict), " "],
         [model, moment(run.started)].filter(Boolean).join(" · "),
       ),
-      h("h1", finding.sentence),
-      h("p.detail", withCode(finding.detail)),
+      h("h1", headline.sentence),
+      h("p.detail", withCode(headline.detail)),
       estimate !== null &&
-        finding.interval &&
-        interval(estimate, finding.interval, finding.gain !== null, tone),
-      made.length > 0 && h("p", joined(made.map((tab) => link(tab, MADE[tab])))),
+        headline.interval &&
+        interval(estimate, headline.interval, headline.gain !== null, tone),
+      made.length > 0 && h("p", joined(made.map((tab) => link(tab, invitations[tab])))),
     ),
-    grounds.length > 0 && h("div.grounds", grounds),
+    reasons.length > 0 && h("div.grounds", reasons),
   );
 }
 
 /** @param {Overview} data */
-function change({ run, finding, best, hypotheses, diff: patch }) {
+function change({ run, headline, best, hypotheses, diff: patch }) {
   return section(
-    finding.verdict ? "What changed" : "What the leader changes",
-    link(`candidates/${best}/against/0`, "Tasks won and lost →"),
+    headline.verdict || best === null ? "What changed" : "What the leader changes",
+    best !== null && link(`candidates/${best}/against/0`, "Tasks won and lost →"),
     diff(patch),
     hypotheses.length > 0 &&
       h(
         "dl.terms.reasons",
         hypotheses.map(([number, text]) => [h("dt", candidateLink(number)), h("dd", prose(text))]),
       ),
-    finding.is_worth_applying &&
+    headline.is_worth_applying &&
       h("p.quiet", withCode(`\`lorimer apply ${run.name}\` writes this into your harness.`)),
   );
 }
@@ -252,55 +207,13 @@ function frontier({ candidates, frontier, best }) {
   );
 }
 
-/** @param {Arm[]} arms */
-function ways(arms) {
-  const row = (/** @type {Arm} */ it) => [
-    it.name,
-    it.verdict && badge(it.verdict),
-    percent(it.score),
-    points(it.gain),
-    it.interval?.map(points).join(" to ") ?? "–",
-    whole(it.executions),
-    it.multiple.tokens ? `${it.multiple.tokens.toFixed(1)}×` : "–",
-  ];
-  const headings = ["Arm", "Against base", "Score#", "Gain#", "95% interval#", "Executions#", "Tokens#"];
-  return section(
-    "Each way of doing the tasks",
-    link("refinements", "Task by task →"),
-    table(headings, arms.map(row)),
-  );
-}
-
-/** @param {Overview} data */
-function patched({ adapted: arms, bill }) {
-  const priced = (/** @type {string} */ role, /** @type {number | null} */ usd) =>
-    bill.by_role[role]?.unpriced_calls ? "unknown" : dollars(usd);
-  const row = (/** @type {Adapted} */ it) => [
-    ADAPTED[it.name],
-    h("strong", percent(it.score)),
-    it.interval?.map(percent).join(" to ") ?? "–",
-    decimal(it.steps),
-    priced("main", it.usd),
-    it.name === "adapted" ? priced("patcher", it.patcher_usd) : "–",
-  ];
-  const headings = ["Harness*", "Score#", "95% interval#", "Steps#", "Cost#", "Patcher's cost#"];
-  return section("With and without patches", "means for a task", table(headings, arms.map(row)));
-}
-
 /** @param {Overview} data @returns {View} */
 export function overviewPage(data) {
-  const { candidates, arms, adapted, best } = data;
+  const { candidates, best } = data;
   const content = [
     verdict(data),
-    h(
-      "div.columns.uneven",
-      data.diff && change(data),
-      arms.length > 0 && ways(arms),
-      adapted.length > 0 && patched(data),
-      bill(data),
-    ),
-    data.changes.length > 0 && worths(data.changes),
-    data.stages.length > 0 && planned(data.stages),
+    h("div.columns.uneven", data.diff && change(data), bill(data)),
+    sections(data.blocks),
     h("div.columns", progress(data), frontier(data)),
     candidates.length > 1 &&
       section(

@@ -1,8 +1,11 @@
 use lorimer_core::InputError;
+use lorimer_core::config::Config;
 use lorimer_core::text::count;
 use lorimer_engine::EngineError;
 use lorimer_engine::apply::Change;
+use lorimer_engine::archive::{Archive, Run};
 use lorimer_engine::contest::Status as Fate;
+use lorimer_viewer::pages::{Presenter, Promotion};
 use serde_json::json;
 
 use crate::context::{Context, Searched, Status};
@@ -23,29 +26,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let config = context.config()?;
-    let (name, task) = (args.run.as_deref(), args.candidate.as_deref());
-    let (archive, run, change) = match super::refine::promotion(name, task, args.undo, &config, context)? {
-        Some(promoted) => promoted,
-        None => {
-            let searched = context.searched(name)?;
-            let change = if args.undo {
-                Change::plan_undo(&config, &searched.archive)?
-            } else {
-                let candidate = searched.candidate(args.candidate.as_deref())?;
-                check_evidence(&searched, candidate.number, args.candidate.is_some(), context)?;
-                // After one candidate of this run has been applied, another replaces it and is not mixed with it.
-                let applied = searched.archive.last_application(&config.harness)?.map(|last| last.after);
-                let from = searched
-                    .candidates
-                    .iter()
-                    .find(|it| applied.is_some() && it.harness == applied && it.harness != candidate.harness);
-                let plan =
-                    |from| Change::plan(&config, searched.harness(from)?, searched.harness(candidate)?);
-                from.and_then(|from| plan(from).ok()).map_or_else(|| plan(&searched.candidates[0]), Ok)?
-            };
-            (searched.archive, searched.run, change)
-        }
-    };
+    let (archive, run, change) = plan(&args, &config, context)?;
     if !args.dry_run {
         change.make(&config, &archive)?;
     }
@@ -63,6 +44,41 @@ pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let run = (!args.undo).then(|| run.name());
     context.show(&json!({"run": run, "applied": applied, "harness": change.to.id(), "files": change.paths, "diff": diff}), || text);
     Ok(Status::Finished)
+}
+
+/// The change to make. With no name, a run that has candidates comes before any other.
+fn plan(args: &Args, config: &Config, context: &Context) -> Result<(Archive, Run, Change), EngineError> {
+    let (archive, newest) = context.run(args.run.as_deref(), false)?;
+    if args.undo {
+        let change = Change::plan_undo(config, &archive)?;
+        return Ok((archive, newest, change));
+    }
+    let runs = match args.run {
+        Some(_) => vec![newest],
+        None if archive.latest_run(true)?.is_some() => Vec::new(),
+        None => archive.runs()?,
+    };
+    for run in runs {
+        let pages = Presenter::of(&run, &lorimer_methods::presenters()).pages;
+        if let Some(Promotion { change, warning }) =
+            pages.change(&archive, &run, args.candidate.as_deref(), config)?
+        {
+            warning.iter().for_each(|warning| context.terminal.tell(&format!("warning: {warning}")));
+            return Ok((archive, run, change));
+        }
+    }
+    let searched = context.searched(args.run.as_deref())?;
+    let candidate = searched.candidate(args.candidate.as_deref())?;
+    check_evidence(&searched, candidate.number, args.candidate.is_some(), context)?;
+    // After one candidate of this run has been applied, another replaces it and is not mixed with it.
+    let applied = archive.last_application(&config.harness)?.map(|last| last.after);
+    let from = searched
+        .candidates
+        .iter()
+        .find(|it| applied.is_some() && it.harness == applied && it.harness != candidate.harness);
+    let plan = |from| Change::plan(config, searched.harness(from)?, searched.harness(candidate)?);
+    let change = from.and_then(|from| plan(from).ok()).map_or_else(|| plan(&searched.candidates[0]), Ok)?;
+    Ok((archive, searched.run, change))
 }
 
 /// Refuses what broke a rule, or tested worse and was not asked for by name. Warns of what is not shown to be better.

@@ -4,12 +4,11 @@ use lorimer_core::InputError;
 use lorimer_core::harness::Harness;
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
-use lorimer_engine::report::{Comparison, EvalFindings, Report};
+use lorimer_engine::report::{EvalFindings, Report};
 use lorimer_engine::{Engine, EngineError, Evaluation, Options, Project, Selection};
 use serde_json::json;
 
 use crate::context::{Choice, Context, Spending, Status, between};
-use crate::render::{self, percent, points};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,7 +63,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let options = context.options(&args.spending);
     if let Some(file) = &args.labels {
         let done = Engine::open(project, "calibrate", &json!("labels"), options)?.calibrate(file).await?;
-        return Ok(context.conclude(&done, || render::calibration(&done)));
+        return Ok(context.conclude(&done, || super::labels::calibration(&done)));
     }
     let done = match &args.against {
         None => Engine::open(project, "eval", &evaluation, options)?.evaluate(&evaluation).await?,
@@ -73,11 +72,11 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
             let folder = folder.canonicalize().map_err(|error| InputError::unreadable(folder, &error))?;
             let mut own = project.config.clone();
             own.harness.clone_from(&folder);
-            let (against, _) = Project::read_harness(&own, &folder, &project.test)?;
+            let (against, _) = project.read_harness(&own, &folder)?;
             compare(project, &evaluation, &against, options).await?
         }
     };
-    let status = context.conclude(&done, || report(&done));
+    let status = context.report(&done, "");
     let is_worse = done.findings.comparison.as_ref().is_some_and(|it| it.verdict == Some(Verdict::Worse));
     Ok(if args.fail_on_regression && is_worse { Status::Regressed } else { status })
 }
@@ -93,30 +92,4 @@ pub async fn compare(
         identity["part_of"] = whole.command.into();
     }
     Engine::open(project, "eval", &identity, options)?.compare(evaluation, against).await
-}
-
-pub fn report(report: &Report<EvalFindings>) -> String {
-    let EvalFindings {
-        against: Some(against), comparison: Some(comparison), measured, no_model_score, ..
-    } = &report.findings
-    else {
-        let unfinished =
-            report.findings.against.as_ref().map(|_| render::verdict(&Comparison::default(), ""));
-        return unfinished.unwrap_or_default() + &render::eval(report);
-    };
-    let Comparison { gain, tasks_won, tasks_lost, .. } = comparison;
-    let verdict = match comparison.verdict.zip(comparison.interval) {
-        Some((Verdict::Unchanged, _)) | None => "The two harnesses are the same.".to_owned(),
-        Some((verdict, [low, high])) => format!(
-            "Verdict: {}. {} points against the other harness, which scores {} (95% interval {} to {}); {tasks_won} won, {tasks_lost} lost.{}",
-            verdict.name(),
-            points(*gain),
-            percent(against.scores.score),
-            points(low),
-            points(high),
-            render::beaten_by_no_model(measured, *no_model_score)
-        ),
-    };
-    let caveats: String = comparison.caveats().iter().map(|sentence| format!("{sentence}\n")).collect();
-    format!("{verdict}\n{caveats}{}", render::eval(report))
 }

@@ -1,10 +1,10 @@
 use lorimer_engine::contest::{self, Candidate, Contest, Rules, Tested};
 use lorimer_engine::{Engine, EngineError, Project};
+use lorimer_viewer::document::{Document, terminal};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::context::{Context, Searched, Spending, Status};
-use crate::render;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +29,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let mut text = format!(
         "The frontier of {}, on the search split. Context is characters sent for each task.\n{}",
         run.name(),
-        render::candidates(frontier.iter().copied())
+        super::show::candidate_table(frontier.iter().copied())
     );
     if !args.test {
         context.show(&json!({"run": run.name(), "frontier": frontier}), || text);
@@ -43,17 +43,19 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     for member in frontier.iter().filter(|member| member.number != 0) {
         let tested;
         (tested, halt) = contest.test(member.number).await?;
-        let sides = render::sides(&tested.baseline, (member.number, &tested.best), tested.no_model_score);
-        let verdict = render::verdict(
-            &tested.comparison,
-            &render::beaten_by_no_model(&tested.best, tested.no_model_score),
+        let mut document = Document::default();
+        let name = format!("Candidate {}", member.number);
+        document.comparison([&name, "the baseline"], &tested.comparison, &tested.best, tested.no_model_score);
+        document.sides(
+            vec![("baseline".into(), &tested.baseline), (name.to_lowercase(), &tested.best)],
+            tested.no_model_score,
         );
-        text += &format!("\nCandidate {}. {verdict}{sides}", member.number);
+        text += &format!("\n{name}. {}", terminal::blocks(&document));
         tests.push(tested);
         if halt.is_some() {
             break;
         }
     }
     let report = engine.report(Findings { frontier, tests }, None, halt)?;
-    Ok(context.conclude(&report, || format!("{text}\n{}", render::bill(&report.spend))))
+    Ok(context.conclude(&report, || format!("{text}\n{}", terminal::bill(&report.spend))))
 }

@@ -3,12 +3,12 @@ use std::path::PathBuf;
 use lorimer_core::InputError;
 use lorimer_core::text::{count, one_line};
 use lorimer_engine::EngineError;
-use lorimer_engine::archive::Archive;
-use lorimer_engine::unscored::library::{self, Entry};
+use lorimer_engine::archive::{Archive, RunId};
+use lorimer_methods::refine::library::{self, Entry};
+use lorimer_viewer::document::terminal::table;
 use serde_json::json;
 
 use crate::context::{Context, Status};
-use crate::render::table;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,7 +58,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         for (entry, _) in &mut entries {
             entry.domain = args.domain.clone().unwrap_or(entry.domain.clone());
         }
-        let added = Archive::open(&config.root)?.add_entries(None, &entries)?;
+        let added = library::add(&Archive::open(&config.root)?, RunId::PROJECT, &entries)?;
         let known = entries.len() - added;
         context.show(&json!({"imported": added, "already_here": known}), || {
             format!("Imported {added} of {}; {known} already here.\n", entries.len())
@@ -71,9 +71,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         .as_deref()
         .map(|name| context.run(Some(name), false))
         .transpose()?
-        .map(|(_, run)| run.name());
+        .map_or(RunId::PROJECT, |(_, run)| run.id);
     let mut entries =
-        archive.as_ref().map(|archive| archive.library(run.as_deref())).transpose()?.unwrap_or_default();
+        archive.as_ref().map(|archive| library::LESSONS.all(archive, run)).transpose()?.unwrap_or_default();
     entries.retain(|entry| args.domain.as_ref().is_none_or(|domain| *domain == entry.domain));
     match (args.action.unwrap_or(Action::List), archive.filter(|_| !entries.is_empty())) {
         (Action::List, _) => context.show(&json!({"entries": entries}), || list(&entries)),
@@ -88,7 +88,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
             let named = ids.iter().map(|id| find(&entries, id)).collect::<Result<Vec<_>, _>>()?;
             let ids: Vec<&str> =
                 entries.iter().filter(|it| all || named.contains(it)).map(|it| it.id.as_str()).collect();
-            archive.delete_entries(run.as_deref(), &ids)?;
+            library::delete(&archive, run, &ids)?;
             context
                 .show(&json!({"deleted": ids}), || format!("Deleted {} of {}.\n", ids.len(), entries.len()));
         }

@@ -2,9 +2,9 @@ use std::path::{Path, PathBuf};
 
 use lorimer_core::harness::Patterns;
 use lorimer_core::{InputError, nearest};
-use lorimer_engine::optimization::{Goal, Work};
 use lorimer_engine::{EngineError, Project};
-use lorimer_methods::optimize::Optimize;
+use lorimer_methods::optimize::{Optimize, Prune, Work};
+use lorimer_methods::search::Goal;
 
 use super::optimize::{Testing, carry_out};
 use crate::context::{Context, Spending, Status};
@@ -100,5 +100,5 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         trim,
         start,
     };
-    carry_out("prune", prune, project, (&args.testing, &args.spending), context).await
+    carry_out(Prune, prune, project, (&args.testing, &args.spending), context).await
 }

@@ -33,7 +33,7 @@ pub fn check_sealed(
     context: &Context,
 ) -> Result<(), EngineError> {
     // A project whose tasks cannot be read has no test split to give away.
-    let test = context.config().and_then(Project::load).map(|project| project.test).unwrap_or_default();
+    let test = context.config().and_then(Project::load_with_test).map(|(_, test)| test).unwrap_or_default();
     let test: HashSet<_> = test.iter().map(|task| task.visible.id).collect();
     match archive.search_records(run)?.iter().any(|record| test.contains(&record.task)) {
         true => {
@@ -46,7 +46,7 @@ pub fn check_sealed(
 
 pub fn write(form: Form, args: &Args, context: &Context) -> Result<(), EngineError> {
     args.file.as_deref().into_iter().try_for_each(refuse_to_overwrite)?;
-    let mut reader = Reader::new(context.root()?)?;
+    let mut reader = Reader::new(context.root()?, lorimer_methods::presenters())?;
     let (run, with_test) = (reader.run(args.from.as_deref())?, args.with_test);
     if let Some(archive) = Archive::read_only(&context.root()?)?.filter(|_| !with_test) {
         check_sealed(&archive, &run, "Pass --with-test to export it all the same.", context)?;

@@ -1,9 +1,10 @@
+use lorimer_core::figures::{dollars, percent, points};
 use lorimer_engine::EngineError;
 use lorimer_engine::archive::Run;
+use lorimer_viewer::document::terminal::table;
 use serde_json::{Value, json};
 
 use crate::context::{Context, Status};
-use crate::render::{dollars, percent, points, table};
 
 /// The fields of a run's report that are worth a place in the list.
 const FIELDS: [&str; 7] = ["finished", "stopped", "verdict", "gain", "interval", "score", "candidates"];

@@ -3,13 +3,14 @@ use std::path::PathBuf;
 use lorimer_core::config::Config;
 use lorimer_core::stats::Verdict;
 use lorimer_engine::contest::Rules;
-use lorimer_engine::optimization::Goal;
 use lorimer_engine::{EngineError, Project, Selection};
-use lorimer_methods::search::Search;
+use lorimer_methods::search::{Goal, Search};
+use lorimer_methods::{Method, REGISTRY, SearchFlags};
+use lorimer_viewer::document::Document;
+use serde_json::json;
 
 use super::eval::Sample;
 use crate::context::{Context, Spending, Status, between};
-use crate::render;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -33,6 +34,9 @@ pub struct Args {
     /// Another harness folder to start from. May be given more than once
     #[arg(long, value_name = "FOLDER")]
     baseline: Vec<PathBuf>,
+    /// Search by another method
+    #[arg(long, value_name = "NAME", value_parser = other_methods(), conflicts_with = "baseline")]
+    method: Option<String>,
     /// Use only this many test tasks. --limit applies to the search tasks
     #[arg(long, value_name = "N", value_parser = between(1, u32::MAX.into()))]
     test_limit: Option<usize>,
@@ -45,6 +49,11 @@ pub struct Args {
     spending: Spending,
 }
 
+/// The methods that have no command of their own.
+fn other_methods() -> Vec<&'static str> {
+    REGISTRY.iter().filter(|it| it.start.is_some()).map(|it| it.presenter.command).collect()
+}
+
 pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     search(args, context.config()?, context).await
 }
@@ -53,7 +62,7 @@ pub async fn search(args: Args, config: Config, context: &Context) -> Result<Sta
     let mut project = Project::load(config)?;
     let mut baselines = Vec::new();
     for folder in &args.baseline {
-        let (harness, warnings) = Project::read_harness(&project.config, folder, &project.test)?;
+        let (harness, warnings) = project.read_harness(&project.config, folder)?;
         project.warnings.extend(warnings);
         baselines.push((folder.file_name().unwrap_or_default().to_string_lossy().into_owned(), harness));
     }
@@ -66,20 +75,22 @@ pub async fn search(args: Args, config: Config, context: &Context) -> Result<Sta
         search: args.sample.selection(),
         test: Selection { group: args.sample.group.clone(), limit: args.test_limit },
     };
-    let search = Search {
-        rules,
-        candidates: args.candidates,
-        iterations: args.iterations,
-        baselines,
-        goal: Goal::Score,
-    };
-    let report = search.run(project, context.options(&args.spending)).await?;
-    let next = match report.findings.comparison.verdict {
-        Some(Verdict::Better) => format!("\n`lorimer apply {}` writes this into your harness.\n", report.run),
-        Some(_) => {
-            format!("\n`lorimer show {}` lists the candidates, and what became of each.\n", report.run)
+    let Args { candidates, iterations, .. } = args;
+    let options = context.options(&args.spending);
+    let other = REGISTRY.iter().find(|it| Some(it.presenter.command) == args.method.as_deref());
+    let (report, document) = match other.and_then(|it| it.start) {
+        Some(start) => start(SearchFlags { rules, candidates, iterations }, project, options).await?,
+        None => {
+            let search = Search { rules, candidates, iterations, baselines, goal: Goal::Score };
+            let report = search.run(project, options).await?;
+            let document = Document::of(&report);
+            (report.map(|findings| json!(findings)), document)
         }
+    };
+    let next = match document.headline.verdict {
+        Some(Verdict::Better) => format!("`lorimer apply {}` writes this into your harness.", report.run),
+        Some(_) => format!("`lorimer show {}` lists the candidates, and what became of each.", report.run),
         None => String::new(),
     };
-    Ok(context.conclude(&report, || format!("\n{}{next}", render::search(&report))))
+    Ok(context.report_as(&report, &document, &next))
 }

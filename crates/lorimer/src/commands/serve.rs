@@ -16,6 +16,7 @@ use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::task::Visible;
 use lorimer_core::{Digest, InputError};
 use lorimer_engine::{EngineError, Halt, Question, Solver};
+use lorimer_viewer::document::terminal;
 use lorimer_viewer::is_loopback;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -23,7 +24,6 @@ use tokio::sync::Semaphore;
 
 use super::using::Using;
 use crate::context::{Context, Status};
-use crate::render;
 
 const MODEL_NAME: &str = "lorimer";
 const MAX_BODY_BYTES: usize = 32 << 20;
@@ -86,7 +86,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         served.map_err(|error| EngineError::Fault(format!("the server failed: {error}")))?;
     }
     let report = engine.conclude(json!({"url": url}), None, None)?;
-    Ok(context.conclude(&report, || render::bill(&report.spend)))
+    Ok(context.conclude(&report, || terminal::bill(&report.spend)))
 }
 
 async fn guard(

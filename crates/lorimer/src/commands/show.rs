@@ -1,22 +1,22 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use lorimer_archive::Targets;
+use lorimer_core::figures::{percent, points};
 use lorimer_core::harness::Harness;
 use lorimer_core::task::Split;
 use lorimer_core::text::{count, one_line};
 use lorimer_core::{Digest, InputError};
-use lorimer_engine::EngineError;
-use lorimer_engine::adaptation::Adaptation;
 use lorimer_engine::archive::{Archive, Record, Run};
 use lorimer_engine::contest::Candidate;
-use lorimer_engine::view::transcript;
+use lorimer_engine::{EngineError, transcript};
+use lorimer_viewer::document::Document;
+use lorimer_viewer::document::terminal::{self, table};
+use lorimer_viewer::pages::{Asked, Presenter, Shown, ShownPart};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::evolve::explain;
-use super::{adapt, eval, optimize, playbook, train};
 use crate::context::{Context, Status};
-use crate::render;
 
 /// Longer lists are cut in the text.
 const ROWS_SHOWN: usize = 40;
@@ -46,58 +46,75 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let (archive, run) = context.run(args.run.as_deref(), false)?;
-    if run.command == "refine" {
-        return super::refine::show(context, &archive, &run, args.candidate.as_deref(), args.task.as_deref());
-    }
-    if let Some(number) = args.round {
-        explain::show_round(context, &archive, &run, number)?;
-    } else if let Some(number) = args.iteration {
-        let missing = || {
-            InputError::new(format!("{} has no iteration {number}", run.name()), "They are counted from 1.")
-        };
-        let iteration = archive.iteration(run.id, number)?.ok_or_else(missing)?;
-        let failure = iteration
-            .failure
-            .as_ref()
-            .map(|failure| format!("It was skipped: {failure}\n"))
-            .unwrap_or_default();
-        context.show(&iteration, || {
-            format!("# Iteration {number}\n{failure}{}", transcript::events(&iteration.transcript))
-        });
-    } else if run.search_state.is_some() && (args.candidate.is_some() || args.task.is_some()) {
+    let method = Presenter::of(&run, &lorimer_methods::presenters());
+    let asked = Asked { word: args.candidate.as_deref(), task: args.task.as_deref(), round: args.round };
+    let shown = match (method.pages.show(&archive, &run, &asked)?, args.round, args.iteration) {
+        (Some(shown), ..) => shown,
+        (_, Some(number), _) => {
+            let remedy = format!("`lorimer show {}` lists its rounds, if it has any.", run.name());
+            return Err(InputError::new(format!("{} has no round {number}", run.name()), remedy).into());
+        }
+        (.., Some(number)) => show_iteration(&archive, &run, number)?,
+        _ => {
+            let (part, mut shown) = show_part(&args, context, &archive, &run, method)?;
+            method.pages.add_to_shown(&archive, &run, part, &mut shown)?;
+            shown
+        }
+    };
+    context.show(&shown.object, || shown.text);
+    Ok(Status::Finished)
+}
+
+/// A run, a candidate or a task, before the method adds to it.
+fn show_part(
+    args: &Args,
+    context: &Context,
+    archive: &Archive,
+    run: &Run,
+    method: Presenter,
+) -> Result<(ShownPart, Shown), EngineError> {
+    let mut harness = evaluated(run);
+    if run.search_state.is_some() && (args.candidate.is_some() || args.task.is_some()) {
         let searched = context.searched(Some(&run.name()))?;
         let candidate = searched.candidate(args.candidate.as_deref())?;
-        match &args.task {
-            Some(task) => show_task(
-                context,
-                &archive,
-                &run,
-                candidate.harness.unwrap_or_default(),
-                task,
-                args.files.as_deref(),
-            )?,
-            None => show_candidate(context, &archive, &run, candidate, &searched.candidates)?,
+        if args.task.is_none() {
+            let shown = show_candidate(context, archive, run, candidate, &searched.candidates)?;
+            return Ok((ShownPart::Candidate(candidate.number), shown));
         }
-    } else if let Some(task) = &args.task {
-        let harness = adaptation_of(&archive, &run, task)?.map(|it| it.harness).or(evaluated(&run));
-        show_task(context, &archive, &run, harness.unwrap_or_default(), task, args.files.as_deref())?;
-    } else {
-        show_run(context, &archive, &run, args.results)?;
+        harness = candidate.harness;
     }
-    Ok(Status::Finished)
+    let Some(start) = &args.task else {
+        return Ok((ShownPart::Run, show_run(context, archive, run, method, args.results)?));
+    };
+    let harness = method.pages.harness_for(archive, run, start)?.or(harness);
+    show_task(archive, run, harness.unwrap_or_default(), start, args.files.as_deref())
 }
 
 /// The harness of an `eval`.
 fn evaluated(run: &Run) -> Option<Digest> {
-    run.report.as_ref().filter(|_| run.command != "adapt")?["harness"].as_str()?.parse().ok()
+    run.report.as_ref().filter(|_| run.command == "eval")?["harness"].as_str()?.parse().ok()
 }
 
-/// The patch of the task whose id begins with `start`, in an `adapt`.
-fn adaptation_of(archive: &Archive, run: &Run, start: &str) -> Result<Option<Adaptation>, EngineError> {
-    Ok(archive.adaptations(run.id)?.into_iter().find(|it| it.task.to_string().starts_with(start)))
+fn show_iteration(archive: &Archive, run: &Run, number: u32) -> Result<Shown, EngineError> {
+    let missing =
+        || InputError::new(format!("{} has no iteration {number}", run.name()), "They are counted from 1.");
+    let iteration = archive.iteration(run.id, number)?.ok_or_else(missing)?;
+    let failure = iteration.failure.as_ref().map(|failure| format!("It was skipped: {failure}\n"));
+    let text = format!(
+        "# Iteration {number}\n{}{}",
+        failure.unwrap_or_default(),
+        transcript::events(&iteration.transcript)
+    );
+    Ok(Shown { object: json!(iteration), text })
 }
 
-fn show_run(context: &Context, archive: &Archive, run: &Run, with_results: bool) -> Result<(), EngineError> {
+fn show_run(
+    context: &Context,
+    archive: &Archive,
+    run: &Run,
+    method: Presenter,
+    with_results: bool,
+) -> Result<Shown, EngineError> {
     let (candidates, bill) = (archive.candidates(run.id)?, archive.bill(run.id)?);
     let mut object = run.report.clone().unwrap_or_else(|| json!({"run": run.name(), "finished": false}));
     object["spend"] = json!(bill);
@@ -109,19 +126,9 @@ fn show_run(context: &Context, archive: &Archive, run: &Run, with_results: bool)
             object["stopped"].as_str().unwrap_or("it is running, or was killed")
         );
     }
-    let summary = match run.command.as_str() {
-        "search" => Deserialize::deserialize(&object).ok().map(|report| render::search(&report)),
-        "evolve" => Deserialize::deserialize(&object).ok().map(|report| explain::report(&report)),
-        "eval" => Deserialize::deserialize(&object).ok().map(|report| eval::report(&report)),
-        "optimize" | "prune" => {
-            Deserialize::deserialize(&object).ok().map(|report| optimize::explain::report(&report))
-        }
-        "playbook" => Deserialize::deserialize(&object).ok().map(|report| playbook::report(&report)),
-        "adapt" => Deserialize::deserialize(&object).ok().map(|report| adapt::explain::report(&report)),
-        "train" => Deserialize::deserialize(&object).ok().map(|report| train::explain::report(&report)),
-        _ => None,
-    };
-    text += &summary.unwrap_or_else(|| render::bill(&bill));
+    let mut document = Document { bill, ..Document::default() };
+    (method.describe)(&object, &mut document);
+    text += &terminal::document(&document, &run.name());
     if let Some(harness) = evaluated(run).filter(|_| !context.wants_json()) {
         let split = Split::deserialize(&object["split"]).unwrap_or(Split::Search);
         text += &shortfalls(archive, &archive.shortfalls(run.id, harness, split, ROWS_SHOWN)?)?;
@@ -129,35 +136,19 @@ fn show_run(context: &Context, archive: &Archive, run: &Run, with_results: bool)
     if let Some(harness) = evaluated(run).filter(|_| with_results) {
         object["results"] = json!(archive.records(run.id, harness)?);
     }
-    if run.command == "adapt" {
-        let adaptations = archive.adaptations(run.id)?;
-        text += &adapt::explain::tasks(archive, &adaptations)?;
-        object["adaptations"] = json!(adaptations);
-    }
-    if run.command == "train" && object["finished"] != true {
-        object["curve"] = json!(archive.training_steps(run.id)?);
-    }
-    if run.command == "evolve" {
-        object["rounds"] = json!(archive.rounds(run.id)?);
-        text += "Add --round N for a round's digests, manifests and gates.\n";
-    }
     if !candidates.is_empty() {
         let recent = candidates.len().saturating_sub(ROWS_SHOWN);
         text += "\n";
-        text += &render::candidates(candidates.iter().filter(|it| it.led || it.number >= recent));
+        text += &candidate_table(candidates.iter().filter(|it| it.led || it.number >= recent));
         if recent > 0 {
             let _ =
                 writeln!(text, "Of the first {recent}, only those that led are listed. --json has them all.");
         }
     }
-    #[derive(serde::Serialize)]
-    struct Shown<'a> {
-        #[serde(flatten)]
-        report: &'a Value,
-        lineage: &'a [Candidate],
+    if context.wants_json() {
+        object["lineage"] = json!(candidates);
     }
-    context.show(&Shown { report: &object, lineage: &candidates }, || text);
-    Ok(())
+    Ok(Shown { object, text })
 }
 
 fn show_candidate(
@@ -166,7 +157,7 @@ fn show_candidate(
     run: &Run,
     it: &Candidate,
     all: &[Candidate],
-) -> Result<(), EngineError> {
+) -> Result<Shown, EngineError> {
     let load = |candidate: Option<&Candidate>| {
         candidate.and_then(|it| it.harness).map(|id| archive.harness(id)).transpose()
     };
@@ -176,7 +167,7 @@ fn show_candidate(
     let line: Vec<usize> = std::iter::successors(Some(it.number), |&number| all[number].parent).collect();
     let id = it.harness.unwrap_or_default();
 
-    let mut text = render::candidates([it]) + "\n";
+    let mut text = candidate_table([it]) + "\n";
     let line_text: Vec<String> = line.iter().rev().map(usize::to_string).collect();
     let facts = [
         ("Hypothesis", Some(it.claim.hypothesis.clone()).filter(|text| !text.is_empty())),
@@ -190,10 +181,7 @@ fn show_candidate(
         .filter_map(|(name, value)| Some((name, value.as_ref()?)))
         .for_each(|(name, value)| text += &format!("{name}: {value}\n"));
     let mut object = json!(it);
-    if let Some(edit) = explain::edit_of(archive, run, it.number)? {
-        text += &format!("\n{}", explain::edit(&edit));
-        object["edit"] = json!(edit);
-    }
+
     text += &format!("\n{diff}");
     if context.wants_json() {
         let results = if it.tasks > 0 { archive.records(run.id, id)? } else { Vec::new() };
@@ -202,8 +190,7 @@ fn show_candidate(
     } else if it.tasks > 0 {
         text += &shortfalls(archive, &archive.shortfalls(run.id, id, Split::Search, ROWS_SHOWN)?)?;
     }
-    context.show(&object, || text);
-    Ok(())
+    Ok(Shown { object, text })
 }
 
 fn shortfalls(archive: &Archive, records: &[Record]) -> Result<String, EngineError> {
@@ -219,7 +206,7 @@ fn shortfalls(archive: &Archive, records: &[Record]) -> Result<String, EngineErr
         let score = record.outcome.score.map_or("errored".to_owned(), |score| format!("{score:.2}"));
         rows.push([record.task.short(), score, input, target, cell(Some(&record.outcome.output))]);
     }
-    let table = render::table(["task", "score", "input", "target", "output"], rows);
+    let table = table(["task", "score", "input", "target", "output"], rows);
     let first = if records.len() == ROWS_SHOWN { "The first " } else { "" };
     Ok(format!(
         "\n{first}{} that fell short. Add --task ID for every step of one.\n{table}",
@@ -228,13 +215,12 @@ fn shortfalls(archive: &Archive, records: &[Record]) -> Result<String, EngineErr
 }
 
 fn show_task(
-    context: &Context,
     archive: &Archive,
     run: &Run,
     harness: Digest,
     start: &str,
     files: Option<&Path>,
-) -> Result<(), EngineError> {
+) -> Result<(ShownPart, Shown), EngineError> {
     let mut records = archive.records(run.id, harness)?;
     records.retain(|record| record.task.to_string().starts_with(start));
     let task =
@@ -261,12 +247,26 @@ fn show_task(
         pages.push(transcript::rollout(record, &task, execution.as_ref()));
         objects.push(json!({"result": record, "execution": execution}));
     }
-    let mut object =
-        json!({"run": run.name(), "input": task.input, "target": task.target, "rollouts": objects});
-    if let Some(adaptation) = adaptation_of(archive, run, start)? {
-        pages.insert(0, adapt::explain::patch(archive, &adaptation)?);
-        object["adaptation"] = json!(adaptation);
-    }
-    context.show(&object, || pages.join("\n"));
-    Ok(())
+    let object = json!({"run": run.name(), "input": task.input, "target": task.target, "rollouts": objects});
+    Ok((ShownPart::Task(records[0].task), Shown { object, text: pages.join("\n") }))
+}
+
+/// Candidates as a table.
+pub fn candidate_table<'a>(candidates: impl IntoIterator<Item = &'a Candidate>) -> String {
+    let row = |it: &Candidate| {
+        [
+            it.number.to_string(),
+            it.parent.map_or("-".into(), |parent| parent.to_string()),
+            it.status.name().replace('_', " "),
+            format!("{}{}", if it.status.is_estimated() { "~" } else { "" }, percent(it.score)),
+            points(it.delta),
+            it.tasks.to_string(),
+            it.context_chars.map_or("-".into(), |chars| format!("{chars:.0}")),
+            one_line(if it.claim.name.is_empty() { &it.claim.hypothesis } else { &it.claim.name }, 50),
+        ]
+    };
+    table(
+        ["candidate", "parent", "status", "score", "delta", "tasks", "context", "name"],
+        candidates.into_iter().map(row),
+    )
 }

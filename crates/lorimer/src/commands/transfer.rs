@@ -4,15 +4,18 @@ use std::path::{Path, PathBuf};
 use lorimer_core::InputError;
 use lorimer_core::config::{self, Config, ModelSettings};
 use lorimer_core::data::{self, TaskSettings};
+use lorimer_core::figures::{percent, points, range};
 use lorimer_core::spend::Role;
 use lorimer_core::task::Split;
-use lorimer_engine::report::{Bill, Comparison, Report};
+use lorimer_engine::archive::Bill;
+use lorimer_engine::report::{Comparison, Report};
 use lorimer_engine::{EngineError, Evaluation, PartOf, Project};
+use lorimer_viewer::document::Document;
+use lorimer_viewer::document::terminal::{self, table};
 use serde::Serialize;
 
 use super::eval::{self, Sample};
 use crate::context::{Context, Spending, Status};
-use crate::render::{self, percent, points, table};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("elsewhere").args(["models", "tasks"]).required(true).multiple(true)))]
@@ -86,7 +89,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
             context.terminal.tell(&format!("warning: {warning}"));
             warnings.push(warning);
         }
-        provenance.insert(render::provenance(&done.findings.measured));
+        let mut document = Document::default();
+        document.provenance(&done.findings.measured);
+        provenance.insert(terminal::blocks(&document));
         let (baseline, score) =
             (done.findings.against.and_then(|it| it.scores.score), done.findings.measured.scores.score);
         rows.push(Row {
@@ -121,15 +126,14 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
             "{}{}\n{}",
             table(header, report.findings.rows.iter().map(cells_of)),
             provenance.into_iter().collect::<String>(),
-            render::bill(&report.spend)
+            terminal::bill(&report.spend)
         )
     }))
 }
 
 fn cells_of(row: &Row) -> [String; 8] {
     let it = row.comparison.clone().unwrap_or_default();
-    let interval =
-        it.interval.map_or("-".to_owned(), |[low, high]| format!("{} to {}", points(low), points(high)));
+    let interval = range(it.interval, points);
     let verdict = it.verdict.map_or("unfinished", |verdict| verdict.name()).to_owned();
     let [before, after] = [row.baseline, row.score].map(percent);
     [

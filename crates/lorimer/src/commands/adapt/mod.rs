@@ -1,8 +1,8 @@
-pub mod explain;
 pub mod patching;
 
 use lorimer_core::task::Split;
 use lorimer_engine::{EngineError, Evaluation};
+use lorimer_methods::Method;
 use lorimer_methods::adapt::Adapt;
 
 use self::patching::{Brief, Trained};
@@ -38,5 +38,5 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let evaluation = Evaluation { split, selection: args.sample.selection(), trials: args.sample.trials };
     let adapt = Adapt { patching, evaluation, seed: args.sample.seed, compare: args.compare, trained };
     let report = adapt.run(project, context.options(&args.spending)).await?;
-    Ok(context.conclude(&report, || explain::report(&report)))
+    Ok(context.report(&report, ""))
 }

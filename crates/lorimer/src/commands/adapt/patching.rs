@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use lorimer_core::config::ModelSettings;
 use lorimer_core::spend::Role;
 use lorimer_core::{InputError, decode};
-use lorimer_engine::adaptation::{self, Playbook};
-use lorimer_engine::training::trained_patcher;
 use lorimer_engine::{EngineError, Project};
 use lorimer_methods::adapt::Patching;
+use lorimer_methods::playbook::Playbook;
+use lorimer_methods::train::{how_to_serve, trained_patcher};
 
-use crate::commands::train::how_to_serve;
 use crate::context::{Choice, Context};
 
 const MAX_NOTES_BYTES: u64 = 64 << 10;
@@ -51,14 +50,15 @@ pub struct Trained {
 pub fn project(choice: &Choice, context: &Context) -> Result<Project, EngineError> {
     let mut project = context.project(choice)?;
     if project.chosen.is_none() && project.config.harness == context.config()?.harness {
-        project.chosen = adaptation::best_so_far(&project)?;
+        project.chosen = lorimer_methods::playbook::best_so_far(&project)?;
     }
     Ok(project)
 }
 
 impl Brief {
     pub fn read(&self, project: &Project) -> Result<Patching, InputError> {
-        let path = self.playbook.clone().unwrap_or_else(|| adaptation::default_path(&project.config));
+        let path =
+            self.playbook.clone().unwrap_or_else(|| lorimer_methods::playbook::default_path(&project.config));
         if !self.no_playbook && self.playbook.is_none() && !path.exists() {
             let remedy = "Run `lorimer playbook` after a search, or pass --no-playbook.";
             return Err(InputError::new("the project has no playbook yet", remedy));

@@ -15,12 +15,13 @@ const OUTPUT_CHARS: usize = 1200;
 pub(super) async fn check(
     checks: &mut Checks,
     project: &Project,
+    tasks: &[&Task],
     runtime: &Runtime,
     limit: Option<usize>,
     context: &Context,
 ) -> Result<(), EngineError> {
     let is_tested = project.config.grader.has(GraderKind::Harbor);
-    let folders = project.tasks().filter(|task| task.visible.task_environment.is_some());
+    let folders = tasks.iter().copied().filter(|task| task.visible.task_environment.is_some());
     let tasks: Vec<&Task> = folders.take(limit.unwrap_or(usize::MAX)).collect();
     let pairs =
         tasks.iter().map(|task| (&task.visible, task.hidden.verifier.as_deref().filter(|_| is_tested)));

@@ -8,16 +8,17 @@ use std::fmt::Display;
 
 use lorimer_core::config::{Config, EditorKind, GraderKind};
 use lorimer_core::spend::Spend;
+use lorimer_core::task::Task;
 use lorimer_core::text::count;
-use lorimer_engine::report::{Account, Bill};
+use lorimer_engine::archive::{Account, Bill};
 use lorimer_engine::{EngineError, Project, editor};
 use lorimer_gateway::{Gateway, Observation};
 use lorimer_runtime::{Prepared, Proof, Runtime, Workspace};
+use lorimer_viewer::document::terminal;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::context::{Context, Status};
-use crate::render;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,14 +54,15 @@ struct Checks {
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     lorimer_sandbox::remove_leftovers();
-    let project = Project::load(context.config()?)?;
+    let (project, test) = Project::load_with_test(context.config()?)?;
+    let tasks: Vec<&Task> = project.search.iter().chain(test.iter()).collect();
     let (gateway, runtime) = project.rehearse(context.globals.no_sandbox)?;
     let (config, mut checks) = (&project.config, Checks::default());
     runtime.set_up(&|text| context.terminal.tell(text)).await??;
     let prepared = runtime.prepare(&project.harness, &config.harness_folder())?;
 
     checks.add("settings", Level::Ok, config.file.path.display());
-    match (&config.tasks, project.search.len(), project.test.len()) {
+    match (&config.tasks, project.search.len(), test.len()) {
         (None, ..) => checks.add(
             "tasks",
             Level::Warning,
@@ -82,8 +84,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         }
     }
     if !project.search.is_empty() {
-        folders::check(&mut checks, &project, &runtime, args.limit, context).await?;
-        checks.try_grader(&project, &runtime).await;
+        folders::check(&mut checks, &project, &tasks, &runtime, args.limit, context).await?;
+        checks.try_grader(&project, &tasks, &runtime).await;
         checks.judge(
             "editor",
             editor::check(&project, runtime.isolation())
@@ -106,7 +108,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let object =
         json!({"ok": !failed, "checks": checks.findings, "run": null, "stopped": null, "spend": spend});
     context.show(&object, || {
-        let bill = (spend.spend.calls > 0).then(|| render::bill(&Bill { total: spend, ..Bill::default() }));
+        let bill = (spend.spend.calls > 0).then(|| terminal::bill(&Bill { total: spend, ..Bill::default() }));
         checks.findings.iter().map(Finding::line).chain(bill).collect()
     });
     for finding in checks.findings.iter().filter(|finding| finding.status == Level::Failed) {
@@ -141,10 +143,9 @@ impl Checks {
         }
     }
 
-    async fn try_grader(&mut self, project: &Project, runtime: &Runtime) {
+    async fn try_grader(&mut self, project: &Project, tasks: &[&Task], runtime: &Runtime) {
         let grader = &project.config.grader;
-        let Proof { passed, constants, flaws } =
-            runtime.prove_grader(&project.tasks().collect::<Vec<_>>()).await;
+        let Proof { passed, constants, flaws } = runtime.prove_grader(tasks).await;
         for flaw in &flaws {
             self.add("grader", if flaw.is_certain { Level::Failed } else { Level::Warning }, &flaw.message);
         }

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 
 use lorimer_engine::EngineError;
-use lorimer_engine::training::TrainFindings;
+use lorimer_methods::train::{TrainFindings, how_to_serve};
 use serde::Deserialize;
 
 use super::{Checks, Level};
-use crate::commands::train::how_to_serve;
 use crate::context::Context;
 
 pub(super) fn check(checks: &mut Checks, context: &Context) -> Result<(), EngineError> {

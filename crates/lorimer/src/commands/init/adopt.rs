@@ -85,7 +85,7 @@ impl Adoption {
         if is_new {
             put(&spec, &self.cli.spec())?;
         }
-        let read = Project::read_harness(config, &config.harness_folder(), &[]);
+        let read = Project::read_without_copies(config, &config.harness_folder(), &[]);
         let (_, warnings) = read.inspect_err(|_| drop(is_new.then(|| fs::remove_file(&spec))))?;
         let mut warnings = [self.warnings.clone(), warnings].concat();
         if !self.cli.is_installed() {

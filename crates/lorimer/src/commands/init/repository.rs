@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lorimer_core::config::Config;
+use lorimer_core::figures::dollars;
 use lorimer_core::harness::{Files, Harness};
 use lorimer_core::text::{self, count};
 use lorimer_core::toml_file::TomlFile;
 use lorimer_core::{InputError, decode};
-use lorimer_engine::report::Account;
+use lorimer_engine::archive::Account;
 use lorimer_engine::{EngineError, Halt};
 use lorimer_gateway::{Cap, Gateway, MemoryLedger};
-use lorimer_history::{Drafted, Drafting, End, Limits, Repository, Tooling};
-use lorimer_history::{SEARCH_FOLDER, TEST_FOLDER};
+use lorimer_history::{Drafted, Drafting, End, Limits, Repository, SEARCH_FOLDER, TEST_FOLDER, Tooling};
 use lorimer_runtime::Runtime;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -25,7 +25,6 @@ use super::adopt::Adoption;
 use super::settings::Settings;
 use super::{Args, already_exists};
 use crate::context::{Context, Status, between};
-use crate::render::dollars;
 
 /// With fewer on a side, only a sweeping gain can be told from chance.
 const FEW_TASKS: usize = 10;

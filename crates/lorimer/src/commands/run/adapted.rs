@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use lorimer_core::rollout::Exit;
-use lorimer_engine::adaptation::{Adaptation, Choice};
 use lorimer_engine::{Answer, Engine, EngineError, Question, Solver};
-use lorimer_methods::adapt::{Decision, Patcher, Patching};
+use lorimer_methods::adapt::{Adaptation, Choice, Decision, Patcher, Patching};
 
 use super::Args;
-use crate::commands::adapt::{explain, patching};
+use crate::commands::adapt::patching;
 use crate::context::Context;
 
 pub fn open(args: &Args, context: &Context) -> Result<(Arc<Engine>, Patching), EngineError> {
@@ -27,7 +26,11 @@ pub async fn answer(
     let (task, patcher) = (question().task, Patcher::new(engine, patching).await?);
     let solve = async |decision: &Decision| {
         context.terminal.finish();
-        context.terminal.tell(&format!("{:>9}  {}", "patcher", explain::choice(&decision.adaptation)));
+        context.terminal.tell(&format!(
+            "{:>9}  {}",
+            "patcher",
+            lorimer_methods::adapt::show::choice(&decision.adaptation)
+        ));
         let diff = patcher.base_for(&task).harness.diff(&decision.harness.harness);
         diff.lines().for_each(|line| context.terminal.tell(&format!("{:11}{line}", "")));
         Solver::with(engine.clone(), decision.harness.clone(), args.using.set.as_deref())

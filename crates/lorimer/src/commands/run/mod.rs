@@ -13,13 +13,13 @@ use lorimer_core::trace::{Event, Tracer};
 use lorimer_core::{InputError, chat, decode};
 use lorimer_engine::{Answer, EngineError, Question};
 use lorimer_runtime::Approver;
+use lorimer_viewer::document::terminal;
 use serde_json::json;
 
 use super::adapt::patching::{Brief, Trained};
 use super::init::Reading;
 use super::using::Using;
 use crate::context::{Context, Status};
-use crate::render;
 use crate::terminal::Terminal;
 
 const MAX_INPUT_BYTES: u64 = 16 << 20;
@@ -105,7 +105,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
             .iter()
             .for_each(|folder| context.terminal.tell(&format!("Its files are in {}", folder.display())));
     }
-    context.terminal.tell(render::bill(&report.spend).trim_end());
+    context.terminal.tell(terminal::bill(&report.spend).trim_end());
     // For a harness that works on files, those may be the whole answer.
     let is_answered =
         |it: &Answer| it.has_output() || (it.execution.exit == Exit::Done && it.files.is_some());

@@ -10,12 +10,12 @@ use lorimer_core::task::Visible;
 use lorimer_core::text::count;
 use lorimer_core::{Digest, InputError};
 use lorimer_engine::{EngineError, Halt, Question, Solver};
+use lorimer_viewer::document::terminal;
 use serde_json::{Value, json};
 
 use super::Args;
 use super::output::{Format, Output, Receipt};
 use crate::context::{Context, Status};
-use crate::render;
 
 /// This many outages in all stop the work, since the rest would likely meet one too.
 const MAX_OUTAGES: usize = 12;
@@ -162,7 +162,7 @@ pub async fn fill(file: &Path, args: &Args, context: &Context) -> Result<Status,
     context.terminal.tell(&format!(
         "Filled {filled} of {}.\n{}",
         count(table.rows.len(), "row"),
-        render::bill(&report.spend).trim_end()
+        terminal::bill(&report.spend).trim_end()
     ));
     Ok(if status == Status::Finished && unanswered > 0 { Status::NoAnswer } else { status })
 }

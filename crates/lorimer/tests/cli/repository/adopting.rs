@@ -18,7 +18,7 @@ impl Rig {
     /// The harness's paths, with a `!` after each that is pinned.
     fn adopted(&self) -> String {
         let config = self.config();
-        let (harness, _) = Project::read_harness(&config, &config.harness_folder(), &[]).unwrap();
+        let (harness, _) = Project::read_without_copies(&config, &config.harness_folder(), &[]).unwrap();
         let pinned = Patterns::new(&config.pinned).unwrap();
         let mark = |path: &String| format!("{path}{}", if pinned.matches(path) { "!" } else { "" });
         harness.files().keys().map(mark).collect::<Vec<_>>().join(" ")

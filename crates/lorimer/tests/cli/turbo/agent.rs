@@ -40,12 +40,15 @@ fn rollouts_of_two_harnesses_train_the_agent_with_no_more_being_run() {
     // Each of three red tasks has a 1 and a 0, so advantages of 1 and -1, whose mean over tokens is the first loss.
     assert_eq!(pick(&first["curve"][0], "samples informative reward tokens"), json!([10, 6, 0.3, 12]));
     assert!(number_at(&first["curve"][0], "loss").abs() < 1e-4, "{first}");
-    let cached = query(&rig, "SELECT * FROM behaviours");
+    let cached = query(&rig, "SELECT * FROM records WHERE kind = 'behaviour'");
     assert_eq!(list(&cached).len(), 6);
 
     let report = rig.ok(&format!("{line} --steps 4"));
     assert_eq!(pick(&report, "run chosen_step spend.rollouts spend.calls"), json!([first["run"], 4, 0, 0]));
-    assert_eq!((query(&rig, "SELECT * FROM behaviours"), rig.server.received()), (cached, calls));
+    assert_eq!(
+        (query(&rig, "SELECT * FROM records WHERE kind = 'behaviour'"), rig.server.received()),
+        (cached, calls)
+    );
     let last = &report["curve"][3];
     assert!(
         number_at(last, "kl") > 0.0 && number_at(last, "clipped") > 0.0,
@@ -93,13 +96,13 @@ fn co_evolution_improves_harness_and_weights_from_one_buffer() {
         [json!([0.0, 0.6]), json!([0.0, 1.0])]
     );
 
-    let cached = query(&rig, "SELECT * FROM behaviours ORDER BY execution");
+    let cached = query(&rig, "SELECT * FROM records WHERE kind = 'behaviour' ORDER BY id");
     let report = rig.ok(&format!("{line} 2"));
     let rounds: Vec<Value> =
         list(&report["training"]["curve"]).iter().map(|it| pick(it, "step round")).collect();
     assert_eq!(rounds, [json!([1, 1]), json!([2, 1]), json!([3, 2]), json!([4, 2])]);
     assert_eq!(pick(&report, "run verdict test_uses"), json!([first["run"], "better", 3]));
-    let all = query(&rig, "SELECT * FROM behaviours ORDER BY execution");
+    let all = query(&rig, "SELECT * FROM records WHERE kind = 'behaviour' ORDER BY id");
     assert_eq!(
         (&list(&all)[..list(&cached).len()], list(&all).len()),
         (list(&cached), list(&cached).len() + 20)

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use lorimer_engine::training::{TRIALS_FOR_EACH_VERSION, TrainFindings, TrainingStep, Update};
+use lorimer_methods::train::{TrainFindings, TrainingStep, Update};
 
 use super::*;
 use crate::{evolving, refining};
@@ -84,7 +84,7 @@ fn adapt_shows_the_playbook_with_its_evidence_and_each_tasks_patch() {
         rig.ok(command);
     }
     assert!(!rig.say("export html").exits(0).stdout.contains(CANARY));
-    rig.say("export markdown").prints("## Patching each task is better").prints("| `adapted` | 75.0% |");
+    rig.say("export markdown").prints("## Patching each task is better").prints("| Adapted | 75.0% |");
     rig.ok("export html whole.html --with-test");
     let (viewer, file) = (Viewer::start(&rig), format!("file://{}", rig.path("whole.html").display()));
     in_browser(&rig, "methods.adapt", &[&format!("{}#/adapt-3", viewer.url), &file]);
@@ -122,16 +122,22 @@ fn train_and_a_co_evolution_show_their_curves() {
     let after_a_round = TrainingStep { round: Some(1), abstention: None, unusable: None, ..step(1) };
     let steps = findings.curve.iter().map(|it| (2, it)).chain([(1, &after_a_round)]);
     let steps: String = steps
-        .map(|(run, it)| format!("INSERT INTO training_steps VALUES ({run}, {}, '{}');", it.step, json!(it)))
+        .map(|(run, it)| {
+            format!(
+                "INSERT INTO records VALUES (NULL, {run}, 'training_step', {}, '{}');",
+                it.step,
+                json!(it)
+            )
+        })
         .collect();
     let runs = format!(
         "UPDATE runs SET command = 'train', report = json_patch(report, '{}') WHERE id = 2;
          UPDATE runs SET settings = json_set(settings, '$.co_evolve', json('{{}}')),
-                         state = json_set(state, '$.weights', 1) WHERE id = 1;
-         UPDATE results SET trial = trial + {TRIALS_FOR_EACH_VERSION} WHERE run = 1 AND split = 'test'
+                         state = json_set(state, '$.weights', 1),
+                         report = json_set(report, '$.training', json('{}')) WHERE id = 1;
+         UPDATE results SET weights = 1 WHERE run = 1 AND split = 'test'
              AND lower(hex(harness)) = (SELECT json_extract(json, '$.harness') FROM candidates WHERE number = 1);",
-        json!(findings)
-    );
+        json!(findings), json!({"trained": "agent", "curve": [after_a_round]}));
     let script = "import sqlite3, sys; sqlite3.connect('.lorimer/archive.sqlite').executescript(sys.argv[1])";
     python(&rig, &["-c", script, &(steps + &runs)]);
     in_browser(&rig, "methods.train", &[&Viewer::start(&rig).url]);
@@ -151,7 +157,7 @@ fn refine_shows_its_probes_deliverables_selection_and_library() {
 fn a_pruning_leads_with_its_saving_and_shows_each_change() {
     let rig = Rig::new(16, 80, |seen| model(seen).usage(seen.system.len() as u64, 0));
     rig.put("harness/system.md", "know red\nBe <b>kind</b>.\n").ok("prune");
-    rig.say("export markdown").prints("- Kept `know red`: +25.0 points");
+    rig.say("export markdown").prints("| `system.md: know red` | kept | +25.0 |");
     let viewer = Viewer::start(&rig);
     in_browser(&rig, "methods.prune", &[&format!("{}#/prune-1", viewer.url), &exported(&rig)]);
 }

@@ -1,0 +1,152 @@
+//! What the archive keeps of a contest. Add fields with defaults, and rename none.
+
+use std::collections::BTreeMap;
+
+use lorimer_core::Digest;
+use lorimer_core::trace::Event;
+use serde::{Deserialize, Serialize};
+
+/// What has become of a candidate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Waiting for its load and smoke checks.
+    #[default]
+    Pending,
+    Racing,
+    /// The cap, a stop or an outage came before it was measured whole. It is not ranked.
+    Partial,
+    /// Measured whole and ahead, but stopped before its fresh trials were done.
+    Unconfirmed,
+    /// Measured on every search task, and ranked.
+    Evaluated,
+    /// It took the lead in a hurried race, without trying every task.
+    Promoted,
+    RacedOut,
+    /// The same bytes as an earlier candidate.
+    Unchanged,
+    /// It did not load, or crashed on its first task.
+    Failed,
+    /// It touched what no editor may.
+    Void,
+    /// It holds text copied from a search task.
+    Flagged,
+    /// It passed every gate and went into service, or is the set of variants that did.
+    Shipped,
+    /// It went into service for some of the tasks.
+    Variant,
+    /// The Critic, a gate or a person refused it.
+    Rejected,
+    /// Another shipped before its turn at the gates.
+    PassedOver,
+    /// It shipped, and then did harm.
+    RolledBack,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Racing => "racing",
+            Self::Partial => "partial",
+            Self::Unconfirmed => "unconfirmed",
+            Self::Evaluated => "evaluated",
+            Self::Promoted => "promoted",
+            Self::RacedOut => "raced_out",
+            Self::Unchanged => "unchanged",
+            Self::Failed => "failed",
+            Self::Void => "void",
+            Self::Flagged => "flagged",
+            Self::Shipped => "shipped",
+            Self::Variant => "variant",
+            Self::Rejected => "rejected",
+            Self::PassedOver => "passed_over",
+            Self::RolledBack => "rolled_back",
+        }
+    }
+
+    /// Whether its score covers every search task, and so can be set beside others'.
+    pub fn is_ranked(self) -> bool {
+        matches!(self, Self::Evaluated | Self::Unconfirmed | Self::Shipped)
+    }
+
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Pending | Self::Racing | Self::Partial | Self::Unconfirmed)
+    }
+
+    /// Whether its score is an estimate, from a race that picked its tasks.
+    pub fn is_estimated(self) -> bool {
+        matches!(self, Self::Promoted | Self::RacedOut)
+    }
+}
+
+/// What an editor says of a candidate.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub name: String,
+    pub hypothesis: String,
+    /// `exploitation` or `exploration`.
+    pub axis: Option<String>,
+    /// The parts of the harness that it changes.
+    pub components: Vec<String>,
+}
+
+/// One proposed harness, with its parent and its results.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    /// 0 is the baseline.
+    pub number: usize,
+    pub iteration: u32,
+    /// `None` when its folder could not be read.
+    pub harness: Option<Digest>,
+    pub parent: Option<usize>,
+    /// The leader when it was proposed, which `delta` is against.
+    pub challenged: Option<usize>,
+    #[serde(flatten)]
+    pub claim: Claim,
+    pub status: Status,
+    /// Why it has that status. It quotes no task or trace, so any editor may read it.
+    pub reason: Option<String>,
+    /// The rest of the story, which may.
+    pub detail: Option<String>,
+    /// It has been the leader.
+    pub led: bool,
+    /// No editor proposed it: it is a set of variants that code put together, or a member of the user's set.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assembled: bool,
+    /// On the search split. For one that was promoted or raced out, this and `delta` are estimates.
+    pub score: Option<f64>,
+    /// Its paired gain over the leader.
+    pub delta: Option<f64>,
+    pub context_chars: Option<f64>,
+    pub tasks: usize,
+    pub rollouts: usize,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_set: BTreeMap<String, f64>,
+}
+
+/// One turn of the editor.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Iteration {
+    pub number: u32,
+    /// Why the editor's work was thrown away, if it was.
+    pub failure: Option<String>,
+    /// The editor's calls, tool use and output.
+    pub transcript: Vec<Event>,
+    pub editor_millis: u64,
+}
+
+/// Where a search has got to, so that it can be resumed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SearchState {
+    /// The search tasks in use, as places among those selected.
+    pub tasks: Vec<usize>,
+    pub leader: usize,
+    /// Those whose editor has finished.
+    pub iterations: u32,
+    /// The last iteration that gave something to evaluate, or whose editor failed and so had no say.
+    pub last_fruitful: u32,
+    /// The version of the model's weights: how many times the run has trained them.
+    #[serde(default)]
+    pub weights: u32,
+}

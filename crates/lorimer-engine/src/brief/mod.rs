@@ -1,0 +1,95 @@
+//! What briefs are made of: templates, and guides to the kinds of harness.
+
+mod grading;
+
+use lorimer_core::config::{Config, EMBEDDING, EditorKind, ModelSettings};
+use lorimer_core::spend::Role;
+use lorimer_runtime::clis::Cli;
+use lorimer_runtime::portable::is_one_skill;
+use minijinja::{Environment, UndefinedBehavior};
+use serde::Serialize;
+
+pub use self::grading::describe_grader;
+use crate::{EngineError, Project};
+
+/// Fills in a prompt. A name that the template uses and `values` lacks is an error.
+pub fn render(template: &str, values: impl Serialize) -> Result<String, EngineError> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_trim_blocks(true);
+    environment.set_keep_trailing_newline(true);
+    Ok(environment.render_str(template, values)?)
+}
+
+/// Whether a model makes the edits.
+pub fn edits_by_model(config: &Config) -> bool {
+    !matches!(config.editor.kind, EditorKind::Catalog | EditorKind::Command | EditorKind::Manual)
+}
+
+/// The model that plays the roles that only read and judge. With none, code stands in for them.
+pub fn reader(config: &Config) -> Option<&ModelSettings> {
+    let own = config.models.contains_key(Role::Editor.name());
+    let table = if own { Role::Editor } else { Role::Main }.name();
+    // A signed-in model answers only its vendor's CLI.
+    config.models.get(table).filter(|_| !config.is_signed_in(table) && (own || edits_by_model(config)))
+}
+
+pub const BUILTIN_GUIDE: &str = include_str!("builtin.md");
+
+/// Tells an editor what a harness can be under the project's runner: which files have effect, and how. It is
+/// Markdown with no heading.
+pub fn guide(project: &Project) -> String {
+    let variables = project.harness.template_variables();
+    let listed =
+        variables.iter().map(|(path, written)| format!("`{written}` in `{path}`")).collect::<Vec<_>>();
+    match listed.is_empty() {
+        true => runner_guide(project),
+        false => format!(
+            "{}\nThe user's own code fills in these template variables, even if the traces show them unfilled: {}. Keep \
+             each in its file, and add no others there, or the candidate is thrown out.\n",
+            runner_guide(project),
+            lorimer_core::text::clip(&listed.join(", "), 2000)
+        ),
+    }
+}
+
+/// Whether candidates may use Lorimer's own runners, processors and examples, which the longer guides describe.
+pub fn has_guides(project: &Project) -> bool {
+    let harness = &project.harness;
+    Cli::of_harness(harness).is_none() && !lorimer_runtime::is_standalone(harness) && !is_one_skill(harness)
+}
+
+fn runner_guide(project: &Project) -> String {
+    if lorimer_runtime::is_standalone(&project.harness) {
+        return include_str!("standalone.md").to_owned();
+    }
+    if is_one_skill(&project.harness) {
+        return include_str!("skill.md").to_owned();
+    }
+    if let Some(cli) = Cli::of_harness(&project.harness) {
+        return match project.config.include.as_slice() {
+            [] => format!("{}\n{}", cli.guide(), include_str!("portable.md")),
+            patterns => format!(
+                "{}\nThe harness is part of a repository, and only paths that match these patterns, read as in \
+                 `.gitignore`, belong to it: `{}`. A candidate that holds any other file is thrown out.\n",
+                cli.guide(),
+                patterns.join("`, `")
+            ),
+        };
+    }
+    let catalog = lorimer_runtime::processors::catalog().into_iter().map(|it| {
+        let options: Vec<&str> = it.options.iter().map(|option| &*option.name).collect();
+        let options = if options.is_empty() { String::new() } else { format!(" ({})", options.join(", ")) };
+        format!("- `{}`{options}: {}\n", it.name, it.summary.replace('\n', " "))
+    });
+    let embeddings = match project.config.models.contains_key(EMBEDDING) {
+        true => {
+            "\nThis project has an embedding model. With `by = \"meaning\"`, `nearest_examples` uses it to find \
+             paraphrases too, where the default matches words. A program can call it at `/v1/embeddings`.\n"
+        }
+        false => {
+            "\nThis project has no embedding model, so leave out the option `by` of `nearest_examples`.\n"
+        }
+    };
+    format!("{}\n{}{embeddings}", BUILTIN_GUIDE, catalog.collect::<String>())
+}

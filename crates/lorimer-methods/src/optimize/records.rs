@@ -1,0 +1,135 @@
+//! What the archive keeps of `optimize` and `prune`. Add fields with defaults, and rename none.
+
+use lorimer_engine::archive::Collection;
+use lorimer_engine::report::{Comparison, SearchFindings};
+use serde::{Deserialize, Serialize};
+
+use crate::search::Goal;
+
+/// A run has one, under an empty key.
+pub(super) const COURSE: Collection<Course> = Collection::new("course");
+
+/// A stage of an optimisation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Baseline,
+    Explore,
+    Consolidate,
+    Variants,
+    Prune,
+    Patches,
+    Test,
+}
+
+/// Whether a stage is still to come, done or skipped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Planned,
+    Done,
+    Skipped,
+}
+
+/// One line of the plan, with what became of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub name: Work,
+    pub state: State,
+    /// What it will do, what came of it, or why it is skipped.
+    pub note: String,
+    /// Kept for it while it is planned, and then what it used.
+    pub rollouts: u64,
+    /// The run's count of rollouts when it began, and how many it then had to spend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub begun: Option<(u64, Option<u64>)>,
+}
+
+/// One part of a diff.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Worth {
+    pub files: Vec<String>,
+    pub added: String,
+    pub removed: String,
+    pub kept: bool,
+    /// The score that it adds on the search tasks. `None` if it could not be left out, or was not measured.
+    pub worth: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    /// About how many it adds to a task.
+    pub tokens: f64,
+    /// In a set of variants, the folder of the one that has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+}
+
+/// How far a run has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Course {
+    pub stages: Vec<Stage>,
+    pub changes: Vec<Worth>,
+    /// Rollouts kept for retrying the baseline.
+    #[serde(default)]
+    pub for_retries: u64,
+    /// The iterations that exploring has been given. Asking for more plans it again.
+    #[serde(default)]
+    pub explored: u32,
+    /// The contest's iterations that were not exploring's, when exploring last began.
+    #[serde(default)]
+    pub other_iterations: Option<u32>,
+    /// The candidate that the last pruning left in the lead.
+    #[serde(default)]
+    pub pruned: Option<usize>,
+}
+
+/// The baseline, given as many tries as the winner's cost would buy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Alternative {
+    /// The winner's cost over the baseline's.
+    pub cost_ratio: f64,
+    pub tries: u32,
+    /// Why there are no scores, or what stands in for them.
+    pub note: Option<String>,
+    /// Taking the commonest answer, and taking the best, which needs a grader at hand.
+    pub vote: Option<f64>,
+    pub best_of: Option<f64>,
+    /// The winner against the vote.
+    pub comparison: Option<Comparison>,
+}
+
+/// For a goal of cost or time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Saving {
+    /// For a test task, in `usd`, `tokens` or `seconds`.
+    pub before: f64,
+    pub after: f64,
+    pub unit: String,
+    pub tolerance: f64,
+    /// It costs less, and the interval rules out a loss of score as large as the tolerance.
+    pub met: bool,
+}
+
+/// What `optimize` and `prune` report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OptimizeFindings {
+    #[serde(flatten)]
+    pub search: SearchFindings,
+    pub goal: Goal,
+    pub plan: Vec<Stage>,
+    pub changes: Vec<Worth>,
+    pub alternative: Option<Alternative>,
+    pub saving: Option<Saving>,
+}
+
+impl Work {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Baseline => "baseline",
+            Self::Explore => "explore",
+            Self::Consolidate => "consolidate",
+            Self::Variants => "variants",
+            Self::Prune => "prune",
+            Self::Patches => "patches",
+            Self::Test => "test",
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! What earlier runs found, on the tasks that are search tasks now.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use lorimer_core::harness::Harness;
+use lorimer_core::task::{Example, Task};
+use lorimer_core::{Digest, InputError, stats};
+use lorimer_engine::archive::{Archive, Record};
+use lorimer_engine::contest::Claim;
+use lorimer_engine::{EngineError, Project, transcript};
+
+/// The edits of earlier runs, and how each did on each task.
+pub struct Past {
+    archive: Archive,
+    /// Those that ran any of the tasks, oldest first.
+    pub runs: Vec<String>,
+    pub tasks: Vec<Tried>,
+    pub edits: Vec<Edit>,
+}
+
+/// One task, with every harness's result on it.
+pub struct Tried {
+    pub task: Task,
+    /// Oldest harness first.
+    pub showings: Vec<Showing>,
+}
+
+/// How one harness did on one task.
+pub struct Showing {
+    pub harness: Digest,
+    /// Each with the name of its run. There is at least one, and all have a score.
+    rollouts: Vec<(String, Record)>,
+}
+
+/// A candidate and its parent.
+pub struct Edit {
+    pub parent: Digest,
+    pub child: Digest,
+    pub claim: Claim,
+}
+
+impl Past {
+    /// Reads the named runs, or all.
+    pub fn read(project: &Project, names: &[String]) -> Result<Self, EngineError> {
+        let nothing = || {
+            let remedy = "Run `lorimer search` or `lorimer evolve` first. `lorimer adapt --no-playbook` needs neither.";
+            InputError::new(
+                "no run has tried two harnesses on a search task, so there is nothing to learn from",
+                remedy,
+            )
+        };
+        let archive = Archive::find(&project.config.root)?.ok_or_else(nothing)?;
+        let mut runs = match names {
+            [] => archive.runs()?,
+            names => names.iter().map(|name| archive.run_named(name)).collect::<Result<_, _>>()?,
+        };
+        runs.sort_by_key(|run| run.id);
+        let mut past = Self { archive, runs: Vec::new(), tasks: Vec::new(), edits: Vec::new() };
+        // Scores under another grader or model cannot be set side by side, so each task keeps them apart.
+        let mut found: HashMap<Digest, Vec<(Digest, Vec<Showing>)>> =
+            project.search.iter().map(|task| (task.visible.id, Vec::new())).collect();
+        let mut seen = HashSet::new();
+        for run in &runs {
+            let (name, before) = (run.name(), seen.len());
+            for record in past.archive.search_records(run)? {
+                let is_usable = record.outcome.score.is_some() && record.weights == 0;
+                let Some(worlds) = found.get_mut(&record.task).filter(|_| is_usable) else { continue };
+                if seen.insert((run.project, record.harness, record.execution)) {
+                    let (_, showings) =
+                        find_or_add(worlds, |it| it.0 == run.project, || (run.project, Vec::new()));
+                    let new = || Showing { harness: record.harness, rollouts: Vec::new() };
+                    find_or_add(showings, |it| it.harness == record.harness, new)
+                        .rollouts
+                        .push((name.clone(), record));
+                }
+            }
+            if seen.len() > before {
+                past.runs.push(name);
+            }
+            let candidates = past.archive.candidates(run.id)?;
+            past.edits.extend(candidates.iter().filter(|it| it.tasks > 0).filter_map(|it| {
+                Some(Edit {
+                    parent: candidates[it.parent?].harness?,
+                    child: it.harness?,
+                    claim: it.claim.clone(),
+                })
+            }));
+        }
+        for task in &project.search {
+            let worlds = found.remove(&task.visible.id).unwrap_or_default().into_iter().map(|(_, it)| it);
+            let newest = worlds.max_by_key(|showings| showings.len() > 1);
+            past.tasks.extend(newest.map(|showings| Tried { task: task.clone(), showings }));
+        }
+        if past.tasks.iter().all(|it| it.showings.len() < 2) {
+            return Err(nothing().into());
+        }
+        Ok(past)
+    }
+
+    /// A hash of all the rollouts.
+    pub fn id(&self) -> Digest {
+        let rollouts = self.tasks.iter().flat_map(|it| &it.showings).flat_map(|it| &it.rollouts);
+        Digest::of(rollouts.map(|(_, record)| record.id.to_le_bytes()))
+    }
+
+    pub fn harness(&self, id: Digest) -> Result<Harness, EngineError> {
+        Ok(self.archive.harness(id)?)
+    }
+
+    /// Each harness's scores, by the place of the task.
+    pub fn scores(&self) -> BTreeMap<Digest, BTreeMap<usize, f64>> {
+        let mut scores: BTreeMap<Digest, BTreeMap<usize, f64>> = BTreeMap::new();
+        for (place, tried) in self.tasks.iter().enumerate() {
+            for showing in &tried.showings {
+                scores.entry(showing.harness).or_default().insert(place, showing.score());
+            }
+        }
+        scores
+    }
+
+    /// The whole of a showing's typical rollout, as text.
+    pub fn transcript(&self, task: &Task, showing: &Showing) -> Result<String, EngineError> {
+        let task = Example { input: task.visible.input.clone(), target: task.hidden.target.clone() };
+        let record = showing.record();
+        Ok(transcript::rollout(record, &task, self.archive.execution(record)?.as_ref()))
+    }
+}
+
+fn find_or_add<T>(list: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
+    let place = list.iter().rposition(is_it).unwrap_or_else(|| {
+        list.push(new());
+        list.len() - 1
+    });
+    &mut list[place]
+}
+
+impl Tried {
+    pub fn under(&self, harness: Digest) -> Option<&Showing> {
+        self.showings.iter().find(|it| it.harness == harness)
+    }
+}
+
+impl Showing {
+    pub fn score(&self) -> f64 {
+        stats::mean(self.rollouts.iter().filter_map(|(_, it)| it.outcome.score)).unwrap_or_default()
+    }
+
+    /// The rollout nearest its mean.
+    fn typical(&self) -> &(String, Record) {
+        let mean = self.score();
+        let distance = |it: &Record| (it.outcome.score.unwrap_or_default() - mean).abs();
+        self.rollouts
+            .iter()
+            .min_by(|a, b| distance(&a.1).total_cmp(&distance(&b.1)))
+            .unwrap_or(&self.rollouts[0])
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.typical().1
+    }
+
+    /// `RUN/HARNESS/TASK/TRIAL`.
+    pub fn link(&self) -> String {
+        let (run, record) = self.typical();
+        format!("{run}/{}/{}/{}", record.harness.short(), record.task.short(), record.trial)
+    }
+}
+
+/// The best harness that a run has found. It counts only if the run began from the user's
+/// harness as it now stands, so that no later edit of theirs is lost, and if it did not test worse.
+pub fn best_so_far(project: &Project) -> Result<Option<Harness>, EngineError> {
+    let Some(archive) = Archive::find(&project.config.root)? else { return Ok(None) };
+    let mut best: Option<(f64, Digest)> = None;
+    for run in archive.runs()? {
+        let is_worse = run.report.as_ref().is_some_and(|report| report["verdict"] == "worse");
+        // What a co-evolution found goes with other weights.
+        let search_state =
+            run.search_state.as_ref().filter(|it| it.leader > 0 && it.weights == 0 && !is_worse);
+        let Some(leader) = search_state.map(|it| it.leader) else { continue };
+        let candidates = archive.candidates(run.id)?;
+        let (baseline, leader) = (&candidates[0], &candidates[leader]);
+        // Runs may have used other tasks, so their gains are compared and not their scores.
+        let gain = leader.score.unwrap_or_default() - baseline.score.unwrap_or_default();
+        if baseline.harness == Some(project.harness.id()) && best.as_ref().is_none_or(|it| gain > it.0) {
+            best = leader.harness.map(|harness| (gain, harness));
+        }
+    }
+    Ok(best.map(|(_, harness)| archive.harness(harness)).transpose()?)
+}

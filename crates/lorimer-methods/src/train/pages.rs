@@ -1,0 +1,54 @@
+//! The curves of a training.
+
+use lorimer_engine::EngineError;
+use lorimer_engine::archive::{Archive, Run};
+use lorimer_viewer::document::Document;
+use lorimer_viewer::pages::{Pages, Query, Shown, ShownPart, Subject};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{STEPS, TrainFindings};
+
+pub(super) struct TrainPages;
+
+impl Pages for TrainPages {
+    fn script(&self) -> &'static str {
+        include_str!("pages.js")
+    }
+
+    fn tabs(&self, _: &Subject) -> Vec<&'static str> {
+        vec!["training"]
+    }
+
+    fn page(&self, subject: &Subject, path: &[&str], _: &Query) -> Result<Option<Value>, EngineError> {
+        (path == ["training"]).then(|| training_page(subject, subject.report())).transpose()
+    }
+
+    fn describe_progress(&self, subject: &Subject, document: &mut Document) -> Result<(), EngineError> {
+        if subject.state == lorimer_viewer::pages::State::Running {
+            document.state("Training is under way.", "Its curves grow as each step ends.");
+        }
+        Ok(())
+    }
+
+    fn add_to_shown(
+        &self,
+        archive: &Archive,
+        run: &Run,
+        _: ShownPart,
+        shown: &mut Shown,
+    ) -> Result<(), EngineError> {
+        if shown.object["finished"] != true {
+            shown.object["curve"] = json!(STEPS.all(archive, run.id)?);
+        }
+        Ok(())
+    }
+}
+
+/// `findings` are the [`TrainFindings`] in the run's report, if it has one.
+pub(crate) fn training_page(subject: &Subject, findings: &Value) -> Result<Value, EngineError> {
+    // The archive's steps are there while it runs, and the report's are not.
+    let findings =
+        TrainFindings::deserialize(findings).ok().map(|it| TrainFindings { curve: Vec::new(), ..it });
+    Ok(json!({"steps": STEPS.all(subject.archive, subject.run.id)?, "findings": findings}))
+}

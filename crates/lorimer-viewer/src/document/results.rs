@@ -1,0 +1,267 @@
+//! How scores, comparisons and searches are described, for every method and for `eval`.
+
+use lorimer_core::figures::{percent, range};
+use lorimer_core::stats::Verdict;
+use lorimer_core::task::Split;
+use lorimer_core::text::{capital, count, one_line};
+use lorimer_engine::contest::Status;
+use lorimer_engine::report::{Comparison, EvalFindings, Measured, Report, Scores, SearchFindings};
+
+use super::Column::{Figure, Quoted, Words};
+use super::{Describe, Document, Gain, Tone};
+
+const LABELS_SHOWN: usize = 5;
+const CAUSES_SHOWN: usize = 5;
+const GROUPS_SHOWN: usize = 30;
+
+impl Describe for EvalFindings {
+    fn describe(report: &Report<Self>, document: &mut Document) {
+        let Self { measured, no_model_score, against, comparison, test_uses } = &report.findings;
+        let is_compared = comparison.as_ref().is_some_and(|it| it.verdict != Some(Verdict::Unchanged));
+        match (against, comparison) {
+            (None, _) => {}
+            (Some(_), Some(_)) if !is_compared => {
+                document.note(Tone::Plain, "The two harnesses are the same.")
+            }
+            (Some(_), comparison) => {
+                let comparison = comparison.clone().unwrap_or_default();
+                document.comparison(["The harness", "the other"], &comparison, measured, *no_model_score);
+            }
+        }
+        document.score("The harness", measured, &report.model);
+        if !is_compared {
+            document.test_uses(test_uses.unwrap_or(0));
+        }
+        let other = against.iter().map(|other| ("the other".to_owned(), other));
+        document.sides(other.chain([("harness".to_owned(), measured)]).collect(), *no_model_score);
+    }
+}
+
+impl Describe for SearchFindings {
+    fn describe(report: &Report<Self>, document: &mut Document) {
+        let it = &report.findings;
+        document.search(it, false);
+        let status = |(status, number): (&String, &usize)| format!("{number} {}", status.replace('_', " "));
+        let statuses: Vec<String> = it.statuses.iter().map(status).collect();
+        document.local(format!(
+            "Search: {} in {} on {}, with {}{}{}.",
+            count(it.candidates, "candidate"),
+            count(it.iterations, "iteration"),
+            count(it.search_tasks, "task"),
+            report.model,
+            if statuses.is_empty() { "" } else { ": " },
+            statuses.join(", ")
+        ));
+        if report.stopped.is_some() && report.finished && it.statuses.contains_key(Status::Partial.name()) {
+            document.local("Raise the budget and repeat the command to finish the partial candidates.");
+        }
+    }
+}
+
+impl Document {
+    /// The diff, the verdict, and the two harnesses' scores. `is_trained`: the winner ran on trained weights.
+    pub fn search(&mut self, it: &SearchFindings, is_trained: bool) {
+        self.diff.clone_from(&it.diff);
+        let best = match (it.best_candidate, is_trained) {
+            (0, _) => "the trained model".to_owned(),
+            (number, true) => format!("candidate {number} with the trained model"),
+            (number, false) => format!("candidate {number}"),
+        };
+        if it.comparison.verdict == Some(Verdict::Unchanged) {
+            self.headline.verdict = it.comparison.verdict;
+            let detail =
+                format!("{} had a try, and the test split is unused.", count(it.candidates, "candidate"));
+            self.state("No candidate was shown to beat the baseline.", detail);
+            self.local("Verdict: unchanged. No candidate was shown to beat the baseline, so the test split was not used.");
+        } else {
+            self.comparison([&capital(&best), "the baseline"], &it.comparison, &it.best, it.no_model_score);
+        }
+        if let (Some(Verdict::Inconclusive), Some(least)) =
+            (it.comparison.verdict, it.detectable_gain.usually)
+        {
+            let least = 100.0 * least;
+            self.note(
+                Tone::Plain,
+                format!("A test of this size usually shows only gains of {least:.0} points or more."),
+            );
+        }
+        let mut sides = vec![("baseline".to_owned(), &it.baseline)];
+        sides.extend((it.best_candidate != 0 || is_trained).then_some((best, &it.best)));
+        self.sides(sides, it.no_model_score);
+    }
+
+    /// Leads with a comparison's verdict, and adds its caveats. `tried` is the first of `sides`.
+    pub fn comparison(
+        &mut self,
+        sides: [&str; 2],
+        it: &Comparison,
+        tried: &Measured,
+        no_model_score: Option<f64>,
+    ) {
+        let (Some(verdict), Some(gain), Some(interval)) = (it.verdict, it.gain, it.interval) else {
+            return self.local("No verdict yet: the run stopped before its test was done.");
+        };
+        let score = tried.scores.score;
+        let caveat = no_model_score.filter(|no_model| score < Some(*no_model)).map(|no_model| {
+            format!("Answering with no model beats it, {} to {}.", percent(no_model), percent(score))
+        });
+        let tasks = it.tasks(if tried.split == Split::Test { "held-out" } else { "search" });
+        let won_and_lost = Some([it.tasks_won, it.tasks_lost]);
+        self.verdict(Gain { sides, verdict, gain, interval, tasks, won_and_lost, caveat });
+        if verdict == Verdict::Inconclusive && it.seen_tasks < it.test_tasks {
+            self.note(
+                Tone::Plain,
+                "The interval includes zero, so this may be luck. More test tasks would narrow it.",
+            );
+        }
+        it.caveats().into_iter().for_each(|sentence| self.note(Tone::Warn, sentence));
+        match it.lost_labels.len() {
+            0 => {}
+            lost if self.is_sealed => {
+                self.note(
+                    Tone::Warn,
+                    format!("It never gets {} right that the baseline did.", count(lost, "label")),
+                );
+            }
+            _ => self.quote(
+                Tone::Warn,
+                "Labels that the baseline got right and this never does:",
+                format!("{}.", it.lost_labels.join(", ")),
+            ),
+        }
+        self.test_uses(it.test_uses);
+    }
+
+    /// Leads with one harness's score, unless a verdict leads. `subject` opens the sentence.
+    pub fn score(&mut self, subject: &str, Measured { split, scores, .. }: &Measured, model: &str) {
+        let tasks = count(scores.tasks, &format!("{} task", split.name()));
+        let (score, range) = (percent(scores.score), range(scores.interval, percent));
+        self.local(match scores.score {
+            Some(_) => format!("Score: {score} on {tasks} (95% interval {range}), with {model}"),
+            None => "No task has a score.".to_owned(),
+        });
+        let Scores { passed, failed, errored, .. } = scores;
+        self.local(format!(
+            "Rollouts: {passed} passed, {failed} failed, {errored} errored (an outage or a failing grader; not scored)"
+        ));
+        if self.headline.verdict.is_some() {
+            return;
+        }
+        match scores.score {
+            Some(_) => self.state(
+                format!("{subject} scores {score} on {tasks}."),
+                format!("The 95% interval runs from {range}."),
+            ),
+            None => self.state("No task has a score.", ""),
+        }
+        (self.headline.score, self.headline.interval) = (scores.score, scores.interval);
+    }
+
+    pub fn test_uses(&mut self, uses: usize) {
+        match uses {
+            0 => {}
+            1 => self.note(Tone::Good, "This is the first use of these test tasks."),
+            _ => self.note(
+                Tone::Warn,
+                format!("These test tasks have been used {uses} times. The best of several looks is likelier to be luck."),
+            ),
+        }
+    }
+
+    /// Harnesses side by side, and then the details of the last, which is the one that was tried.
+    pub fn sides(&mut self, sides: Vec<(String, &Measured)>, no_model_score: Option<f64>) {
+        let (Some((_, first)), Some((_, tried))) = (sides.first(), sides.last()) else { return };
+        let row = |(name, Measured { scores, .. }): &(String, &Measured)| {
+            let [passed, failed, errored] =
+                [scores.passed, scores.failed, scores.errored].map(|it| it.to_string());
+            let context = scores.context_chars.map_or("-".into(), |chars| format!("{chars:.0}"));
+            [name.clone(), percent(scores.score), passed, failed, errored, context]
+        };
+        let heading = format!("on the {} split", tried.split.name());
+        let [score, passed, failed, errored, context] =
+            ["score", "passed", "failed", "errored", "context"].map(|name| (Figure, name));
+        self.table(None, [(Words, &heading), score, passed, failed, errored, context], sides.iter().map(row));
+        if let Some(floor) = no_model_score {
+            let text = format!("With no model, the nearest examples' label scores {}.", percent(floor));
+            match tried.scores.score > Some(floor) {
+                true => self.note(Tone::Good, text),
+                false => self.note(Tone::Warn, text + " This harness does no better."),
+            }
+        }
+        self.provenance(first);
+        let parts = tried.scores.by_part.iter();
+        if sides.len() > 1 {
+            let before = |name: &str| percent(first.scores.by_part.get(name).copied());
+            let rows = parts.map(|(name, score)| [one_line(name, 40), before(name), percent(*score)]);
+            self.table("By grader", [(Quoted, "grader"), (Figure, "baseline"), (Figure, "best")], rows);
+        } else {
+            let rows = parts.map(|(name, score)| [one_line(name, 40), percent(*score)]);
+            self.table("By grader", [(Quoted, "grader"), (Figure, "score")], rows);
+        }
+        self.details(tried);
+    }
+
+    /// Says what of a score did not come from the main model just now.
+    pub fn provenance(&mut self, measured: &Measured) {
+        if let Some(time) = measured.measured_at.as_ref().filter(|_| measured.is_from_archive) {
+            self.local(format!(
+                "Taken from the archive: measured at {time} UTC, or since. --new measures afresh."
+            ));
+        }
+        if measured.scores.by_fallback > 0 {
+            let rollouts = count(measured.scores.by_fallback, "rollout");
+            self.note(Tone::Warn, format!("A fall-back model answered in {rollouts}."));
+        }
+    }
+
+    /// Where a harness went wrong.
+    pub fn details(&mut self, Measured { split, scores, .. }: &Measured) {
+        if scores.wrong_form > 0 {
+            self.note(
+                Tone::Plain,
+                format!(
+                    "Right but for their form: {} of the {} that failed. Ask for the bare answer, or add the \
+                 `extract_answer` processor.",
+                    scores.wrong_form, scores.failed
+                ),
+            );
+        }
+        let troubles = scores.troubles.iter().map(|(cause, times)| (cause, *times));
+        self.causes(*split, troubles.collect(), "rollout", "did not end well");
+        if !self.may_quote(*split) {
+            return;
+        }
+        for (title, kind, means) in
+            [("By data set", "data set", &scores.by_set), ("By group", "group", &scores.by_group)]
+        {
+            if (2..=GROUPS_SHOWN).contains(&means.len()) {
+                let rows = means.iter().map(|(name, score)| [one_line(name, 40), percent(*score)]);
+                self.table(title, [(Quoted, kind), (Figure, "score")], rows);
+            }
+        }
+        let Some(labels) = scores.labels.as_ref().filter(|it| !it.confusions.is_empty()) else { return };
+        let recall = labels.recall.iter().take(LABELS_SHOWN);
+        let recall = recall.map(|it| [one_line(&it.label, 50), percent(it.recall), it.rollouts.to_string()]);
+        self.table("Hardest labels", [(Quoted, "lowest recall"), (Figure, ""), (Figure, "of")], recall);
+        let confusions = labels.confusions.iter().take(LABELS_SHOWN);
+        let confusions =
+            confusions.map(|it| [one_line(&it.target, 50), format!("{:?}", it.output), it.count.to_string()]);
+        self.table(
+            "Confusions",
+            [(Quoted, "top confusions"), (Quoted, "answered"), (Figure, "times")],
+            confusions,
+        );
+    }
+
+    /// How often each cause came up. A cause can quote a task or its answer, as a grader's error does.
+    pub fn causes(&mut self, split: Split, causes: Vec<(&String, u64)>, unit: &str, what: &str) {
+        let total: u64 = causes.iter().map(|(_, times)| times).sum();
+        if self.may_quote(split) {
+            for (cause, times) in causes.into_iter().take(CAUSES_SHOWN) {
+                self.quote(Tone::Warn, format!("{} {what}:", count(times, unit)), cause);
+            }
+        } else if total > 0 {
+            self.note(Tone::Warn, format!("{} of the test split {what}.", count(total, unit)));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+// Draws the notes and the tables of a run's report.
+
+import { h } from "./dom.js";
+import { capital } from "./format.js";
+import { badge, section, sign, table, withCode } from "./parts.js";
+
+/** @import { Tone } from "./parts.js" */
+/**
+ * @typedef {{kind: "note", tone: Tone, text: string, quote: string | null}} Note
+ * @typedef {{kind: "table", title: string | null, columns: [string, string][], rows: string[][]}} Table
+ * @typedef {Note | Table | {kind: "local"}} Block
+ */
+
+const TONES = ["warn", "good", "plain"];
+
+/** @param {Table} it */
+function drawn({ columns, rows }) {
+  const kinds = columns.map(([kind]) => kind);
+  const hasQuotes = kinds.includes("quoted");
+  const isWide = (/** @type {number} */ column) => (hasQuotes ? kinds[column] === "quoted" : column === 0);
+  const headings = columns.map(
+    ([kind, heading], column) => capital(heading) + (kind === "figure" ? "#" : isWide(column) ? "*" : ""),
+  );
+  const cell = (/** @type {string} */ text, /** @type {number} */ column) =>
+    kinds[column] === "state" && text ? badge(text) : kinds[column] === "words" ? capital(text) : text;
+  return table(
+    headings,
+    rows.map((row) => row.map(cell)),
+  );
+}
+
+/** What the headline rests on: the tables that have no title, and the notes, warnings first. @param {Block[]} blocks */
+export function grounds(blocks) {
+  const notes = blocks
+    .filter((it) => it.kind === "note")
+    .sort((a, b) => TONES.indexOf(a.tone) - TONES.indexOf(b.tone))
+    .map((note) =>
+      h(
+        "li",
+        sign(note.tone),
+        h(
+          "span",
+          note.tone === "warn" && h("span.unseen", "Caution: "),
+          withCode(note.text),
+          note.quote && [" ", h("q", note.quote)],
+        ),
+      ),
+    );
+  return [
+    ...blocks.map((it) => it.kind === "table" && !it.title && drawn(it)),
+    notes.length > 0 && h("ul.notes", { "aria-label": "What to know before trusting it" }, notes),
+  ].filter(Boolean);
+}
+
+/** A section for each table that has a title. @param {Block[]} blocks */
+export function sections(blocks) {
+  return blocks.map((it) => it.kind === "table" && it.title && section(it.title, null, drawn(it)));
+}

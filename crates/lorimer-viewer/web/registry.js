@@ -1,0 +1,17 @@
+// What methods add to the viewer. Each method's script pushes onto these lists.
+
+/** @import { Child } from "./dom.js" */
+/** @import { View } from "./parts.js" */
+/** @import { Place } from "./source.js" */
+
+/**
+ * @type {[RegExp, (data: any) => View, ((place: Place) => Promise<any>)?][]} Paths within a run,
+ *   and what draws and loads each.
+ */
+export const pages = [];
+
+/** @type {((about: any) => Child)[]} Each is given what the run's method says of a candidate, for its page. */
+export const candidateSections = [];
+
+/** @type {Record<string, string>} By tab: the overview's link to it, in a run that has no candidates. */
+export const invitations = { tasks: "See each task →" };
