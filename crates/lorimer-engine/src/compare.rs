@@ -167,8 +167,8 @@ impl Engine {
     ) -> Result<Result<Option<f64>, String>, EngineError> {
         self.check_interrupt()?;
         let mut sides = Vec::new();
-        for order in pair {
-            let Some(record) = self.earlier(order)?.filter(|record| record.outcome.score.is_some()) else {
+        for request in pair {
+            let Some(record) = self.earlier(request)?.filter(|record| record.outcome.score.is_some()) else {
                 return Ok(Ok(None));
             };
             let Some(side) = self.restore_written(&record)? else { return Ok(Ok(None)) };
@@ -182,12 +182,12 @@ impl Engine {
         }
     }
 
-    /// Both sides' orders for each task and trial, in the latest round that either has reached.
+    /// Both sides' requests for each task and trial, in the latest round that either has reached.
     fn pairs_of<'a>(&self, design: &Design<'a>) -> Result<Vec<[RolloutRequest<'a>; 2]>, EngineError> {
         let mut pairs = Vec::new();
         for (task, harnesses) in &design.tasks {
             for trial in 0..design.trials {
-                let orders = |round| {
+                let requests = |round| {
                     [0, 1].map(|side| RolloutRequest {
                         harness: harnesses[side].clone(),
                         task: task.whole,
@@ -198,12 +198,12 @@ impl Engine {
                     })
                 };
                 let mut round = 0;
-                for order in orders(0) {
+                for request in requests(0) {
                     round = round.max(
-                        self.earlier(&order)?.and_then(|it| it.outcome.pairing).map_or(0, |it| it.round),
+                        self.earlier(&request)?.and_then(|it| it.outcome.pairing).map_or(0, |it| it.round),
                     );
                 }
-                pairs.push(orders(round));
+                pairs.push(requests(round));
             }
         }
         Ok(pairs)

@@ -276,7 +276,14 @@ impl Engine {
     /// Stores a harness and readies it for rollouts. The inner error is the harness's own fault.
     pub fn prepare(&self, harness: &Harness) -> Result<Result<Arc<Prepared>, InputError>, EngineError> {
         self.archive.put_harness(harness)?;
-        Ok(self.runtime.prepare(harness, &self.archive.harness_folder(harness)?))
+        let prepared = self.runtime.prepare(harness, &self.archive.harness_folder(harness)?);
+        // A method may record one variant of a set as a harness of its own.
+        for member in
+            prepared.iter().flat_map(|set| set.members()).filter(|member| member.harness.id() != harness.id())
+        {
+            self.archive.put_harness(&member.harness)?;
+        }
+        Ok(prepared)
     }
 
     /// As [`Self::prepare`], for a harness of the user's: one that does not load is bad input.

@@ -78,12 +78,12 @@ impl Engine {
         trials: u32,
         purpose: Purpose,
     ) -> (Sheet<'a>, Result<(), EngineError>) {
-        let orders_of = |&task| {
+        let requests_of = |&task| {
             (0..trials).map(move |trial| {
                 RolloutRequest::new(harness.clone(), SealedTask::from(task), split, trial, purpose)
             })
         };
-        let batch = self.run_all(&tasks.iter().flat_map(orders_of).collect::<Vec<_>>()).await;
+        let batch = self.run_all(&tasks.iter().flat_map(requests_of).collect::<Vec<_>>()).await;
         let by_task =
             batch.outcomes.chunks(trials as usize).map(|trials| trials.iter().flatten().cloned().collect());
         (Sheet(tasks.iter().copied().zip(by_task).collect()), batch.stop)

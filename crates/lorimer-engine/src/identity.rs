@@ -13,7 +13,7 @@ use crate::{Engine, Project};
 /// A hash of the models and the environment, which every harness meets alike.
 pub(crate) fn setting_id(gateway: &Gateway, runtime: &Runtime) -> Digest {
     let always = [gateway.identity(Role::Main), runtime.environment_id().unwrap_or_default()];
-    let when_set = [gateway.outside_id(), runtime.isolation().setup_id(), runtime.sites_id()];
+    let when_set = [gateway.outside_id(), runtime.isolation().setup_id(), runtime.task_environments_id()];
     Digest::of(always.into_iter().chain(when_set.into_iter().flatten()))
 }
 

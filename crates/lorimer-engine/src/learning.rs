@@ -69,12 +69,12 @@ impl Engine {
         self.lesson(harness, &task.set, (split == Split::Search).then_some(&task.visible.input)).id
     }
 
-    /// The memory that answers the order, if the harness has one.
+    /// The memory that answers the request, if the harness has one.
     pub(crate) async fn memory_for(
         &self,
-        order: &RolloutRequest<'_>,
+        request: &RolloutRequest<'_>,
     ) -> Result<Option<Arc<Memory>>, EngineError> {
-        let RolloutRequest { harness, task, split, purpose, .. } = order;
+        let RolloutRequest { harness, task, split, purpose, .. } = request;
         if !harness.learns() {
             return Ok(None);
         }

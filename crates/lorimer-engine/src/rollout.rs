@@ -74,12 +74,12 @@ impl Engine {
     /// `None` when it would have to be run, and `may_spend` is false.
     pub(crate) async fn rollout(
         &self,
-        order: &RolloutRequest<'_>,
+        request: &RolloutRequest<'_>,
         may_spend: bool,
     ) -> Result<Option<Outcome>, EngineError> {
-        let RolloutRequest { task, split, trial, weights, purpose, .. } = *order;
-        let harness = order.harness.harness.id();
-        let earlier = self.earlier(order)?;
+        let RolloutRequest { task, split, trial, weights, purpose, .. } = *request;
+        let harness = request.harness.harness.id();
+        let earlier = self.earlier(request)?;
         let is_current =
             |outcome: &Outcome| outcome.pairing.map(|it| it.round) >= purpose.pairing().map(|it| it.round);
         if let Some(Record { outcome, .. }) = &earlier
@@ -93,8 +93,8 @@ impl Engine {
             return Ok(None);
         }
         // A set of variants shares each execution with the member that takes the task.
-        let order = &RolloutRequest { harness: order.harness.route(&task.visible).clone(), ..*order };
-        let key = self.rollout_key(order)?;
+        let request = &RolloutRequest { harness: request.harness.route(&task.visible).clone(), ..*request };
+        let key = self.rollout_key(request)?;
         let grader = self.grader_id(task);
 
         let mut entry = Entry {
@@ -124,13 +124,13 @@ impl Engine {
             return Ok(Some(self.archive.enter(self.run.id, entry, earlier.as_ref())?));
         }
 
-        let memory = Box::pin(self.memory_for(order)).await?;
+        let memory = Box::pin(self.memory_for(request)).await?;
         // A second try of a rollout that an outage took is not counted again.
         let claim =
             self.allowance.claim(u64::from(!earlier.as_ref().is_some_and(|earlier| earlier.charged)))?;
         entry.executed = true;
         let mut stop = None::<EngineError>;
-        let outage = match Box::pin(self.execute(order, key, memory.as_deref())).await {
+        let outage = match Box::pin(self.execute(request, key, memory.as_deref())).await {
             Ok(mut performed) => {
                 let graded = performed.graded.take().unwrap_or_else(|| Ok(Err("it was not graded".into())));
                 // What stops the run as it grades must not lose the execution, which has been paid for.
@@ -160,16 +160,16 @@ impl Engine {
         stop.map_or(Ok(Some(outcome)), Err)
     }
 
-    /// What this run has already recorded for the order, unless that was for another comparison.
-    pub(crate) fn earlier(&self, order: &RolloutRequest) -> Result<Option<Record>, EngineError> {
+    /// What this run has already recorded for the request, unless that was for another comparison.
+    pub(crate) fn earlier(&self, request: &RolloutRequest) -> Result<Option<Record>, EngineError> {
         let record = self.archive.record(
             self.run.id,
-            order.harness.harness.id(),
-            order.task.visible.id,
-            order.trial,
-            order.weights,
+            request.harness.harness.id(),
+            request.task.visible.id,
+            request.trial,
+            request.weights,
         )?;
-        let wanted = order.purpose.pairing().map(|it| it.id);
+        let wanted = request.purpose.pairing().map(|it| it.id);
         Ok(record.filter(|record| wanted.is_none() || record.outcome.pairing.map(|it| it.id) == wanted))
     }
 
@@ -192,9 +192,9 @@ impl Engine {
         harness == self.project.harness.id()
     }
 
-    /// The key under which the archive keeps the order's execution.
-    fn rollout_key(&self, order: &RolloutRequest) -> Result<Digest, EngineError> {
-        let RolloutRequest { ref harness, task, trial, weights, split, purpose } = *order;
+    /// The key under which the archive keeps the request's execution.
+    fn rollout_key(&self, request: &RolloutRequest) -> Result<Digest, EngineError> {
+        let RolloutRequest { ref harness, task, trial, weights, split, purpose } = *request;
         let lesson = harness.learns().then(|| self.lesson_id(harness, task, split));
         let id = self.execution_id(harness, task, trial, self.project.pool(&task.set), lesson);
         Ok(purpose
@@ -261,11 +261,11 @@ impl Engine {
 
     async fn execute(
         &self,
-        order: &RolloutRequest<'_>,
+        request: &RolloutRequest<'_>,
         key: Digest,
         memory: Option<&Memory>,
     ) -> Result<Performed, EngineError> {
-        let RolloutRequest { task, trial, weights, purpose, .. } = *order;
+        let RolloutRequest { task, trial, weights, purpose, .. } = *request;
         if let Some(crashed) = memory.and_then(Performed::unless_learned) {
             let graded = Some(self.grade(task, &crashed.execution, &Workspace::new(), purpose).await);
             return Ok(Performed { graded, ..crashed });
@@ -275,7 +275,7 @@ impl Engine {
         let of_trial = self.in_epoch(Digest::of([&task.visible.id.0[..], &trial.to_le_bytes()]));
         let record = if shared { purpose.narrow(of_trial) } else { key };
         let assignment = || Assignment {
-            harness: &order.harness,
+            harness: &request.harness,
             task,
             preface: "",
             pool: self.project.pool(&task.set),
@@ -283,7 +283,7 @@ impl Engine {
             scope: Scope { role: Role::Main, record, owner: key },
             weights: self.weights_at(weights).ok().flatten(),
             offline: false,
-            is_edit: self.is_edit(&order.harness),
+            is_edit: self.is_edit(&request.harness),
             grading: Grading::Now,
             judge_record: self.judge_record(purpose),
             large_files: None,

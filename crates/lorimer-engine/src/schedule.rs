@@ -102,23 +102,23 @@ impl Drop for Claim<'_> {
     }
 }
 
-/// What came of some orders. What finished is here, and in the archive, even when the rest was stopped.
+/// What came of some requests. What finished is here, and in the archive, even when the rest was stopped.
 pub struct Batch {
-    /// In the orders' order.
+    /// In the requests' order.
     pub outcomes: Vec<Option<Outcome>>,
     pub stop: Result<(), EngineError>,
 }
 
 impl Engine {
-    pub async fn run_all(&self, orders: &[RolloutRequest<'_>]) -> Batch {
-        let mut batch = Batch { outcomes: vec![None; orders.len()], stop: Ok(()) };
+    pub async fn run_all(&self, requests: &[RolloutRequest<'_>]) -> Batch {
+        let mut batch = Batch { outcomes: vec![None; requests.len()], stop: Ok(()) };
         let stopping = AtomicBool::new(false);
         let run = async |index: usize| {
             // After a stop, what the archive holds is still read, since that is free.
             let may_spend = !stopping.load(Ordering::Relaxed) && !self.options.interrupt.is_cancelled();
-            (index, self.rollout(&orders[index], may_spend).await)
+            (index, self.rollout(&requests[index], may_spend).await)
         };
-        let (mut waiting, mut running) = (0..orders.len(), FuturesUnordered::new());
+        let (mut waiting, mut running) = (0..requests.len(), FuturesUnordered::new());
         let gather = async {
             loop {
                 running.extend(waiting.by_ref().take(self.places().saturating_sub(running.len())).map(&run));

@@ -9,12 +9,12 @@ use lorimer_core::spend::{Role, Spend};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::dialect::{Dialect, Refusal};
 use crate::draft::Draft;
 use crate::fault::{Fault, Kind};
 use crate::gateway::Shared;
 use crate::http::Endpoint;
 use crate::model::{Backend, Model};
+use crate::wire::dialect::{Dialect, Refusal};
 use crate::wire::{Embedding, Inbound};
 use crate::{CallError, Recorded, Scope, Settlement, Stop};
 

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use crate::CallError;
 use crate::call::PendingCall;
-use crate::dialect::{Dialect, Feature};
 use crate::fault::{Fault, Kind};
 use crate::http::Endpoint;
 use crate::model::{Backend, Bound, Model, default_limit};
 use crate::profile::{Family, MIN_THINKING};
 use crate::wire::caching::Caching;
+use crate::wire::dialect::{Dialect, Feature};
 use crate::wire::history::{Binding, History};
 use crate::wire::{ACCOUNT_DISABLED, Protocol, Target, crossing};
 

@@ -12,11 +12,11 @@ use serde_json::Value;
 
 use crate::address::{Address, BadAddress, is_loopback};
 use crate::credentials::{CredentialReader, Credentials};
-use crate::dialect::{Dialect, Feature};
 use crate::fault::{Fault, Kind, is_error};
 use crate::lock;
 use crate::profile::{Family, Profile};
 use crate::secrets::Secrets;
+use crate::wire::dialect::{Dialect, Feature};
 use crate::wire::{Protocol, merge_into, sse};
 
 /// Some models send nothing while they think.

@@ -7,7 +7,6 @@ mod address;
 mod budget;
 mod call;
 mod credentials;
-mod dialect;
 mod draft;
 mod error;
 mod fault;

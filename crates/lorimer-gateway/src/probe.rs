@@ -8,9 +8,9 @@ use lorimer_core::spend::{Role, Spend};
 use serde_json::{Value, json};
 
 use crate::call::{PLAIN_REQUEST, PendingCall, Purpose, unused_key};
-use crate::dialect::Feature;
 use crate::http::Endpoint;
 use crate::model::Model;
+use crate::wire::dialect::Feature;
 use crate::wire::{Embedding, merge_into};
 use crate::{CallError, Gateway, Scope, Stop};
 

@@ -1,7 +1,7 @@
 //! What a vendor's model accepts, told from its name.
 //!
 //! A version newer than any listed here is taken to behave as the newest. Of a name that says nothing, such as a
-//! gateway's alias, nothing is assumed, and the [`Dialect`](crate::dialect::Dialect) is learnt from its refusals.
+//! gateway's alias, nothing is assumed, and the [`Dialect`](crate::wire::dialect::Dialect) is learnt from its refusals.
 
 use std::sync::LazyLock;
 

@@ -287,7 +287,7 @@ impl Runtime {
     }
 
     /// A hash of the settings that decide where task folders run, if any is set.
-    pub fn sites_id(&self) -> Option<Digest> {
+    pub fn task_environments_id(&self) -> Option<Digest> {
         let (image, network) = (&self.config.sandbox.image, self.config.sandbox.task_network);
         (image.is_some() || network).then(|| Digest::of([serde_json::json!([image, network]).to_string()]))
     }

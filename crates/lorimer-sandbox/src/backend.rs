@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::helper::{self, Confinement, Job};
 use crate::layout::Layout;
 use crate::process::{self, Process};
+use crate::toolchain::SYSTEM_PATH;
 use crate::{Mount, Policy, Sandbox, SandboxError, seatbelt};
 
-pub(crate) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
 pub(crate) const LANG: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 
 const INSTALL_BUBBLEWRAP: &str = "Install bubblewrap (`apt install bubblewrap`, `dnf install bubblewrap`) \

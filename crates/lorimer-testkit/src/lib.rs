@@ -12,6 +12,7 @@
 mod act;
 mod cache;
 mod events;
+mod project;
 mod prompt;
 mod reply;
 mod rules;
@@ -21,6 +22,7 @@ mod server;
 use std::path::{Path, PathBuf};
 
 pub use act::{Act, Ending, Raw, Said};
+pub use project::Colours;
 pub use seen::Seen;
 pub use server::Server;
 

@@ -7,7 +7,8 @@ import { badge, section, sign, table, withCode } from "./parts.js";
 /** @import { Tone } from "./parts.js" */
 /**
  * @typedef {{kind: "note", tone: Tone, text: string, quote: string | null}} Note
- * @typedef {{kind: "table", title: string | null, columns: [string, string][], rows: string[][]}} Table
+ * @typedef {{kind: "table", title: string | null, columns: [string, string][], rows: string[][],
+ *   caption: string}} Table
  * @typedef {Note | Table | {kind: "local"}} Block
  */
 
@@ -54,5 +55,7 @@ export function grounds(blocks) {
 
 /** A section for each table that has a title. @param {Block[]} blocks */
 export function sections(blocks) {
-  return blocks.map((it) => it.kind === "table" && it.title && section(it.title, null, drawn(it)));
+  return blocks.map(
+    (it) => it.kind === "table" && it.title && section(it.title, null, drawn(it), it.caption && h("p.quiet", it.caption)),
+  );
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use super::entry::{self, Entry, places};
+use super::entry::{Entry, places};
 use super::layout::Purpose;
 use super::settings::setting;
 use super::text::{count, list, names, quote};
@@ -117,7 +117,7 @@ impl Set {
         warnings: &mut Vec<String>,
     ) -> Result<Self, InputError> {
         let mut read = |file: Option<&Path>, purpose| {
-            file.map(|file| entry::read(settings, root, file, purpose, warnings)).transpose()
+            file.map(|file| super::entries::read(settings, root, file, purpose, warnings)).transpose()
         };
         let tasks = Purpose::Tasks { needs_target };
         let (search, test) = match read(settings.path.as_deref(), tasks)? {

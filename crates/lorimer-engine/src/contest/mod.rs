@@ -254,12 +254,12 @@ impl<'a> Contest<'a> {
         weights: u32,
         planned_trials: &[PlannedTrial],
     ) -> Result<Vec<Outcome>, EngineError> {
-        let mut orders = Vec::with_capacity(planned_trials.len());
+        let mut requests = Vec::with_capacity(planned_trials.len());
         for &PlannedTrial { member, task, trial } in planned_trials {
             let request = RolloutRequest::to_select(self.prepared(member)?, self.tasks[task], trial);
-            orders.push(RolloutRequest { weights, ..request });
+            requests.push(RolloutRequest { weights, ..request });
         }
-        let batch = self.engine.run_all(&orders).await;
+        let batch = self.engine.run_all(&requests).await;
         for (&planned_trial, outcome) in planned_trials.iter().zip(&batch.outcomes) {
             outcome.iter().for_each(|outcome| self.note(planned_trial, weights, outcome));
         }

@@ -131,8 +131,8 @@ impl Contest<'_> {
                 break;
             }
             let next = &self.selected[scores.len()..most.min(scores.len() + (wanted - found).max(PILOT))];
-            let order = |&task| RolloutRequest::to_select(baseline.clone(), task, PICKING_TRIAL);
-            let batch = self.engine.run_all(&next.iter().map(order).collect::<Vec<_>>()).await;
+            let request = |&task| RolloutRequest::to_select(baseline.clone(), task, PICKING_TRIAL);
+            let batch = self.engine.run_all(&next.iter().map(request).collect::<Vec<_>>()).await;
             batch.stop?;
             scores.extend(
                 batch

@@ -6,9 +6,9 @@ use lorimer_core::chat::{Ending, Message, Request};
 use lorimer_core::harness::Harness;
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::spend::{Role, Spend};
-use lorimer_core::trace::Tracer;
+use lorimer_core::trace::{Event, Tracer};
 use lorimer_core::{Digest, text};
-use lorimer_gateway::{CallError, Scope};
+use lorimer_gateway::{CallError, Scope, Session};
 use lorimer_runtime::{Agent, Pool, Setting, Workspace};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -30,6 +30,16 @@ impl Engine {
         self.consult_once(&self.run.name(), prompt, check).await
     }
 
+    /// As [`Self::consult`], and also returns the calls, for an iteration's transcript.
+    pub async fn consult_traced<T: DeserializeOwned>(
+        &self,
+        prompt: &str,
+        check: impl Fn(&T) -> Result<(), String>,
+    ) -> Result<(Result<T, String>, Vec<Event>), EngineError> {
+        let session = self.consulting(&self.run.name());
+        Ok((self.ask_for_json(&session, prompt, check).await?, session.tracer().take()))
+    }
+
     /// As [`Self::consult`]. All who name the same `record` share the reply to a prompt, across runs too unless
     /// replay is off.
     pub async fn consult_once<T: DeserializeOwned>(
@@ -38,10 +48,21 @@ impl Engine {
         prompt: &str,
         check: impl Fn(&T) -> Result<(), String>,
     ) -> Result<Result<T, String>, EngineError> {
+        self.ask_for_json(&self.consulting(record), prompt, check).await
+    }
+
+    fn consulting(&self, record: &str) -> Session {
         let own = self.run.name();
         let key = Digest::of(["consult", if self.options.replay { record } else { &own }]);
-        let session =
-            self.gateway.session(Scope { role: Role::Editor, record: key, owner: key }, Tracer::default());
+        self.gateway.session(Scope { role: Role::Editor, record: key, owner: key }, Tracer::default())
+    }
+
+    async fn ask_for_json<T: DeserializeOwned>(
+        &self,
+        session: &Session,
+        prompt: &str,
+        check: impl Fn(&T) -> Result<(), String>,
+    ) -> Result<Result<T, String>, EngineError> {
         let mut request = Request::new(vec![Message::user(prompt)]);
         loop {
             self.check_interrupt()?;

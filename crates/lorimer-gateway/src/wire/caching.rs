@@ -12,9 +12,9 @@ use lorimer_core::chat::{Request, Speaker};
 use serde_json::{Value, json};
 
 use super::{Protocol, Target};
-use crate::dialect::Feature;
 use crate::lock;
 use crate::profile::{Family, Profile};
+use crate::wire::dialect::Feature;
 
 /// The shortest life of a provider's cache.
 const CACHE_LIFE: Duration = Duration::from_secs(300);

@@ -11,7 +11,7 @@ use super::{
     Front, Protocol, Target, Wire, arguments_object, arguments_text, list, now, openai_usage, opening,
     read_effort, remove, schema, set, some, text, tool_call, with_parts,
 };
-use crate::dialect::Feature;
+use crate::wire::dialect::Feature;
 
 /// Where compatible servers put the reasoning that they want back.
 const REASONING: [&str; 5] =

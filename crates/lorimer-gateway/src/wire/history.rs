@@ -11,7 +11,7 @@ use lorimer_core::chat::{Message, Request};
 use serde_json::{Value, json};
 
 use super::{Protocol, Target};
-use crate::dialect::Feature;
+use crate::wire::dialect::Feature;
 
 /// Stands in for a forced tool choice, which some models reject.
 const CALL_A_TOOL: &str = "Your next reply must be a call to one of the tools.";

@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::{Protocol, Target, attachment, list, remove, set, text};
-use crate::dialect::Feature;
+use crate::wire::dialect::Feature;
 
 /// Headers that change how a provider reads a body in its own protocol.
 const FORWARDED: [&str; 3] = ["anthropic-beta", "openai-beta", "x-openai-internal-codex-responses-lite"];

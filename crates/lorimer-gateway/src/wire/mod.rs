@@ -9,6 +9,7 @@ pub(crate) mod caching;
 mod chat;
 mod chat_stream;
 pub(crate) mod crossing;
+pub(crate) mod dialect;
 mod embeddings;
 mod gemini;
 mod gemini_schema;
@@ -29,8 +30,8 @@ use serde_json::{Value, json};
 use self::caching::Caching;
 pub(crate) use self::gemini::ACCOUNT_DISABLED;
 use self::tool_schema::schema;
-use crate::dialect::{Dialect, Feature};
 use crate::profile::Profile;
+use crate::wire::dialect::{Dialect, Feature};
 
 pub(crate) use self::chat::Chat;
 pub(crate) use self::embeddings::Embedding;

@@ -11,7 +11,7 @@ use super::{
     Front, Protocol, Target, Wire, arguments_object, list, merge_into, now, openai_usage, read_effort,
     remove, schema, set, some, sse, text, with_parts,
 };
-use crate::dialect::Feature;
+use crate::wire::dialect::Feature;
 
 pub(crate) struct Responses;
 

@@ -32,6 +32,10 @@ impl Describe for AdaptFindings {
             [(Words, "harness"), score, interval, steps, cost, patching],
             rows,
         );
+        if let Some((arm, usd)) = it.arms.last().and_then(|arm| Some((arm, arm.usd?))) {
+            let cost = price(usd + arm.patcher_usd, &report.spend.total.spend);
+            document.caption(format!("The cost of an adapted task, with the patcher's call: {cost}."));
+        }
         match &it.comparison {
 Some(comparison) => {
 document.local("Against the best global harness:");

@@ -38,33 +38,43 @@ impl Method for BestOfN {
             return Err(project.config.error("harness", problem, "Leave out --method.").into());
         }
         let SearchFlags { rules, candidates, iterations } = self.0;
-        let wanted = iterations.unwrap_or(1).saturating_mul(candidates as u32);
+        let iterations = iterations.unwrap_or(1);
         // The same settings on the same project are the same run, which is then resumed.
         let editor = project.model_id(Role::Editor)?;
-        let settings = json!({"rules": rules, "editor": editor, "view": project.config.editor.view});
+        let settings = json!({"rules": rules, "candidates": candidates, "editor": editor, "view": project.config.editor.view});
         let engine = Engine::open(project, Self::NAME, &settings, options)?;
-        let mut contest = Contest::new(&engine, rules, Some(wanted.into()))?;
-        let ending = sample(&engine, &mut contest, wanted).await;
+        let mut contest = Contest::new(&engine, rules, Some(u64::from(iterations) * candidates as u64))?;
+        let ending = sample(&engine, &mut contest, iterations, candidates).await;
         // This tests the winner on the held-out tasks, even if the search's share of the cap ran out.
         contest.finish(ending).await
     }
 }
 
-/// The contest saves each step, so after a stop this goes on from the last prompt that was admitted.
-async fn sample(engine: &Engine, contest: &mut Contest<'_>, wanted: u32) -> Result<Ending, EngineError> {
+/// The contest saves each step, so after a stop this goes on from the last iteration that was admitted.
+async fn sample(
+    engine: &Engine,
+    contest: &mut Contest<'_>,
+    iterations: u32,
+    candidates: usize,
+) -> Result<Ending, EngineError> {
     contest.begin(None).await?;
     contest.race().await?;
-    for number in contest.search_state().iterations + 1..=wanted {
+    for iteration in contest.search_state().iterations + 1..=iterations {
         contest.check_room()?;
-        engine.progress().stage(&format!("Prompt {number} of {wanted}"));
-        let proposal = match engine.consult(&brief(engine, contest, number)?, check).await? {
-            Ok(Reply { approach, prompt }) => {
-                let harness = Ok(engine.project.harness.with(SYSTEM_FILE, &prompt));
-                let claim = Claim { hypothesis: approach, ..Claim::default() };
-                Proposal { drafts: vec![Draft { harness, parent: 0, claim }], ..Proposal::default() }
+        engine.progress().stage(&format!("Iteration {iteration}: writing prompts"));
+        let mut proposal = Proposal::default();
+        for number in (1..=candidates).map(|place| (iteration as usize - 1) * candidates + place) {
+            let (reply, calls) = engine.consult_traced(&brief(engine, contest, number)?, check).await?;
+            proposal.transcript.extend(calls);
+            match reply {
+                Ok(Reply { approach, prompt }) => proposal.drafts.push(Draft {
+                    harness: Ok(engine.project.harness.with(SYSTEM_FILE, &prompt)),
+                    parent: 0,
+                    claim: Claim { hypothesis: approach, ..Claim::default() },
+                }),
+                Err(fault) => engine.warn(format!("prompt {number} is left out: {fault}")),
             }
-            Err(fault) => Proposal { failure: Some(fault), ..Proposal::default() },
-        };
+        }
         contest.admit(proposal)?;
         contest.race().await?;
     }
@@ -76,11 +86,11 @@ fn check(reply: &Reply) -> Result<(), String> {
 }
 
 /// Each brief shows other search tasks, so the prompts differ even if the model never samples.
-fn brief(engine: &Engine, contest: &Contest, number: u32) -> Result<String, EngineError> {
+fn brief(engine: &Engine, contest: &Contest, number: usize) -> Result<String, EngineError> {
     let (config, tasks) = (&engine.project.config, contest.tasks());
     let quote = |text: &str| fence(&clip(text, CHARS_SHOWN));
     let shown = if config.editor.view == ViewLevel::Traces { TASKS_SHOWN.min(tasks.len()) } else { 0 };
-    let tasks = tasks.iter().cycle().skip((number as usize - 1) * TASKS_SHOWN).take(shown);
+    let tasks = tasks.iter().cycle().skip((number - 1) * TASKS_SHOWN).take(shown);
     let tasks = tasks.map(|task| {
         let target = Some(&task.hidden.target).filter(|target| !target.is_empty());
         context! { input => quote(&task.visible.input), target => target.map(|target| quote(target)) }

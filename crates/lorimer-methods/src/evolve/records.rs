@@ -29,6 +29,7 @@ pub struct Round {
     /// How often the Evolver has been set to work.
     pub turns: u32,
     /// What was wrong with the Evolver's last turn, until it has been told.
+    #[serde(rename = "to_mend")]
     pub to_fix: Option<String>,
     pub edits: Vec<Edit>,
     /// The Critic's first review, and its second if it asked for more.

@@ -101,7 +101,7 @@ impl Evolution<'_, '_> {
         if !trained_rounds(&steps).contains(&number) {
             let each_round = self.cluster_of.len() * self.trials() as usize * (settings.candidates + 1);
             let buffer = Buffer::new(
-                crate::train::buffer::held(engine)?,
+                crate::train::buffer::of_this_run(engine)?,
                 plan.learning.buffer.unwrap_or(ROUNDS_IN_BUFFER * each_round),
             );
             if buffer.informative() == 0 {

@@ -56,12 +56,12 @@ pub(super) async fn retry(
     let purpose = Purpose::Verdict(engine.pairing([baseline.harness.id(), winner.harness.id()]));
     for some in tasks.chunks(TASKS_AT_ONCE) {
         let sides = || [(&winner, 0)].into_iter().chain((0..tries).map(|trial| (&baseline, trial)));
-        let orders = some.iter().flat_map(|task| {
+        let requests = some.iter().flat_map(|task| {
             sides().map(|(harness, trial)| {
                 RolloutRequest::new(harness.clone(), *task, Split::Test, trial, purpose)
             })
         });
-        let batch = engine.run_all(&orders.collect::<Vec<_>>()).await;
+        let batch = engine.run_all(&requests.collect::<Vec<_>>()).await;
         for (&task, outcomes) in some.iter().zip(batch.outcomes.chunks(tries as usize + 1)) {
             let scored: Option<Vec<Outcome>> =
                 outcomes.iter().map(|it| it.clone().filter(|it| it.score.is_some())).collect();

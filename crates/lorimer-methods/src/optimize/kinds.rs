@@ -12,7 +12,7 @@ use lorimer_engine::{EngineError, Prepared, RolloutRequest};
 use lorimer_runtime::variants::{Cues, Set};
 
 use super::plan::too_few;
-use super::{OptimizeRun, StageResult, sureness};
+use super::{OptimizeRun, StageResult, z_score};
 use crate::adapt::{Patcher, Patching};
 use crate::playbook::Distil;
 
@@ -43,8 +43,8 @@ impl OptimizeRun<'_, '_> {
         let mut suspects: Vec<(f64, usize, usize)> = (0..clusters.len())
             .filter_map(|kind| {
                 let sound = self.contest.candidates().iter().filter(|it| is_sound(it.status));
-                let leads = sound
-                    .map(|it| (sureness(&self.gains(leader, it.number, of_kind(kind))), kind, it.number));
+                let leads =
+                    sound.map(|it| (z_score(&self.gains(leader, it.number, of_kind(kind))), kind, it.number));
                 leads.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|it| it.0 >= SUSPECTED)
             })
             .collect();
@@ -63,8 +63,8 @@ impl OptimizeRun<'_, '_> {
             let Some(rest) = left.checked_sub(2 * theirs.len() as u64) else { continue };
             let Ok(rival) = self.engine.vet(&own, &self.contest.harness(number)?).await? else { continue };
             left = rest;
-            let gate_trials: Vec<_> = theirs.into_iter().map(|task| (task, rival.clone())).collect();
-            if sureness(&self.duel(&incumbent, &gate_trials).await?) >= CONFIRMED {
+            let pairs: Vec<_> = theirs.into_iter().map(|task| (task, rival.clone())).collect();
+            if z_score(&self.gains_over(&incumbent, &pairs).await?) >= CONFIRMED {
                 winners.insert(kind, rival.harness.clone());
             }
         }
@@ -106,15 +106,15 @@ impl OptimizeRun<'_, '_> {
             let task = self.contest.tasks()[place];
             Ok::<_, EngineError>((task, patcher.patch(&task.visible, self.plan.rules.seed).await?.harness))
         };
-        let gate_trials: Vec<_> =
+        let pairs: Vec<_> =
             futures::stream::iter(tasks).map(patch).buffered(engine.jobs()).try_collect().await?;
-        let gains = self.duel(&engine.prepare_own(&leader).await?, &gate_trials).await?;
+        let gains = self.gains_over(&engine.prepare_own(&leader).await?, &pairs).await?;
         let figure = format!(
             "{:+.1} points on {}",
             100.0 * stats::mean(gains.iter().copied()).unwrap_or(0.0),
             count(gains.len(), "search task")
         );
-        Ok(StageResult::Done(match sureness(&gains) >= CONFIRMED {
+        Ok(StageResult::Done(match z_score(&gains) >= CONFIRMED {
             true => format!(
                 "{figure}. Test that with `lorimer adapt --from {} --playbook {path:?} --split test --compare`",
                 engine.name()
@@ -124,26 +124,26 @@ impl OptimizeRun<'_, '_> {
     }
 
     /// What each task's own harness gains over the incumbent, on a new trial.
-    async fn duel(
+    async fn gains_over(
         &self,
         incumbent: &Arc<Prepared>,
-        gate_trials: &[(&Task, Arc<Prepared>)],
+        pairs: &[(&Task, Arc<Prepared>)],
     ) -> Result<Vec<f64>, EngineError> {
         let differs = |(task, harness): &&(&Task, Arc<Prepared>)| {
             incumbent.route(&task.visible).harness != harness.harness
         };
-        let order = |task, harness: &Arc<Prepared>| RolloutRequest::to_select(harness.clone(), task, TRIAL);
-        let orders: Vec<_> = gate_trials
+        let request = |task, harness: &Arc<Prepared>| RolloutRequest::to_select(harness.clone(), task, TRIAL);
+        let requests: Vec<_> = pairs
             .iter()
             .filter(differs)
-            .flat_map(|(task, own)| [order(task, incumbent), order(task, own)])
+            .flat_map(|(task, own)| [request(task, incumbent), request(task, own)])
             .collect();
-        let batch = self.engine.run_all(&orders).await;
+        let batch = self.engine.run_all(&requests).await;
         batch.stop?;
         let gains = batch
             .outcomes
             .chunks(2)
             .filter_map(|both| Some(both[1].as_ref()?.score? - both[0].as_ref()?.score?));
-        Ok(gains.chain(std::iter::repeat_n(0.0, gate_trials.len() - orders.len() / 2)).collect())
+        Ok(gains.chain(std::iter::repeat_n(0.0, pairs.len() - requests.len() / 2)).collect())
     }
 }

@@ -239,7 +239,7 @@ impl OptimizeRun<'_, '_> {
         let (used, allowed) =
             *self.course.stages[place].begun.get_or_insert((self.contest.used(), self.contest.left()));
         self.save()?;
-        let upshot = match name {
+        let outcome = match name {
             Work::Explore => self.explore().await,
             Work::Consolidate => self.consolidate(allowed).await,
             Work::Variants => self.try_variants(allowed).await,
@@ -253,7 +253,7 @@ impl OptimizeRun<'_, '_> {
             Work::Baseline | Work::Test => return Ok(()),
         };
         let stage = &mut self.course.stages[place];
-        (stage.state, stage.note) = match upshot {
+        (stage.state, stage.note) = match outcome {
             Ok(StageResult::Done(note)) => (State::Done, note),
             Ok(StageResult::Skipped(reason)) => (State::Skipped, reason),
             Err(EngineError::Halt(halt)) if halt.is_budget() => {
@@ -289,7 +289,7 @@ impl OptimizeRun<'_, '_> {
         self.course.explored = asked.unwrap_or(self.contest.search_state().iterations.saturating_sub(others));
         self.contest.settle().await?;
         if self.plan.goal != Goal::Score {
-            self.contest.crown(self.thriftiest()?);
+            self.contest.crown(self.cheapest_that_holds()?);
         }
         let tried = count(self.contest.candidates().len() - 1, "candidate");
         Ok(StageResult::Done(format!("{tried}, and {}{early}", self.who_leads())))
@@ -335,11 +335,11 @@ impl OptimizeRun<'_, '_> {
     }
 
     /// The candidate that costs least, of those that are measured whole and not measurably below the baseline.
-    fn thriftiest(&self) -> Result<usize, EngineError> {
+    fn cheapest_that_holds(&self) -> Result<usize, EngineError> {
         let mut best = (0, f64::INFINITY);
         for it in self.contest.candidates().iter().filter(|it| it.status.is_ranked()) {
             let gains = self.gains(0, it.number, 0..self.contest.tasks().len());
-            let holds = sureness(&gains) > -0.99 && stats::mean(gains) >= Some(-self.plan.tolerance / 2.0);
+            let holds = z_score(&gains) > -0.99 && stats::mean(gains) >= Some(-self.plan.tolerance / 2.0);
             let cost = self.plan.goal.cost(&self.contest.scores(it.number)?).map_or(0.0, |(cost, _)| cost);
             // A few per cent is within the noise of a clock or of a reply's length.
             if holds && cost < 0.97 * best.1 {
@@ -387,7 +387,7 @@ fn ended_early(ending: Result<Ending, EngineError>) -> Result<String, EngineErro
 }
 
 /// How many standard deviations paired gains are from none, were each as likely to have had the other sign.
-fn sureness(gains: &[f64]) -> f64 {
+fn z_score(gains: &[f64]) -> f64 {
     let spread = gains.iter().map(|gain| gain * gain).sum::<f64>().sqrt();
     if spread > 1e-9 { gains.iter().sum::<f64>() / spread } else { 0.0 }
 }

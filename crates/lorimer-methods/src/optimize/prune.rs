@@ -12,7 +12,7 @@ use lorimer_engine::{Engine, EngineError, Halt, RolloutRequest, halt_of};
 use lorimer_runtime::variants::{Cues, Set};
 
 use super::plan::{MAX_PRUNING, too_few};
-use super::{OptimizeRun, StageResult, Worth, sureness};
+use super::{OptimizeRun, StageResult, Worth, z_score};
 use crate::search::Goal;
 
 /// A change stays if it is this many standard errors above no effect: odds of about four to one.
@@ -191,10 +191,10 @@ impl Pruner<'_> {
             let gains = loss(self.evaluate(&[change]).await?);
             self.worths.extend(estimate(&gains).map(|worth| (change, worth)));
             // One that an outage left unmeasured stays.
-            let is_idle = 2 * gains.len() > whole.len() && sureness(&gains) < self.bar(change);
+            let is_idle = 2 * gains.len() > whole.len() && z_score(&gains) < self.bar(change);
             idle.extend((is_idle && !self.saves(change)).then_some(change));
         }
-        let is_safe = |losses: &[f64]| !losses.is_empty() && sureness(losses) < 0.99;
+        let is_safe = |losses: &[f64]| !losses.is_empty() && z_score(losses) < 0.99;
         if idle.len() < 2 || is_safe(&loss(self.evaluate(&idle).await?)) {
             self.dropped.extend(idle);
             return Ok(());

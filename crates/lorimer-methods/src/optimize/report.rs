@@ -38,7 +38,7 @@ impl Describe for OptimizeFindings {
         it.saving.iter().for_each(|it| saving(it, document));
         it.alternative.iter().for_each(|it| alternative(it, document));
         changes(&it.changes, document);
-        document.local(format!("With {}:", report.model));
+        document.local(format!("The stages, with {}:", report.model));
         stages(&it.plan, "not finished: ", document);
         if it.plan.iter().any(|stage| stage.state == State::Skipped && stage.note.contains("budget")) {
             document.local("To take the stages that the budget ruled out, raise the cap under [budget] and pass --new. What has been run is free.");
@@ -67,11 +67,12 @@ pub(super) fn changes(changes: &[Worth], document: &mut Document) {
     let [worth, interval, tokens] = ["worth", "95% interval", "tokens a task"].map(|name| (Figure, name));
     let columns = [(Quoted, "change"), (Column::State, "fate"), worth, interval, tokens];
     document.table("What each change is worth", columns, kept.iter().chain(&dropped).map(|it| change(it)));
-    if !changes.is_empty() {
-        document.note(Tone::Plain, "Worth is in points on the search tasks, by taking the change out. What no task calls on looks worthless.");
-    }
+    let mut caption = "Worth is in points on the search tasks, by taking the change out. What no task calls on looks worthless.".to_owned();
     if kept.iter().any(|it| it.worth.is_some_and(|worth| worth <= 0.0)) {
-        document.note(Tone::Plain, "One of no worth stays if it is a prohibition of yours, saves cost, or is needed beside the others.");
+        caption += "\nOne of no worth stays if it is a prohibition of yours, saves cost, or is needed beside the others.";
+    }
+    if !changes.is_empty() {
+        document.caption(caption);
     }
 }
 

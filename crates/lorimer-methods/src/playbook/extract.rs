@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Study;
 use super::file::write_rows;
-use super::past::{Showing, Tried};
+use super::past::{HarnessResult, Tried};
 
 const TRAJECTORY_KEPT: usize = 12_000;
 const DIFF_KEPT: usize = 4000;
@@ -44,10 +44,10 @@ pub(super) struct Experience {
 }
 
 /// The latest harness that did best and the earliest that did worst, or just one where all did alike.
-fn pair(tried: &Tried) -> (Contrast, Option<&Showing>, Option<&Showing>) {
-    let by_score = |a: &&Showing, b: &&Showing| a.score().total_cmp(&b.score());
-    let (best, worst) = (tried.showings.iter().max_by(by_score), tried.showings.iter().min_by(by_score));
-    match (best.map(Showing::score), worst.map(Showing::score)) {
+fn pair(tried: &Tried) -> (Contrast, Option<&HarnessResult>, Option<&HarnessResult>) {
+    let by_score = |a: &&HarnessResult, b: &&HarnessResult| a.score().total_cmp(&b.score());
+    let (best, worst) = (tried.results.iter().max_by(by_score), tried.results.iter().min_by(by_score));
+    match (best.map(HarnessResult::score), worst.map(HarnessResult::score)) {
         (high, low) if high > low => (Contrast::Contrastive, best, worst),
         (high, _) if high >= Some(1.0) => (Contrast::AllPass, best, None),
         _ => (Contrast::AllFail, None, best),
@@ -94,11 +94,11 @@ impl Study<'_> {
     fn experience(&self, place: usize) -> Result<Experience, EngineError> {
         let (past, tried) = (self.past, &self.past.tasks[place]);
         let (contrast_type, pass, fail) = pair(tried);
-        let trajectory = |showing: Option<&Showing>| {
-            let text = showing.map(|showing| past.transcript(&tried.task, showing)).transpose()?;
+        let trajectory = |result: Option<&HarnessResult>| {
+            let text = result.map(|result| past.transcript(&tried.task, result)).transpose()?;
             Ok::<_, EngineError>(text.map(|text| clip(&text, TRAJECTORY_KEPT).into_owned()))
         };
-        let diff = |(pass, fail): (&Showing, &Showing)| {
+        let diff = |(pass, fail): (&HarnessResult, &HarnessResult)| {
             let diff = past.harness(fail.harness)?.diff(&past.harness(pass.harness)?);
             Ok::<_, EngineError>(clip(&diff, DIFF_KEPT).into_owned())
         };
@@ -116,7 +116,7 @@ impl Study<'_> {
             fail_steps: fail.map(|it| it.record().outcome.calls),
             fail_status: fail.map(|it| it.record().outcome.exit.name()),
             harness_diff: pass.zip(fail).map(diff).transpose()?,
-            rollouts: pass.into_iter().chain(fail).map(Showing::link).collect(),
+            rollouts: pass.into_iter().chain(fail).map(HarnessResult::link).collect(),
         })
     }
 }

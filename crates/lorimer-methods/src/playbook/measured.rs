@@ -171,10 +171,10 @@ impl Study<'_> {
         let mut witnesses = BTreeMap::new();
         for Effect { sides, gains, .. } in effects {
             for (&place, &gain) in gains.iter().filter(|(_, gain)| **gain != 0.0) {
-                let showings = sides.iter().rev().filter_map(|&side| self.past.tasks[place].under(side));
+                let results = sides.iter().rev().filter_map(|&side| self.past.tasks[place].under(side));
                 witnesses.insert(
                     place,
-                    Witness { helpful: gain > 0.0, rollouts: showings.map(|it| it.link()).collect() },
+                    Witness { helpful: gain > 0.0, rollouts: results.map(|it| it.link()).collect() },
                 );
             }
         }

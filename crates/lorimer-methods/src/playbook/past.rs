@@ -22,11 +22,11 @@ pub struct Past {
 pub struct Tried {
     pub task: Task,
     /// Oldest harness first.
-    pub showings: Vec<Showing>,
+    pub results: Vec<HarnessResult>,
 }
 
 /// How one harness did on one task.
-pub struct Showing {
+pub struct HarnessResult {
     pub harness: Digest,
     /// Each with the name of its run. There is at least one, and all have a score.
     rollouts: Vec<(String, Record)>,
@@ -57,19 +57,19 @@ impl Past {
         runs.sort_by_key(|run| run.id);
         let mut past = Self { archive, runs: Vec::new(), tasks: Vec::new(), edits: Vec::new() };
         // Scores under another grader or model cannot be set side by side, so each task keeps them apart.
-        let mut found: HashMap<Digest, Vec<(Digest, Vec<Showing>)>> =
+        let mut found: HashMap<Digest, Vec<(Digest, Vec<HarnessResult>)>> =
             project.search.iter().map(|task| (task.visible.id, Vec::new())).collect();
         let mut seen = HashSet::new();
         for run in &runs {
             let (name, before) = (run.name(), seen.len());
             for record in past.archive.search_records(run)? {
                 let is_usable = record.outcome.score.is_some() && record.weights == 0;
-                let Some(worlds) = found.get_mut(&record.task).filter(|_| is_usable) else { continue };
+                let Some(by_project) = found.get_mut(&record.task).filter(|_| is_usable) else { continue };
                 if seen.insert((run.project, record.harness, record.execution)) {
-                    let (_, showings) =
-                        find_or_add(worlds, |it| it.0 == run.project, || (run.project, Vec::new()));
-                    let new = || Showing { harness: record.harness, rollouts: Vec::new() };
-                    find_or_add(showings, |it| it.harness == record.harness, new)
+                    let (_, results) =
+                        find_or_add(by_project, |it| it.0 == run.project, || (run.project, Vec::new()));
+                    let new = || HarnessResult { harness: record.harness, rollouts: Vec::new() };
+                    find_or_add(results, |it| it.harness == record.harness, new)
                         .rollouts
                         .push((name.clone(), record));
                 }
@@ -87,11 +87,11 @@ impl Past {
             }));
         }
         for task in &project.search {
-            let worlds = found.remove(&task.visible.id).unwrap_or_default().into_iter().map(|(_, it)| it);
-            let newest = worlds.max_by_key(|showings| showings.len() > 1);
-            past.tasks.extend(newest.map(|showings| Tried { task: task.clone(), showings }));
+            let by_project = found.remove(&task.visible.id).unwrap_or_default().into_iter().map(|(_, it)| it);
+            let newest = by_project.max_by_key(|results| results.len() > 1);
+            past.tasks.extend(newest.map(|results| Tried { task: task.clone(), results }));
         }
-        if past.tasks.iter().all(|it| it.showings.len() < 2) {
+        if past.tasks.iter().all(|it| it.results.len() < 2) {
             return Err(nothing().into());
         }
         Ok(past)
@@ -99,7 +99,7 @@ impl Past {
 
     /// A hash of all the rollouts.
     pub fn id(&self) -> Digest {
-        let rollouts = self.tasks.iter().flat_map(|it| &it.showings).flat_map(|it| &it.rollouts);
+        let rollouts = self.tasks.iter().flat_map(|it| &it.results).flat_map(|it| &it.rollouts);
         Digest::of(rollouts.map(|(_, record)| record.id.to_le_bytes()))
     }
 
@@ -111,17 +111,17 @@ impl Past {
     pub fn scores(&self) -> BTreeMap<Digest, BTreeMap<usize, f64>> {
         let mut scores: BTreeMap<Digest, BTreeMap<usize, f64>> = BTreeMap::new();
         for (place, tried) in self.tasks.iter().enumerate() {
-            for showing in &tried.showings {
-                scores.entry(showing.harness).or_default().insert(place, showing.score());
+            for result in &tried.results {
+                scores.entry(result.harness).or_default().insert(place, result.score());
             }
         }
         scores
     }
 
-    /// The whole of a showing's typical rollout, as text.
-    pub fn transcript(&self, task: &Task, showing: &Showing) -> Result<String, EngineError> {
+    /// The whole of a result's typical rollout, as text.
+    pub fn transcript(&self, task: &Task, result: &HarnessResult) -> Result<String, EngineError> {
         let task = Example { input: task.visible.input.clone(), target: task.hidden.target.clone() };
-        let record = showing.record();
+        let record = result.record();
         Ok(transcript::rollout(record, &task, self.archive.execution(record)?.as_ref()))
     }
 }
@@ -135,12 +135,12 @@ fn find_or_add<T>(list: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: impl FnOnc
 }
 
 impl Tried {
-    pub fn under(&self, harness: Digest) -> Option<&Showing> {
-        self.showings.iter().find(|it| it.harness == harness)
+    pub fn under(&self, harness: Digest) -> Option<&HarnessResult> {
+        self.results.iter().find(|it| it.harness == harness)
     }
 }
 
-impl Showing {
+impl HarnessResult {
     pub fn score(&self) -> f64 {
         stats::mean(self.rollouts.iter().filter_map(|(_, it)| it.outcome.score)).unwrap_or_default()
     }

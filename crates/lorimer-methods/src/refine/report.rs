@@ -36,16 +36,25 @@ impl Describe for RefineFindings {
         let done = count(it.statuses.get(Status::Complete.name()).copied().unwrap_or(0), "task");
         document.state(format!("It refined {done}."), "Nothing was graded, so no gain is claimed.");
         match &it.tasks[..] {
-            [only] if it.estimate.tasks == 1 => document.local(task(only)),
-            _ => document.local(tasks(it)),
+            [only] if it.estimate.tasks == 1 => {
+                document.local(task(only).trim_end());
+                if !document.is_sealed {
+                    document.diff.clone_from(&only.diff);
+                    only.selection
+                        .iter()
+                        .filter(|_| only.deliverable.is_some())
+                        .for_each(|choice| document.quote(Tone::Plain, "Why it was chosen:", &choice.why));
+                }
+            }
+            _ => document.local(tasks(it).trim_end()),
         }
         verdict(&it.measure, document);
-        let [score, gain, interval, executions, tokens, unnamed] =
-            ["score", "gain", "95% interval", "executions", "tokens", ""].map(|name| (Figure, name));
+        let [score, gain, interval, executions, tokens, multiple] =
+            ["score", "gain", "95% interval", "executions", "tokens", "multiple"].map(|name| (Figure, name));
         let arms = it.arms.iter().filter(|_| it.arms.len() > 2 || it.measure.score.is_some()).map(arm_row);
         document.table(
             "Each way of doing the tasks",
-            [(Words, ""), score, gain, interval, executions, tokens, unnamed],
+            [(Quoted, "arm"), score, gain, interval, executions, tokens, multiple],
             arms,
         );
         let editor = format!("{:?}", it.editor).to_lowercase();
@@ -72,10 +81,10 @@ impl Describe for RefineFindings {
         let [steps, cost, seconds] = ["steps", "cost", "seconds"].map(|name| (Figure, name));
         document.table(
             "What each role took",
-            [(Words, "role"), steps, tokens, unnamed, cost, unnamed, seconds, unnamed],
+            [(Words, "role"), steps, tokens, multiple, cost, multiple, seconds, multiple],
             rows,
         );
-        document.note(Tone::Plain, format!("Each x is a multiple of one plain execution of each task. Steps overlap: the command took {:.1} seconds.", it.cost.wall_millis as f64 / 1e3));
+        document.caption(format!("Each x is a multiple of one plain execution of each task. Steps overlap: the command took {:.1} seconds.", it.cost.wall_millis as f64 / 1e3));
         for folder in it.editor_folders.iter().skip(1) {
             document.local(format!("Edits are also awaited in {}", folder.display()));
         }
@@ -143,9 +152,7 @@ fn cost_row(name: &str, cost: &Cost, multiple: &Multiple) -> [String; 8] {
 
 fn task(it: &TaskReport) -> String {
     let mut text = String::new();
-    if !it.diff.is_empty() {
-        let _ = writeln!(text, "{}", it.diff);
-    }
+
     if let Some(answer) = it.output.as_ref().map(|answer| answer.trim()).filter(|answer| !answer.is_empty()) {
         let _ = writeln!(text, "{}\n", clip(answer, ANSWER_SHOWN));
     }
@@ -161,9 +168,13 @@ fn task(it: &TaskReport) -> String {
             );
             let place = choice.offered.iter().position(|it| it == label);
             if let Some(place) = place.filter(|_| choice.by == Decider::Model) {
-                let _ = writeln!(text, "The selector knew it only as {}.", Choice::letters(place));
+                let _ = writeln!(
+                    text,
+                    "The selector was told no names, and calls it {}.",
+                    Choice::letters(place)
+                );
             }
-            let _ = writeln!(text, "Why: {}\nThe deliverable is in {}", choice.why, folder.display());
+            let _ = writeln!(text, "The deliverable is in {}", folder.display());
         }
         (Some(choice), None) => text += &format!("There is no deliverable. {}\n", choice.why),
         (None, _) if it.status == Status::BaseFailed => {

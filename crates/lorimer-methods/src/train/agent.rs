@@ -12,7 +12,7 @@ use lorimer_engine::{Engine, EngineError, Options, Project, halt_of};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::buffer::{Held, behaviour, calls_of, keep_behaviour, paid_for};
+use super::buffer::{BufferedRollout, behaviour, calls_of, keep_behaviour, paid_for};
 use super::checkpoints::{keep_checkpoints, keep_step, lasting_steps, model_folder};
 use super::trainer::Lesson;
 use super::{Pace, Train, TrainFindings, Trainable, Trainer, TrainingStep, Tuning, announce, log};
@@ -40,16 +40,16 @@ pub struct TrainAgent {
 }
 
 /// The newest rollouts, each with its advantage over the others of its task, whatever harness or weights made them.
-pub(crate) struct Buffer(Vec<(Held, f64)>);
+pub(crate) struct Buffer(Vec<(BufferedRollout, f64)>);
 
 impl Buffer {
-    pub fn new(mut held: Vec<Held>, capacity: usize) -> Self {
-        held.sort_by_key(Held::id);
-        let mut groups: BTreeMap<Digest, Vec<Held>> = BTreeMap::new();
-        for it in held.split_off(held.len().saturating_sub(capacity)) {
+    pub fn new(mut rollout: Vec<BufferedRollout>, capacity: usize) -> Self {
+        rollout.sort_by_key(BufferedRollout::id);
+        let mut groups: BTreeMap<Digest, Vec<BufferedRollout>> = BTreeMap::new();
+        for it in rollout.split_off(rollout.len().saturating_sub(capacity)) {
             groups.entry(it.task).or_default().push(it);
         }
-        let weigh = |group: Vec<Held>| {
+        let weigh = |group: Vec<BufferedRollout>| {
             let advantages = advantages(&group.iter().map(|it| it.reward).collect::<Vec<_>>());
             group.into_iter().zip(advantages)
         };
@@ -94,15 +94,20 @@ pub(crate) async fn learn(
         engine.check_interrupt()?;
         engine.progress().stage(&format!("Reading rollouts: {} of {}", done * SCORED_TOGETHER, buffer.len()));
         let mut read = Vec::new();
-        for (held, advantage) in some {
-            read.push((held, *advantage, calls_of(engine, held, &others)?, behaviour(engine, held)?));
+        for (rollout, advantage) in some {
+            read.push((
+                rollout,
+                *advantage,
+                calls_of(engine, rollout, &others)?,
+                behaviour(engine, rollout)?,
+            ));
         }
         let mut due: Vec<_> =
             read.iter_mut().filter(|it| it.3.is_none() && it.0.version == version).collect();
         let calls: Vec<_> = due.iter().flat_map(|it| &it.2).collect();
         let mut scored = trainer.score(&calls, TEMPERATURE).await?.into_iter();
-        for (held, _, calls, behaviour) in &mut due {
-            keep_behaviour(engine, held, behaviour.insert(scored.by_ref().take(calls.len()).collect()))?;
+        for (rollout, _, calls, behaviour) in &mut due {
+            keep_behaviour(engine, rollout, behaviour.insert(scored.by_ref().take(calls.len()).collect()))?;
         }
         for (_, advantage, calls, behaviour) in read.into_iter().filter(|it| it.1 != 0.0) {
             for (exchange, behaviour) in calls.into_iter().zip(behaviour.unwrap_or_default()) {
@@ -117,7 +122,7 @@ pub(crate) async fn learn(
         );
     }
     let figures = TrainingStep {
-        reward: stats::mean(buffer.iter().map(|(held, _)| held.reward)),
+        reward: stats::mean(buffer.iter().map(|(rollout, _)| rollout.reward)),
         samples: buffer.len(),
         informative: buffer.iter().filter(|it| it.1 != 0.0).count(),
         ..TrainingStep::default()
@@ -173,7 +178,7 @@ impl TrainAgent {
             let remedy = "Run `lorimer search` or `lorimer evolve`, or `lorimer eval --trials 4` with a `temperature` above 0.";
             return Err(InputError::new(problem, remedy).into());
         }
-        let ids = Digest::of(buffer.0.iter().map(|(held, _)| held.id().to_le_bytes()));
+        let ids = Digest::of(buffer.0.iter().map(|(rollout, _)| rollout.id().to_le_bytes()));
         let identity =
             json!({"trained": "agent", "learning": self.learning, "model": model, "rollouts": ids});
         let engine = Engine::open(project, Train::NAME, &identity, options)?;

@@ -15,7 +15,7 @@ const BEHAVIOURS: Collection<Behaviour> = Collection::new("behaviour");
 
 /// A scored rollout of the search split.
 #[derive(Clone, Debug)]
-pub struct Held {
+pub struct BufferedRollout {
     pub task: Digest,
     pub reward: f64,
     /// Of the weights that made it.
@@ -24,53 +24,62 @@ pub struct Held {
 }
 
 /// The rollouts that the user's model, as it now is, has made on these tasks under this grader. Oldest first.
-pub fn paid_for(project: &Project, options: &Options) -> Result<Vec<Held>, EngineError> {
+pub fn paid_for(project: &Project, options: &Options) -> Result<Vec<BufferedRollout>, EngineError> {
     let Some(archive) = Archive::find(&project.config.root)? else { return Ok(Vec::new()) };
     let ours = fingerprint(project, options)?;
     let mut runs = archive.runs()?;
     runs.retain(|run| run.project == ours);
     runs.reverse();
-    Ok(held_by(&archive, &runs)?.into_iter().filter(|it| it.version == 0).collect())
+    Ok(buffered(&archive, &runs)?.into_iter().filter(|it| it.version == 0).collect())
 }
 
-fn held_by(archive: &Archive, runs: &[Run]) -> Result<Vec<Held>, EngineError> {
+fn buffered(archive: &Archive, runs: &[Run]) -> Result<Vec<BufferedRollout>, EngineError> {
     let (mut all, mut seen) = (Vec::new(), HashSet::new());
     for run in runs {
         for record in archive.search_records(run)? {
             // A replayed rollout is another's replies over again.
             let is_own = !record.outcome.replayed && record.outcome.calls > 0;
             if let Some(reward) = record.outcome.score.filter(|_| is_own && seen.insert(record.execution)) {
-                all.push(Held { task: record.task, reward, version: record.weights, record });
+                all.push(BufferedRollout { task: record.task, reward, version: record.weights, record });
             }
         }
     }
     Ok(all)
 }
 
-impl Held {
+impl BufferedRollout {
     pub fn id(&self) -> i64 {
         self.record.id
     }
 }
 
 /// This run's rollouts, oldest first.
-pub fn held(engine: &Engine) -> Result<Vec<Held>, EngineError> {
-    held_by(&engine.archive, std::slice::from_ref(&engine.run))
+pub fn of_this_run(engine: &Engine) -> Result<Vec<BufferedRollout>, EngineError> {
+    buffered(&engine.archive, std::slice::from_ref(&engine.run))
 }
 
 /// A rollout's calls, but for those that `others` answered.
-pub fn calls_of(engine: &Engine, held: &Held, others: &[&str]) -> Result<Vec<Exchange>, EngineError> {
-    let trace = engine.archive.execution(&held.record)?.map(|execution| execution.trace).unwrap_or_default();
+pub fn calls_of(
+    engine: &Engine,
+    rollout: &BufferedRollout,
+    others: &[&str],
+) -> Result<Vec<Exchange>, EngineError> {
+    let trace =
+        engine.archive.execution(&rollout.record)?.map(|execution| execution.trace).unwrap_or_default();
     Ok(exchanges(&trace).into_iter().filter(|(model, _)| !others.contains(model)).map(|(_, it)| it).collect())
 }
 
-pub fn behaviour(engine: &Engine, held: &Held) -> Result<Option<Behaviour>, EngineError> {
-    Ok(BEHAVIOURS.get(&engine.archive, engine.run.id, held.record.execution.unwrap_or_default())?)
+pub fn behaviour(engine: &Engine, rollout: &BufferedRollout) -> Result<Option<Behaviour>, EngineError> {
+    Ok(BEHAVIOURS.get(&engine.archive, engine.run.id, rollout.record.execution.unwrap_or_default())?)
 }
 
 /// The first that is kept for a rollout stays.
-pub fn keep_behaviour(engine: &Engine, held: &Held, behaviour: &Behaviour) -> Result<(), EngineError> {
-    let execution = held.record.execution.unwrap_or_default();
+pub fn keep_behaviour(
+    engine: &Engine,
+    rollout: &BufferedRollout,
+    behaviour: &Behaviour,
+) -> Result<(), EngineError> {
+    let execution = rollout.record.execution.unwrap_or_default();
     engine.archive.transact(|it| it.add(&BEHAVIOURS, engine.run.id, execution, behaviour))?;
     Ok(())
 }

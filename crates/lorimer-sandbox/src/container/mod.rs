@@ -21,12 +21,13 @@ use self::engine::LABEL;
 pub use self::engine::{Engine, Image};
 use self::link::Link;
 use self::own::Own;
-use crate::backend::{LANG, SYSTEM_PATH};
+use crate::backend::LANG;
 use crate::bubblewrap::{Layer, layers, place};
 pub use crate::helper::keeper::Health;
 use crate::helper::keeper::{self, Boot};
 use crate::helper::{self, Confinement, Job};
 use crate::layout::Layout;
+use crate::toolchain::SYSTEM_PATH;
 use crate::{Mount, Policy, Process, Sandbox, SandboxError, TempFolder};
 
 /// Where the container sees [`Container::hatch`].

@@ -5,7 +5,8 @@
 mod account;
 #[cfg(target_os = "linux")]
 mod census;
-pub(crate) mod keeper;
+pub(crate) mod ending;
+mod keeper;
 #[cfg(target_os = "linux")]
 mod linux;
 mod scratch;

@@ -8,17 +8,16 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-#[cfg(target_os = "linux")]
 use super::census::Census;
+use super::ending::ENDING;
 use super::scratch::Scratch;
 use crate::sys::{self, Pid};
 use crate::{Exit, Limits};
 
+#[cfg(target_os = "linux")]
+
 /// How often memory and processes are counted.
 const TICK: Duration = Duration::from_millis(50);
-
-/// Set once the tree is being ended.
-pub(super) static ENDING: AtomicBool = AtomicBool::new(false);
 
 /// How the program ended, and what to add to its standard error.
 type Ending = (Exit, Option<String>);

@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use self::arguments::Family;
-use crate::backend::SYSTEM_PATH;
 use crate::{SandboxError, layout};
+
+pub(crate) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
 
 /// The parts of an installation that programs load. The rest, such as `etc`, may hold tokens.
 const INSTALLED: [&str; 10] =

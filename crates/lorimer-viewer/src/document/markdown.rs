@@ -54,6 +54,9 @@ fn table(it: &Table) -> String {
     text.extend(
         it.rows.iter().take(ROWS_LISTED).map(|row| line(row.iter().zip(&it.columns).map(cell).collect())),
     );
+    if !it.caption.is_empty() {
+        let _ = writeln!(text, "\n{}", escaped(&it.caption));
+    }
     if it.rows.len() > ROWS_LISTED {
         let _ = writeln!(text, "\nThese are the first {ROWS_LISTED} of {} rows.", it.rows.len());
     }
@@ -80,12 +83,17 @@ pub fn bill(bill: &Bill) -> String {
         ["cost", "rollouts", "calls", "tokens in", "tokens out"]
             .map(|name| (Column::Figure, name.to_owned())),
     );
-    let mut text = table(&Table { title: Some("The bill"), columns, rows: rows.map(Vec::from).collect() });
+    let mut text = table(&Table {
+        title: Some("The bill"),
+        columns,
+        rows: rows.map(Vec::from).collect(),
+        caption: bill.notes().join(" "),
+    });
     if bill.lost_usd > 0.0 {
         let (usd, calls) = (dollars(bill.lost_usd), count(bill.lost_calls, "call"));
         let _ = writeln!(text, "\nIt includes \\{usd} reserved for {calls} with no answer.");
     }
-    bill.notes().iter().for_each(|note| text += &format!("\n{}\n", escaped(note)));
+
     text
 }
 

@@ -81,6 +81,8 @@ pub struct Table {
     pub title: Option<&'static str>,
     pub columns: Vec<(Column, String)>,
     pub rows: Vec<Vec<String>>,
+    /// Our own words on how to read it.
+    pub caption: String,
 }
 
 /// What a column holds.
@@ -152,7 +154,19 @@ impl Document {
         let rows: Vec<Vec<String>> = rows.into_iter().map(Vec::from).collect();
         if !rows.is_empty() {
             let columns = columns.map(|(kind, heading)| (kind, heading.to_owned())).into();
-            self.blocks.push(Block::Table(Table { title: title.into(), columns, rows }));
+            self.blocks.push(Block::Table(Table {
+                title: title.into(),
+                columns,
+                rows,
+                caption: String::new(),
+            }));
+        }
+    }
+
+    /// Says how to read the table that was just added.
+    pub fn caption(&mut self, text: impl Into<String>) {
+        if let Some(Block::Table(table)) = self.blocks.last_mut() {
+            table.caption = text.into();
         }
     }
 

@@ -34,7 +34,8 @@ pub fn blocks(it: &Document) -> String {
             Block::Table(table) => {
                 let gap = if text.is_empty() || text.ends_with("\n\n") { "" } else { "\n" };
                 let header = table.columns.iter().map(|(_, heading)| heading.clone()).collect();
-                writeln!(text, "{gap}{}", aligned(&[vec![header], table.rows.clone()].concat()))
+                let rows = aligned(&[vec![header], table.rows.clone()].concat());
+                writeln!(text, "{gap}{}\n", (rows + &table.caption).trim_end())
             }
         };
     }

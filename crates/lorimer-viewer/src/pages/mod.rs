@@ -131,6 +131,12 @@ impl<'a> Subject<'a> {
         self.method.pages.tabs(self).into_iter().chain(has_tasks.then_some("tasks")).collect()
     }
 
+    /// Whether the run did anything on the test split.
+    pub fn has_test(&self) -> bool {
+        self.sheet.tasks.iter().any(|row| row.split == Split::Test)
+            || self.method.pages.has_unscored_test(&self.run)
+    }
+
     pub fn report(&self) -> &Value {
         self.run.report.as_ref().unwrap_or(&Value::Null)
     }

@@ -10,7 +10,7 @@ use crate::document::{Document, Tone};
 
 impl Subject<'_> {
     pub(super) fn document(&self) -> Result<Document, EngineError> {
-        let mut document = Document { is_sealed: !self.shows_test, ..Document::default() };
+        let mut document = Document { is_sealed: !self.shows_test && self.has_test(), ..Document::default() };
         let report = self.report();
         // A contest that has stopped still has search scores to show. The figures of any other run would be partial.
         let has_findings = self.state == State::Finished || self.run.search_state.is_some();

@@ -1,3 +1,5 @@
+//! `lorimer apply`.
+
 use lorimer_core::InputError;
 use lorimer_core::config::Config;
 use lorimer_core::text::count;

@@ -1,3 +1,5 @@
+//! `lorimer diff`.
+
 use lorimer_engine::EngineError;
 use serde_json::json;
 

@@ -1,6 +1,9 @@
+//! `lorimer eval`.
+
 use std::path::PathBuf;
 
 use lorimer_core::InputError;
+use lorimer_core::config::{self, Config};
 use lorimer_core::harness::Harness;
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
@@ -69,7 +72,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         None => Engine::open(project, "eval", &evaluation, options)?.evaluate(&evaluation).await?,
         Some(folder) => {
             // Another checkout's copy of the harness is the same part of its folder.
-            let folder = folder.canonicalize().map_err(|error| InputError::unreadable(folder, &error))?;
+            let folder = harness_in(folder, &project.config);
+            let folder = folder.canonicalize().map_err(|error| InputError::unreadable(&folder, &error))?;
             let mut own = project.config.clone();
             own.harness.clone_from(&folder);
             let (against, _) = project.read_harness(&own, &folder)?;
@@ -79,6 +83,14 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let status = context.report(&done, "");
     let is_worse = done.findings.comparison.as_ref().is_some_and(|it| it.verdict == Some(Verdict::Worse));
     Ok(if args.fail_on_regression && is_worse { Status::Regressed } else { status })
+}
+
+/// `folder` is a harness, or another checkout of the whole project.
+fn harness_in(folder: &Path, config: &Config) -> PathBuf {
+    match config.harness_folder().strip_prefix(&config.root) {
+        Ok(inside) if folder.join(config::FILE_NAME).is_file() => folder.join(inside),
+        _ => folder.to_owned(),
+    }
 }
 
 pub async fn compare(

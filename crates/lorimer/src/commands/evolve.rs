@@ -1,3 +1,5 @@
+//! `lorimer evolve`.
+
 use lorimer_core::stats::Verdict;
 use lorimer_engine::contest::Rules;
 use lorimer_engine::{EngineError, Halt, Project, Selection};

@@ -1,3 +1,5 @@
+//! `lorimer export`.
+
 use std::path::{Path, PathBuf};
 
 use lorimer_core::harness::File;

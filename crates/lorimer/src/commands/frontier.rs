@@ -1,3 +1,5 @@
+//! `lorimer frontier`.
+
 use lorimer_engine::contest::{self, Candidate, Contest, Rules, Tested};
 use lorimer_engine::{Engine, EngineError, Project};
 use lorimer_viewer::document::{Document, terminal};

@@ -1,3 +1,5 @@
+//! `lorimer import`.
+
 use std::path::PathBuf;
 
 use lorimer_core::config::ViewLevel;

@@ -1,3 +1,5 @@
+//! `lorimer library`.
+
 use std::path::PathBuf;
 
 use lorimer_core::InputError;

@@ -1,3 +1,5 @@
+//! `lorimer optimize`.
+
 use lorimer_core::InputError;
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;

@@ -1,3 +1,5 @@
+//! `lorimer playbook`.
+
 use std::path::PathBuf;
 
 use lorimer_core::InputError;

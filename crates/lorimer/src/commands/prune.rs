@@ -1,3 +1,5 @@
+//! `lorimer prune`.
+
 use std::path::{Path, PathBuf};
 
 use lorimer_core::harness::Patterns;

@@ -1,3 +1,5 @@
+//! `lorimer refine`.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,3 +1,5 @@
+//! `lorimer runs`.
+
 use lorimer_core::figures::{dollars, percent, points};
 use lorimer_engine::EngineError;
 use lorimer_engine::archive::Run;

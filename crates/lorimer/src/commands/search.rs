@@ -1,3 +1,5 @@
+//! `lorimer search`.
+
 use std::path::PathBuf;
 
 use lorimer_core::config::Config;
@@ -16,7 +18,7 @@ use crate::context::{Context, Spending, Status, between};
 #[group(skip)]
 pub struct Args {
     /// Calls on the editor. Raising it goes on with the same run [default: 20; 5 for the catalog; 1 for a manual
-    /// editor; as many as the rollouts allow for a command with no model]
+    /// editor or best-of-n; as many as the rollouts allow for a command with no model]
     #[arg(long, value_name = "N")]
     pub iterations: Option<u32>,
     /// Candidates in each iteration

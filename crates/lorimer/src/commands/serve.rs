@@ -1,3 +1,5 @@
+//! `lorimer serve`.
+
 use std::hash::{BuildHasher, RandomState};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;

@@ -1,3 +1,5 @@
+//! `lorimer show`.
+
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -140,6 +142,7 @@ fn show_run(
         let recent = candidates.len().saturating_sub(ROWS_SHOWN);
         text += "\n";
         text += &candidate_table(candidates.iter().filter(|it| it.led || it.number >= recent));
+        text += "Delta is against the candidate that led when each was proposed.\n";
         if recent > 0 {
             let _ =
                 writeln!(text, "Of the first {recent}, only those that led are listed. --json has them all.");

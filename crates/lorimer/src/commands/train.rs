@@ -1,3 +1,5 @@
+//! `lorimer train`.
+
 use lorimer_core::reward::Reward;
 use lorimer_engine::{EngineError, Project, Selection};
 use lorimer_methods::Method;

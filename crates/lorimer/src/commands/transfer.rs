@@ -1,3 +1,5 @@
+//! `lorimer transfer`.
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

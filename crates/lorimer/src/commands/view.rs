@@ -1,3 +1,5 @@
+//! `lorimer view`.
+
 use std::net::{Ipv4Addr, SocketAddr};
 
 use lorimer_core::InputError;

@@ -1,3 +1,5 @@
+//! `lorimer worker`.
+
 use std::path::PathBuf;
 
 use lorimer_engine::EngineError;

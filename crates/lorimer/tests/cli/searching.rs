@@ -294,3 +294,18 @@ fn breaking_the_grader_cannot_buy_a_verdict() {
     rig.say(ONCE).prints("5 more tasks lacked a score on one side");
     assert_eq!(pick(&report, "verdict tasks_won tasks_lost best.errored"), json!(["inconclusive", 8, 0, 5]));
 }
+
+#[test]
+fn a_method_with_no_command_of_its_own_is_run_shown_and_applied() {
+    let rig = Rig::new(8, 12, model);
+    let reply = json!({"approach": "Name the colours.", "prompt": "know red, know green, know blue"});
+    let editor = lorimer_testkit::Server::start(move |_| lorimer_testkit::Act::text(reply.to_string()));
+    rig.set(&editor.model_toml("editor", lorimer_testkit::Protocol::Chat));
+    let report = rig.ok("search --method best-of-n --candidates 1");
+    assert_eq!(pick(&report, "run verdict gain"), json!(["best-of-n-1", "better", 0.75]));
+    rig.say("show --iteration 1").prints("Write a better system prompt").prints("red question");
+    rig.say("show best-of-n-1").prints("Verdict: better.").prints("Name the colours.");
+    rig.ok("apply");
+    assert_eq!(rig.get("harness/system.md"), "know red, know green, know blue");
+    rig.run("search --method evolve").exits(2).tells("best-of-n");
+}

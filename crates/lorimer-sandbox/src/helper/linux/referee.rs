@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use super::{attributes, connect, sys};
 use crate::helper::census::{self, Census};
-use crate::helper::tree::ENDING;
+use crate::helper::ending::ENDING;
 use crate::sys::{Pid, await_input};
 
 pub(in crate::helper) struct Referee {

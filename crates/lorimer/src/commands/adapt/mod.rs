@@ -1,3 +1,5 @@
+//! `lorimer adapt`.
+
 pub mod patching;
 
 use lorimer_core::task::Split;

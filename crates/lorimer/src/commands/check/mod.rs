@@ -1,3 +1,5 @@
+//! `lorimer check`.
+
 mod clis;
 mod cluster;
 mod folders;

@@ -1,3 +1,5 @@
+//! `lorimer demo`.
+
 use std::path::PathBuf;
 
 use lorimer_core::InputError;

@@ -1,3 +1,5 @@
+//! `lorimer init`.
+
 mod adopt;
 mod function;
 mod given;

@@ -1,3 +1,5 @@
+//! `lorimer run`.
+
 mod adapted;
 mod output;
 mod table;

@@ -56,3 +56,10 @@ fn transfer_tests_the_winner_on_other_models_and_tasks_under_one_cap() {
     rig.say(line).exits(0).prints("anthropic/other").tells("could read 5 tasks");
     rig.run("transfer --model nonsense").exits(2).tells("one of the tables: main");
 }
+
+#[test]
+fn another_checkout_of_the_project_stands_for_its_harness() {
+    let rig = Rig::new(32, 4, model);
+    rig.put("before/lorimer.toml", rig.get("lorimer.toml")).put("before/harness/system.md", "know red");
+    assert_eq!(rig.ok("eval --against before")["comparison"]["verdict"], "worse");
+}

@@ -187,6 +187,7 @@ fn a_set_of_variants_has_the_member_patched_that_takes_the_task() {
         false => Act::text(block("Answer.", "red")),
     });
     assert_eq!(pick(&rig.ok("adapt --no-playbook"), "score patched"), json!([1.0, 5]));
+    rig.say("export html").exits(0).prints("-Other.").prints("-Answer.");
 }
 
 #[test]
