@@ -6,7 +6,7 @@ use lorimer_core::figures::{dollars, percent, points, price, range};
 use lorimer_core::stats::Verdict;
 use lorimer_core::text::{clip, count, one_line};
 use lorimer_engine::report::Report;
-use lorimer_viewer::document::Column::{Figure, Words};
+use lorimer_viewer::document::Column::{Figure, Quoted, Words};
 use lorimer_viewer::document::terminal::table;
 use lorimer_viewer::document::{Describe, Document, Gain, Tone};
 
@@ -43,7 +43,7 @@ impl Describe for RefineFindings {
                     only.selection
                         .iter()
                         .filter(|_| only.deliverable.is_some())
-                        .for_each(|choice| document.quote(Tone::Plain, "Why it was chosen:", &choice.why));
+                        .for_each(|choice| document.quote(Tone::Plain, "Why:", &choice.why));
                 }
             }
             _ => document.local(tasks(it).trim_end()),
@@ -170,7 +170,7 @@ fn task(it: &TaskReport) -> String {
             if let Some(place) = place.filter(|_| choice.by == Decider::Model) {
                 let _ = writeln!(
                     text,
-                    "The selector was told no names, and calls it {}.",
+                    "The selector knew it only as {}, and calls it so in its reasons.",
                     Choice::letters(place)
                 );
             }

@@ -5,8 +5,8 @@
 mod account;
 #[cfg(target_os = "linux")]
 mod census;
-pub(crate) mod ending;
-mod keeper;
+mod ending;
+pub(crate) mod keeper;
 #[cfg(target_os = "linux")]
 mod linux;
 mod scratch;

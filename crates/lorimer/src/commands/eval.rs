@@ -1,6 +1,6 @@
 //! `lorimer eval`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lorimer_core::InputError;
 use lorimer_core::config::{self, Config};
