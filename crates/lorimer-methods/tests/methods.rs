@@ -1,5 +1,8 @@
 //! The methods, in process, against scripted models.
 
+// The methods' futures are nested deeply.
+#![recursion_limit = "256"]
+
 use std::fs;
 
 use lorimer_core::config::Config;
