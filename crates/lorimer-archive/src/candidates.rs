@@ -14,26 +14,26 @@ pub enum Status {
     #[default]
     Pending,
     Racing,
-    /// The cap, a stop or an outage came before it was measured whole. It is not ranked.
+    /// The cap, a stop or an outage came before it was fully evaluated. It is not ranked.
     Partial,
-    /// Measured whole and ahead, but stopped before its fresh trials were done.
+    /// Fully evaluated and ahead, but stopped before the fresh trials that would confirm it.
     Unconfirmed,
     /// Measured on every search task, and ranked.
     Evaluated,
-    /// It took the lead in a hurried race, without trying every task.
+    /// It became the leader without running every search task.
     Promoted,
     RacedOut,
     /// The same bytes as an earlier candidate.
     Unchanged,
     /// It did not load, or crashed on its first task.
     Failed,
-    /// It touched what no editor may.
+    /// It broke a rule for edits, such as changing a pinned file.
     Void,
     /// It holds text copied from a search task.
     Flagged,
-    /// It passed every gate and went into service, or is the set of variants that did.
+    /// It passed every gate of `evolve` and became the harness in use, or is the set of variants that did.
     Shipped,
-    /// It went into service for some of the tasks.
+    /// It became the harness in use for some of the tasks.
     Variant,
     /// The Critic, a gate or a person refused it.
     Rejected,
@@ -107,11 +107,11 @@ pub struct Candidate {
     pub status: Status,
     /// Why it has that status. It quotes no task or trace, so any editor may read it.
     pub reason: Option<String>,
-    /// The rest of the story, which may.
+    /// More about the reason. It may quote tasks and traces.
     pub detail: Option<String>,
     /// It has been the leader.
     pub led: bool,
-    /// No editor proposed it: it is a set of variants that code put together, or a member of the user's set.
+    /// Code built it, not an editor: a set of variants, a member of the user's set, or a pruned harness.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub assembled: bool,
     /// On the search split. For one that was promoted or raced out, this and `delta` are estimates.
@@ -139,12 +139,12 @@ pub struct Iteration {
 /// Where a search has got to, so that it can be resumed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SearchState {
-    /// The search tasks in use, as places among those selected.
+    /// The search tasks in use, as indices into the selected tasks.
     pub tasks: Vec<usize>,
     pub leader: usize,
-    /// Those whose editor has finished.
+    /// How many iterations the editor has finished.
     pub iterations: u32,
-    /// The last iteration that gave something to evaluate, or whose editor failed and so had no say.
+    /// The last iteration that produced something to evaluate, or whose editor failed.
     pub last_fruitful: u32,
     /// The version of the model's weights: how many times the run has trained them.
     #[serde(default)]

@@ -8,8 +8,8 @@ use crate::{Account, Archive, ArchiveError, Json, RunId, execute};
 impl Archive {
     /// The cap that a new run of `command` takes over, named by the first run that had it.
     ///
-    /// It replaces the latest run of the command, or the latest with these `settings`. A run that finished for nothing
-    /// settles no earlier one, and one that is at work in another process is not replaced.
+    /// It replaces the latest run of the command, or the latest with these `settings`, if that run is still open. Runs
+    /// that finished without spending are ignored, and so are those running in another process.
     pub fn cap_to_inherit(&self, command: &str, settings: &Value) -> Result<Option<RunId>, ArchiveError> {
         let sql = "SELECT id, ifnull(cap_of, id), is_open, settings = ? FROM runs WHERE ifnull(part_of, command) = ?
                    AND (is_open OR id IN (SELECT run FROM spend WHERE account != 'saved')) ORDER BY turn DESC";
@@ -49,7 +49,7 @@ impl Archive {
         })?)
     }
 
-    /// Notes that a run has done all that it set out to, so that the next of its command gets a cap of its own.
+    /// Marks a run as complete, so that the next run of its command gets a cap of its own.
     pub fn close_run(&self, run: RunId) -> Result<(), ArchiveError> {
         self.write(|db| execute(db, "UPDATE runs SET is_open = 0 WHERE id = ?", [run]))?;
         Ok(())

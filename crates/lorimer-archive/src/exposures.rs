@@ -13,17 +13,17 @@ const EDITED: Collection<Digest> = Collection::new("edited_harness");
 #[serde(default)]
 pub struct ExposedTask {
     pub input: String,
-    /// An example has none of these.
+    /// `None` for an example, as are the fields below.
     pub id: Option<Digest>,
     pub row: Option<Digest>,
     pub unit: Option<Digest>,
     pub workspace: Option<Digest>,
 }
 
-/// One run's editors, and one list of what they could read.
+/// One list of tasks that a run's editors could read.
 pub struct Exposure {
     pub run: RunId,
-    /// They could read scores and targets, and not only inputs.
+    /// The editors could read scores and targets, and not only inputs.
     pub has_targets: bool,
     pub list: Digest,
     /// The harness that the run began from.
@@ -83,7 +83,7 @@ impl Archive {
 }
 
 impl Transaction<'_> {
-    /// Notes that the run's editors made a harness that is no candidate, so that what they saw is traced to it.
+    /// Records a harness that the run's editors made outside a contest, so that it is traced to the tasks they saw.
     pub fn note_edited(&self, run: RunId, harness: Digest) -> Result<(), ArchiveError> {
         self.add(&EDITED, run, harness, &harness).map(drop)
     }

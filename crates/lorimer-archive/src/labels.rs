@@ -11,7 +11,7 @@ use crate::{Archive, ArchiveError, digest, execute};
 #[derive(Clone, Copy, Debug)]
 pub struct Label {
     pub execution: i64,
-    /// The id of the record by which it was named.
+    /// The id of the record that the user labelled.
     pub record: i64,
     pub task: Digest,
     pub passes: bool,

@@ -14,7 +14,7 @@ pub(crate) const SAVED: &str = "saved";
 pub struct RunLedger {
     pub archive: Archive,
     pub run: RunId,
-    /// After it, no new call is sent, so that those in flight can end and none is cut off.
+    /// Once cancelled, no new call is sent, while those in flight are left to finish.
     pub interrupt: CancellationToken,
 }
 

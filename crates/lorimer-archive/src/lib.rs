@@ -61,7 +61,7 @@ pub struct Archive {
 impl Archive {
     /// Opens the archive of the project at `root`, if it has one.
     pub fn find(root: &Path) -> Result<Option<Self>, ArchiveError> {
-        // On a full disk there is no room for the index that lets processes share it, and alone it needs none.
+        // A full disk has no room for SQLite's shared-memory index. An exclusive connection needs none.
         let open = || Self::open(root).or_else(|error| Self::connect(root, "exclusive").map_err(|_| error));
         root.join(STATE_FOLDER).join(FILE_NAME).exists().then(open).transpose()
     }
@@ -73,7 +73,7 @@ impl Archive {
 
     fn connect(root: &Path, locking: &str) -> Result<Self, ArchiveError> {
         let folder = make_state_folder(root)?;
-        // SQLite does not wait its turn to switch to WAL, so two first starts must not overlap.
+        // SQLite does not wait for the lock when switching to WAL, so two first opens must not overlap.
         let opening = fs::File::open(&folder)?;
         opening.lock()?;
         let connection = Connection::open(folder.join(FILE_NAME))?;
@@ -128,7 +128,7 @@ impl Archive {
         self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes all of a change or none of it.
+    /// Runs `change` in one transaction.
     fn write<T>(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> rusqlite::Result<T> {
         let mut connection = self.connection();
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

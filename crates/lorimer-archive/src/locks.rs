@@ -18,7 +18,7 @@ impl Archive {
         self.lock(run, FILE_NAME)
     }
 
-    /// As [`Self::lock_run`], for all the runs that share the cap of `first`. Two at once could each spend what is left.
+    /// As [`Self::lock_run`], for all runs that share the cap of `first`. Two at once could each spend what is left.
     pub fn lock_cap(&self, first: RunId) -> io::Result<Option<File>> {
         self.lock(first, CAP_FILE_NAME)
     }

@@ -65,7 +65,7 @@ impl<T: DeserializeOwned> Collection<T> {
         Ok(archive.all(sql, params![self.kind, key.to_string()], |row| json(row, 0))?)
     }
 
-    /// The records of two owners that existed at `mark`, which [`Archive::records_mark`] gave.
+    /// The records of either of `runs` that existed at `mark`, which [`Archive::records_mark`] gave.
     pub fn as_of(&self, archive: &Archive, runs: [RunId; 2], mark: i64) -> Result<Vec<T>, ArchiveError> {
         let sql =
             "SELECT json FROM records WHERE run IN (?, ?) AND kind = ? AND id <= ? GROUP BY key ORDER BY id";
@@ -73,7 +73,7 @@ impl<T: DeserializeOwned> Collection<T> {
     }
 }
 
-/// Changes that are saved together or not at all, so that a kill cannot part a step from its records.
+/// Changes that are saved together or not at all, so that a kill cannot separate a step from its records.
 pub struct Transaction<'a> {
     pub(crate) db: &'a Connection,
 }

@@ -1,4 +1,4 @@
-//! The accounts of work that runs elsewhere. Each change is whole, so no restart bills a call twice or not at all.
+//! Billing for jobs on a cluster. Each change is atomic, so across restarts every call is billed exactly once.
 
 use lorimer_core::Digest;
 use lorimer_core::spend::Role;
@@ -21,17 +21,17 @@ pub struct JobLedger {
 pub struct OpenRemoteJob<T> {
     pub remote_job: T,
     pub billed: u64,
-    /// In dollars. Until it is settled, the bill counts it as lost.
+    /// The dollars reserved for the job. Until it is settled, the bill counts them as lost.
     pub lease: Option<f64>,
 }
 
-/// What some lines of a job's journal come to.
+/// The spend recorded in some lines of a job's journal.
 #[derive(Default)]
 pub struct Statement {
     /// The line after the last.
     pub end: u64,
     pub answered: Vec<(Role, Digest, Recorded)>,
-    /// At what was reserved for each.
+    /// Calls that got no answer, each at the dollars reserved for it.
     pub lost: Vec<(Role, f64)>,
 }
 
@@ -43,7 +43,7 @@ impl Statement {
 }
 
 impl JobLedger {
-    /// Random, and the archive's for good.
+    /// The archive's random id, which never changes.
     pub fn identity(&self) -> Result<Digest, ArchiveError> {
         Ok(self.archive.one("SELECT id FROM identity", [], |row| digest(row, 0))?.unwrap_or_default())
     }
@@ -79,7 +79,7 @@ impl JobLedger {
         })?)
     }
 
-    /// Puts what was really spent in the place of the lease.
+    /// Replaces the job's lease with what it really spent.
     pub fn settle(&self, name: &str, statement: &Statement) -> Result<(), ArchiveError> {
         let settle = |db: &Connection| {
             execute(
@@ -100,7 +100,7 @@ impl JobLedger {
         Ok(self.archive.write(settle)?)
     }
 
-    /// For one that is settled, and whose result is recorded or of no use.
+    /// Deletes a job that is settled, and whose result is recorded or not needed.
     pub fn forget(&self, name: &str) -> Result<(), ArchiveError> {
         execute(&self.archive.connection(), "DELETE FROM errands WHERE name = ?", [name])?;
         Ok(())

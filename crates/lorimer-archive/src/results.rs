@@ -30,7 +30,7 @@ pub struct Outcome {
     /// It has no score because the grader failed, which unlike an outage may depend on the answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ungraded: bool,
-    /// Its start.
+    /// The start of the output.
     pub output: String,
     pub exit: Exit,
     /// It crashed before any call was answered.
@@ -43,12 +43,12 @@ pub struct Outcome {
     /// Its steps: every call of a model, those of sub-agents and processors included.
     #[serde(default)]
     pub calls: u64,
-    /// In and out.
+    /// Input and output tokens together.
     #[serde(default)]
     pub tokens: u64,
     #[serde(default)]
     pub millis: u64,
-    /// The label that its examples pointed to, where they were found by meaning.
+    /// The label suggested by the nearest examples, if they were retrieved by embedding.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retrieved: Option<String>,
     /// The fall-back models that answered or judged it.
@@ -60,7 +60,7 @@ pub struct Outcome {
     /// When the command that ran it was started, in UTC.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub measured_at: Option<String>,
-    /// Part of it, such as its first replies or its grade, dates from another start of the command.
+    /// Part of it, such as its first replies or its grade, comes from another invocation of the command.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -79,7 +79,7 @@ pub struct Pairing {
 /// One rollout of a run.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {
-    /// Later records have higher ones.
+    /// Increases with each record.
     pub id: i64,
     pub harness: Digest,
     pub task: Digest,
@@ -180,7 +180,7 @@ pub(crate) fn put_execution(
     files: Option<Digest>,
 ) -> rusqlite::Result<i64> {
     let trace = std::mem::take(&mut execution.trace);
-    // One already here is left for the records that point to it, under a key that nothing asks for.
+    // Earlier records still point to any execution under this key, so it is moved to a random key and kept.
     execute(db, "UPDATE executions SET key = randomblob(17) WHERE key = ?", [key.0])?;
     let values = params![key.0, Json(&execution), files.map(|files| files.0), Json(trace)];
     execute(db, "INSERT INTO executions (key, json, files, trace) VALUES (?, ?, ?, ?)", values)?;
@@ -229,7 +229,7 @@ impl Archive {
         Ok(self.all(&sql, params![run, harness.0, split.name(), limit], record)?)
     }
 
-    /// The next page of a run's search-split records after the one numbered `id`. Its cost is that of what is new.
+    /// The next page of a run's search-split records after the one numbered `id`. It scans only newer rows.
     pub fn search_records_after(&self, run: RunId, id: i64) -> Result<Vec<Record>, ArchiveError> {
         let sql = format!("{RECORD} WHERE id > ? AND +run = ? AND split = 'search' ORDER BY id LIMIT 1000");
         Ok(self.all(&sql, params![id, run], record)?)

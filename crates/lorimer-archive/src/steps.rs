@@ -1,5 +1,5 @@
-//! Work that is kept under a key of the method's, and is no rollout with a score: an unscored execution, or an
-//! editor's turn.
+//! Executions stored under a key that the method chooses, outside the scored results: unscored executions and editors'
+//! turns.
 
 use std::path::PathBuf;
 
@@ -20,7 +20,7 @@ pub struct Step<'a> {
     pub execution: Execution,
     /// The harness that an editor left, or the files that an execution made.
     pub tree: Option<&'a Harness>,
-    /// What it takes from the cap on rollouts.
+    /// How many rollouts it counts against the cap.
     pub rollouts: u64,
 }
 

@@ -134,7 +134,7 @@ pub fn remove_path(path: &Path) -> io::Result<()> {
     }
 }
 
-/// What a harness does not hold of one of the user's files or folders.
+/// The metadata of one of the user's files or folders, which a harness does not record and an undo must restore.
 #[derive(Serialize, Deserialize)]
 pub struct Original {
     /// Relative to the harness folder.

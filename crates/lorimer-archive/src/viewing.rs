@@ -16,9 +16,9 @@ use crate::{Archive, ArchiveError, FILE_NAME, NEWEST_FORMAT, Record, RunId, dige
 
 const LONGEST_SEARCH: usize = 1000;
 
-/// A rollout's place and score, without its text.
+/// A rollout's identity and score, without its text.
 pub struct Mark {
-    /// Later ones have higher numbers.
+    /// The id of its record, which increases with each.
     pub id: i64,
     pub harness: Digest,
     pub task: Digest,
@@ -52,7 +52,7 @@ impl Archive {
             original: None,
         };
         match archive.format()? {
-            // A first run is making it.
+            // The first run is still creating the archive.
             0 => Ok(None),
             NEWEST_FORMAT => Ok(Some(archive)),
             _ => archive.migrated_copy().map(Some),
@@ -151,9 +151,9 @@ impl Archive {
     }
 }
 
-/// The questions whose answers hold tasks' targets, those of the test split included.
+/// The queries that can reveal tasks' targets, those of the test split included.
 ///
-/// The engine does not hand this trait on, so a method, which depends on the engine alone, cannot ask them.
+/// The engine does not re-export this trait, and methods do not depend on this crate, so they cannot call it.
 pub trait Targets {
     /// A task's input, and its target as last seen.
     fn task(&self, id: Digest) -> Result<Option<Example>, ArchiveError>;
@@ -173,7 +173,7 @@ impl Targets for Archive {
         let too_long =
             || InputError::new(format!("the search is over {LONGEST_SEARCH} bytes"), "Use fewer words.");
         let pattern = pattern.filter(|_| words.len() <= LONGEST_SEARCH).ok_or_else(too_long)?;
-        // SQLite sifts them quickly, but knows the letter case only of ASCII, so it lets any other character by.
+        // `LIKE` is a quick first filter. It ignores case only for ASCII, so other characters become wildcards.
         let like: String = words.chars().map(|c| if c.is_ascii() && c != '%' { c } else { '_' }).collect();
         let sql = "SELECT id, input, target FROM tasks WHERE input LIKE ?1 OR target LIKE ?1";
         let found = self.all(sql, [format!("%{like}%")], |row| {

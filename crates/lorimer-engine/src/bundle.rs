@@ -119,7 +119,7 @@ pub(crate) fn unpack(bundled: Option<&(Digest, String)>, prepared: &Prepared) ->
     }
 }
 
-/// Makes the paths in a setting absolute, since a bundle lives away from the project that they start from.
+/// Makes the paths in a setting absolute, since they are relative to the project and the bundle lives elsewhere.
 fn anchor(key: &str, value: &mut toml::Value, root: &Path) {
     match value {
         toml::Value::Table(table) => table.iter_mut().for_each(|(key, value)| anchor(key, value, root)),

@@ -42,7 +42,7 @@ pub struct Calibration {
 }
 
 impl Engine {
-    /// Keeps the labels in `file`, grades each labelled rollout that the present grader has not, and compares.
+    /// Stores the labels in `file`, grades the labelled rollouts that lack a current grade, and reports agreement.
     pub async fn calibrate(&self, file: &Path) -> Result<Report<Calibration>, EngineError> {
         self.archive.put_labels(&self.read_labels(file)?)?;
         self.progress().stage("Grading the labelled rollouts");
@@ -53,7 +53,7 @@ impl Engine {
         self.conclude(self.calibration()?, None, halt)
     }
 
-    /// From the grades that the archive holds. It calls no model.
+    /// The agreement according to the grades already in the archive. It calls no model.
     pub(crate) fn calibration(&self) -> Result<Calibration, EngineError> {
         let mut by_task: HashMap<Digest, (&Task, Vec<f64>)> = HashMap::new();
         let mut disagreements = Vec::new();
@@ -133,7 +133,7 @@ impl Engine {
                 ))
             })?;
             let record = rollout.parse().ok().map(|id| self.archive.record_by_id(id)).transpose()?.flatten();
-            // Another project's file has the same numbers. A spreadsheet may have taken the task's hash for a number.
+            // Rollout ids repeat across projects, so check the task's hash too, unless a spreadsheet made it a number.
             let task = cell("task");
             let is_hash = task.len() == Digest::default().short().len() && task.parse::<f64>().is_err();
             let found = record.filter(|record| !is_hash || record.task.short() == task);

@@ -26,13 +26,13 @@ pub struct Design<'a> {
     pub weights: u32,
     /// The tasks that cannot show a gain, since the second side's editors could read them.
     pub seen: HashSet<Digest>,
-    /// Further tasks, on which an outage kept the second side from being made, with the first side's outcomes.
+    /// Tasks for which an outage prevented building the second harness, with the first side's outcomes.
     pub one_sided: Vec<(SealedTask<'a>, Vec<Outcome>)>,
 }
 
-/// What a comparison came to.
+/// The result of a comparison.
 pub struct Compared<'a> {
-    /// With a verdict, they hold only the scores that it rests on.
+    /// Each side's outcomes. If there is a verdict, they hold only the scores that it counts.
     pub sheets: [Sheet<'a>; 2],
     /// A comparison that is cut short has no verdict, or the user could stop whenever it looks good.
     pub comparison: Result<Comparison, Halt>,
@@ -84,7 +84,7 @@ impl Engine {
         self.conclude(findings, None, comparison.err())
     }
 
-    /// Names this run's comparison of two things.
+    /// The id of this run's comparison of two sides, at round 0.
     pub fn pairing(&self, sides: [Digest; 2]) -> Pairing {
         Pairing { id: self.in_run(Digest::of(sides)), round: 0 }
     }
@@ -160,7 +160,7 @@ impl Engine {
         Ok(Some(sheets))
     }
 
-    /// How far the judge prefers the second side, or why it could not say. `None` if a side has no score.
+    /// The judge's preference for the second side, or why it failed. `None` if a side has no score.
     async fn prefer(
         &self,
         pair: &[RolloutRequest<'_>; 2],
@@ -236,7 +236,7 @@ impl Engine {
 }
 
 impl<'a> Compared<'a> {
-    /// Judges two sheets of the same tasks and trials, unless something stopped them or most tasks lack a score.
+    /// Compares two sheets of the same tasks and trials. There is no verdict after `halt`, or if most lack a score.
     pub fn of(mut sheets: [Sheet<'a>; 2], seen: &HashSet<Digest>, halt: Option<Halt>) -> Self {
         let paired = paired(&sheets);
         let is_too_few = 2 * paired.iter().filter(|it| it.gain().is_some()).count() < paired.len();
@@ -256,7 +256,7 @@ impl<'a> Compared<'a> {
     }
 }
 
-/// The verdict on tasks that each side has one score for, or none. The baseline's comes first.
+/// The verdict from at most one score for each task and side. The baseline's score comes first.
 pub fn judge_scores<'a>(
     scores: impl Iterator<Item = (SealedTask<'a>, [Option<f64>; 2])>,
     seen: &HashSet<Digest>,
@@ -295,7 +295,7 @@ fn judge(tasks: &[Paired], seen: &HashSet<Digest>) -> (Comparison, bool) {
     (comparison, counted.len() == tasks.len())
 }
 
-/// A fall-back's answer stands only against the same fall-back's. Against any other, its score is missing.
+/// Pairs the scores. A fall-back model's score counts as missing unless the other side used the same fall-back.
 fn paired<'a>([before, after]: &[Sheet<'a>; 2]) -> Vec<Paired<'a>> {
     let scores = |(before, after): (&Outcome, &Outcome)| {
         [before, after].map(|side| {
@@ -338,12 +338,12 @@ fn outcome_pairs<'s>([before, after]: &'s [Sheet; 2]) -> impl Iterator<Item = [&
 }
 
 fn were_run_apart(before: &Outcome, after: &Outcome) -> bool {
-    // A side that is refused again at each start would otherwise have the other paid for each time.
+    // Refused rollouts are retried on every resume. Counting them would pay for the other side again each time.
     let is_answered = [before, after].iter().all(|side| side.score.is_some() && !side.refused);
     is_answered && (before.measured_at != after.measured_at || before.resumed || after.resumed)
 }
 
-/// Whether there is a winner or a loser that there would not be without the marked pairs.
+/// Whether a `Better` or `Worse` verdict would change if the marked pairs were left out.
 fn rests_on(sheets: &[Sheet; 2], is_marked: &[bool], seen: &HashSet<Digest>) -> bool {
     if !is_marked.contains(&true) {
         return false;

@@ -92,11 +92,11 @@ pub struct Engine {
     pub setting: Digest,
     pub(crate) epoch: u64,
     pub(crate) installation: OnceLock<Digest>,
-    /// When this start of the command was, in UTC.
+    /// When this process started or resumed the run, in UTC.
     pub(crate) started: String,
-    /// What the runs that share its cap have spent.
+    /// What the other runs that share its cap have spent.
     inherited: Account,
-    /// What it had spent when it last finished, if the cap had held it back.
+    /// The run's spend when it last finished, if the cap limited it then.
     capped_at: Option<Account>,
     /// If the run trains the model, the newest version of its weights, with its number.
     pub(crate) trained: Mutex<Option<(u32, StandIn)>>,
@@ -123,7 +123,7 @@ impl Engine {
         let words = Digest::of([command, &settings.to_string(), &options.replay.to_string()]);
         let part_of = options.part_of.as_ref();
         let archive = Archive::open(part_of.map_or(&project.config.root, |it| &it.root))?;
-        // One that does not load is reported when it is first run.
+        // A harness that does not load is reported when it is first run.
         let in_use = runtime.prepare(project.in_use(), &project.config.harness_folder()).ok();
         let surroundings = in_use.and_then(|harness| runtime.surroundings_id(&harness));
         let cap_of = match part_of.and_then(|it| it.first.as_ref()) {
@@ -316,7 +316,7 @@ impl Engine {
     /// Checks that each task can be given what it asks for, and makes its images, before anything is spent.
     pub async fn ready(&self, tasks: &[&Visible]) -> Result<(), EngineError> {
         if self.executor.is_some() {
-            // Each worker does so for the tasks that it takes.
+            // Each worker prepares the tasks that it is given.
             return Ok(());
         }
         self.runtime.allow_overlays(tasks.iter().copied());
@@ -344,8 +344,8 @@ impl Engine {
         self.project.config.budget.usd.map(|cap| cap - self.gateway.spent())
     }
 
-    /// Wraps up findings with the bill. `halt` is what kept the command from finishing, and `ended` is why it
-    /// finished early.
+    /// Builds a report from findings and the bill. `halt` is what kept the command from finishing, and `ended` is why
+    /// it finished early.
     pub fn report<T>(
         &self,
         findings: T,
@@ -354,7 +354,7 @@ impl Engine {
     ) -> Result<Report<T>, EngineError> {
         self.executor.iter().for_each(|executor| executor.wind_up());
         self.pass_on_warnings();
-        // An interrupt shows itself first as a call that was refused.
+        // An interrupt can surface as a refused call, so it takes precedence over `halt`.
         let halt = halt.map(|halt| self.check_interrupt().err().unwrap_or(halt));
         let mut spend = self.archive.bill(self.run.id)?;
         let is_capped =
@@ -381,7 +381,7 @@ impl Engine {
         })
     }
 
-    /// As [`Self::report`], and keeps it in the archive as the run's own.
+    /// As [`Self::report`], and saves the report in the archive.
     pub fn conclude<T: Serialize>(
         &self,
         findings: T,
@@ -400,7 +400,7 @@ impl Engine {
 }
 
 impl Drop for Engine {
-    /// A run that was refused before it began is not worth listing.
+    /// Deletes the run if it recorded nothing, so that one refused at the start is not listed.
     fn drop(&mut self) {
         self.executor.iter().for_each(|executor| executor.wind_up());
         let _ = self.archive.forget_if_empty(self.run.id);
@@ -415,7 +415,7 @@ pub fn no_cluster() -> InputError {
     )
 }
 
-/// A hash of all that a score depends on but the harness. Making it also makes every check that needs no model.
+/// A hash of all that a score depends on, except the harness. It also runs every check that needs no model.
 pub fn fingerprint(project: &Project, options: &Options) -> Result<Digest, InputError> {
     let (gateway, runtime) = project.rehearse(options.no_sandbox)?;
     Ok(project_id(project, &gateway, &runtime))

@@ -16,7 +16,7 @@ use crate::report::{EvalFindings, Measured, Report, Scores};
 use crate::rollout::{Purpose, RolloutRequest};
 use crate::{Engine, EngineError, Halt, SealedTask, Selection};
 
-/// A vote takes about a millisecond, which is not worth spending on a footnote for more tasks than this.
+/// Above this many tasks, `no_model_score` skips the neighbours' vote, which takes about a millisecond a task.
 const MAX_VOTES: usize = 2_000;
 const TROUBLES_KEPT: usize = 20;
 
@@ -107,7 +107,7 @@ impl Engine {
         })
     }
 
-    /// Notes that something is being put forward on test tasks. Returns how many things now have been.
+    /// Records that `member` is being measured on test tasks. Returns how many harnesses have been, including it.
     pub fn use_test<'t>(
         &self,
         member: Digest,
@@ -225,7 +225,7 @@ pub(crate) fn means_by_name<'a>(scores: impl Iterator<Item = (&'a str, f64)>) ->
     lists.into_iter().filter_map(|(name, list)| Some((name.to_owned(), stats::mean(list)?))).collect()
 }
 
-/// Sets a resumable stop, which is reported with the findings so far, apart from an error, which is not.
+/// Separates a resumable stop, which is reported with the findings so far, from an error, which is passed on.
 pub fn halt_of(result: Result<(), EngineError>) -> Result<Option<Halt>, EngineError> {
     match result {
         Ok(()) => Ok(None),

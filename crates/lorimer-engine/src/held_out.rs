@@ -53,14 +53,14 @@ impl Engine {
         })?)
     }
 
-    /// The name of the list that [`Self::expose_search_tasks`] records.
+    /// The id of the task list that [`Self::expose_search_tasks`] records.
     fn search_list(&self) -> Result<Digest, EngineError> {
         let units = Digest::of(self.project.search.iter().map(|task| task.unit));
         Ok(Digest::of([self.project.data_id(), units].into_iter().chain(self.archive.import_ids()?)))
     }
 
-    /// The project's tasks that cannot show that `harness` is better than `baseline`: those that the editors behind it
-    /// could read, those that either harness quotes, and all that are kept together with one of those.
+    /// The project's tasks that cannot show that `harness` is better than `baseline`: those that its editors could
+    /// read, those that either harness quotes, and all in the same unit as one of those.
     pub fn seen_tasks(
         &self,
         harness: &Harness,
@@ -102,14 +102,14 @@ impl Engine {
             .collect()
     }
 
-    /// For each list, the units of the split that it holds a task or a near copy of.
+    /// For each list of exposed tasks, the units of `split` that have a task in it, exactly or as a near copy.
     fn units_read(
         &self,
         exposures: &[Exposure],
         split: Split,
     ) -> Result<HashMap<Digest, HashSet<Digest>>, EngineError> {
         let mut lists: HashSet<Digest> = exposures.iter().map(|exposure| exposure.list).collect();
-        // Loading the project has kept the test split out of today's list, unless that holds imported requests too.
+        // Loading the project keeps test tasks out of the current list, unless that holds imported requests too.
         if split == Split::Test && self.archive.import_ids()?.is_empty() {
             lists.remove(&self.search_list()?);
         }
@@ -117,7 +117,7 @@ impl Engine {
             return Ok(HashMap::new());
         }
         let tasks = self.project.split(split);
-        // The columns under `input` may have changed since, so a task is also known by its row and by each of its cells.
+        // The `input` columns may have changed since, so a task is also matched by its row and by each of its cells.
         let texts =
             |task: &Task| [vec![task.visible.input.clone()], input_cells(task).unwrap_or_default()].concat();
         let texts: Vec<(String, &Task)> =
@@ -179,7 +179,7 @@ impl Engine {
         Ok(lists)
     }
 
-    /// Whether any of `harnesses` is one that a run `made` from `base`, or holds a file or most of a line that is new in one.
+    /// Whether any of `harnesses` is in `made`, or holds a file or most of a line that one of `made` added to `base`.
     fn holds_work(
         &self,
         harnesses: &[Harness],
@@ -212,7 +212,7 @@ impl Engine {
     }
 }
 
-/// Whether at least half of the phrases of `line` that `old` lacks are in `ours`, so that touching a line up hides nothing.
+/// Whether `ours` has at least half of the phrases that `line` adds to `old`. This catches lightly edited copies.
 fn is_carried_over(line: &str, old: &str, ours: &str) -> bool {
     let line = normal_form(line);
     let words: Vec<&str> = line.split(' ').filter(|_| line.contains(char::is_alphanumeric)).collect();
@@ -222,7 +222,7 @@ fn is_carried_over(line: &str, old: &str, ours: &str) -> bool {
     !new.is_empty() && 2 * new.iter().filter(|phrase| ours.contains(*phrase)).count() >= new.len()
 }
 
-/// In a form that wrapping lines again does not change.
+/// The harnesses' text, normalised so that line wrapping makes no difference.
 fn all_text(harnesses: &[&Harness]) -> String {
     let texts = harnesses.iter().flat_map(|harness| harness.files().values()).filter_map(File::text);
     texts.map(|text| format!(" {} \n", normal_form(&text))).collect()

@@ -1,4 +1,4 @@
-//! What makes two pieces of work the same, so that one may stand in for the other.
+//! Cache keys: the hashes that decide when earlier work can be reused.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use lorimer_runtime::{Pool, Prepared, Runtime};
 
 use crate::{Engine, Project};
 
-/// A hash of the models and the environment, which every harness meets alike.
+/// A hash of the models and the environment, which are the same for every harness.
 pub(crate) fn setting_id(gateway: &Gateway, runtime: &Runtime) -> Digest {
     let always = [gateway.identity(Role::Main), runtime.environment_id().unwrap_or_default()];
     let when_set = [gateway.outside_id(), runtime.isolation().setup_id(), runtime.task_environments_id()];
@@ -23,12 +23,12 @@ pub(crate) fn project_id(project: &Project, gateway: &Gateway, runtime: &Runtime
 }
 
 impl Engine {
-    /// `id` as it stands in this run's epoch, so that nothing from before the last `--new` is found under it.
+    /// Scopes `id` to this run's epoch, so that nothing from before the last `--new` is found under it.
     pub fn in_epoch(&self, id: Digest) -> Digest {
         if self.epoch == 0 { id } else { Digest::of([&id.0[..], &self.epoch.to_le_bytes()]) }
     }
 
-    /// `id` as it stands in this run alone.
+    /// Scopes `id` to this run.
     pub(crate) fn in_run(&self, id: Digest) -> Digest {
         Digest::of([&id.0[..], self.run.name().as_bytes()])
     }
@@ -52,7 +52,7 @@ impl Engine {
         pool: &Pool,
         lesson: Option<Digest>,
     ) -> Digest {
-        // An environment plays by the task's hidden part.
+        // An environment's behaviour depends on the task's hidden part.
         let hidden = self.runtime.environment_id().map(|_| self.project.hidden_id(task));
         let given = [harness.uses_pool().then(|| pool.id()), lesson, hidden].map(Option::unwrap_or_default);
         let what = [self.setting, harness.harness.id(), task.visible.id, Digest::of([trial.to_le_bytes()])];

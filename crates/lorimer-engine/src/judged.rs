@@ -1,4 +1,4 @@
-//! What a verdict that rests on a judge says about that judge.
+//! Checks on the model judge behind a verdict: its agreement with the user's labels, and length bias.
 
 use lorimer_core::figures::{percent, points};
 use lorimer_core::stats::{self, Verdict};
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Engine, EngineError, SealedTask};
 
-/// An answer is longer than another from this many times its length.
+/// An answer counts as longer than another above this ratio of lengths.
 const LONGER: f64 = 1.2;
 /// Fewer tasks than this say nothing of whether a gain holds on them.
 const MIN_TASKS: usize = 5;
@@ -101,7 +101,7 @@ pub struct Agreement {
 }
 
 impl Agreement {
-    /// Goes on from "The judge" or "The grader".
+    /// Completes a sentence that starts "The judge" or "The grader".
     pub fn sentence(&self) -> String {
         let Self { false_passes, user_fails, false_fails, user_passes, .. } = self;
         let [low, high] = self.interval.map(percent);

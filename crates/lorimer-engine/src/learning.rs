@@ -13,9 +13,9 @@ use tokio::sync::OnceCell;
 
 use crate::{Engine, EngineError, RolloutRequest, lock};
 
-/// When search tasks are much of the pool, each is answered by a memory of the other three quarters.
+/// When search tasks are over a quarter of the pool, each is answered by a memory learned from the other folds.
 const FOLDS: u64 = 4;
-/// Learning that answers examples costs a rollout for each, so it gets no more than this many.
+/// The most examples for a harness that answers each one as it learns, since each costs a rollout.
 const MAX_ANSWERED: usize = 200;
 
 /// The examples that one memory is taught.
@@ -36,7 +36,7 @@ impl Lesson {
     }
 }
 
-/// Which run's learning will do.
+/// Which runs' memories may be reused.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum LearnedBy {
     AnyRun,
@@ -49,7 +49,7 @@ fn is_costly(harness: &Prepared) -> bool {
     harness.predictions_to_learn(MAX_ANSWERED) > 0
 }
 
-/// For one data set: what its test tasks are answered from, and what each fold of its search tasks is.
+/// One data set's lessons: one for its test tasks, and one for each fold of its search tasks.
 struct Course {
     test: Arc<Lesson>,
     folds: Vec<Arc<Lesson>>,
@@ -96,7 +96,7 @@ impl Engine {
         self.memory_of(harness, &self.lesson(harness, set, None), LearnedBy::AnyRun).await.map(Some)
     }
 
-    /// Learns now what the baseline needs for the final test, if that costs rollouts: the test's share has none for it.
+    /// Learns the baseline's memory for the final test now, if that costs rollouts: the test's reserve excludes them.
     pub(crate) async fn learn_ahead_of_test(
         &self,
         baseline: &Arc<Prepared>,
@@ -112,7 +112,7 @@ impl Engine {
         Ok(())
     }
 
-    /// What `harness` learns from `lesson`. All who ask at once share one learning.
+    /// What `harness` learns from `lesson`. Concurrent callers share the work.
     pub(crate) async fn memory_of(
         &self,
         harness: &Prepared,

@@ -49,7 +49,7 @@ pub use schedule::Batch;
 pub use sealed::SealedTask;
 pub use solve::{Answer, Question, Solver};
 
-/// No lock here guards a change that a panic could leave half made.
+/// Ignores poisoning: no lock here guards a change that a panic could leave half made.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

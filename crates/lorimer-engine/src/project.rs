@@ -28,7 +28,7 @@ pub struct Project {
     pub chosen: Option<Harness>,
     pub search: Vec<Task>,
     pub(crate) test: Arc<[Task]>,
-    /// For the user alone: they can name test rows.
+    /// Never shown to an editor, since they can name test rows.
     pub warnings: Vec<String>,
     /// From a bundle: a memory, and the harness that learned it.
     pub(crate) memory: Option<(Digest, String)>,
@@ -81,7 +81,7 @@ impl Project {
         })
     }
 
-    /// As [`Self::load`], and also returns the test tasks whole, which nobody who is only handed the project can get.
+    /// As [`Self::load`], and also returns the test tasks with their targets, which a `Project` does not expose.
     pub fn load_with_test(config: Config) -> Result<(Self, Arc<[Task]>), InputError> {
         let project = Self::load(config)?;
         let test = project.test.clone();
@@ -143,7 +143,7 @@ impl Project {
         self.pools.keys().map(String::as_str)
     }
 
-    /// Tasks of one split. Data sets take turns, so that any first few hold some of each.
+    /// Tasks of one split. Data sets are interleaved, so that any prefix holds some of each.
     pub fn select(&self, split: Split, selection: &Selection) -> Result<Vec<SealedTask<'_>>, InputError> {
         Ok(self.select_whole(split, selection)?.into_iter().map(SealedTask::from).collect())
     }
@@ -206,7 +206,7 @@ impl Project {
         Gateway::new(&self.config, ledger, Cap { usd: self.config.budget.usd, spent })
     }
 
-    /// What a rollout of these tasks would cost, were it one short call. `None` if the price is unknown. It needs no key.
+    /// A rollout's cost on these tasks, if it were one short call. `None` if the price is unknown. It needs no key.
     pub fn guess_usd_each(&self, tasks: &[&Task]) -> Result<Option<f64>, InputError> {
         const REPLY_TOKENS: f64 = 200.0;
         const THINKING_TOKENS: f64 = 1000.0;
@@ -269,7 +269,7 @@ impl Project {
     }
 }
 
-/// Places an error about a harness, whose paths are relative, in the harness's folder.
+/// Prefixes the relative path in a harness's error with the harness's folder.
 pub fn in_folder(error: InputError, folder: &Path) -> InputError {
     if error.file.as_ref().is_some_and(|file| file.ends_with(config::FILE_NAME)) {
         return error;

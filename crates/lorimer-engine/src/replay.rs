@@ -12,7 +12,7 @@ use lorimer_runtime::{Agent, Ended, Setting, Workspace};
 use crate::{Engine, EngineError, Purpose};
 
 impl Engine {
-    /// How `harness` ends on the replies of `trace`. `None` if it leaves the record. `name` names the rollout.
+    /// How `harness` ends on the replies of `trace`, the rollout called `name`. `None` if it diverges from them.
     pub async fn replay(
         &self,
         harness: &Harness,

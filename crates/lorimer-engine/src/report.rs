@@ -80,7 +80,7 @@ pub struct Measured {
     /// When the command that ran its oldest rollout was started, in UTC.
     #[serde(default)]
     pub measured_at: Option<String>,
-    /// That was not this start of the command.
+    /// The oldest rollout was run by an earlier invocation.
     #[serde(skip)]
     pub is_from_archive: bool,
     #[serde(flatten)]
@@ -111,21 +111,21 @@ pub struct Comparison {
     pub interval: Option<[f64; 2]>,
     /// The tasks on which both have a score.
     pub test_tasks: usize,
-    /// How many units of evidence they are, if some are kept together.
+    /// The number of independent groups among those tasks, if some are grouped.
     #[serde(default)]
     pub test_groups: Option<usize>,
-    /// Tasks left out of the gain, because a side has no score for them. The interval allows for their worst.
+    /// Tasks left out of the gain because a side has no score. The interval allows for their worst case.
     pub dropped_tasks: usize,
     /// Tasks that an editor behind the harness could read. They can show a loss, and never a gain.
     #[serde(default)]
     pub seen_tasks: usize,
     pub tasks_won: usize,
     pub tasks_lost: usize,
-    /// How many harnesses have been put forward on these test tasks, this one included.
+    /// How many harnesses have been measured on these test tasks, this one included.
     pub test_uses: usize,
     /// Labels that the baseline sometimes got right, and this harness never does.
     pub lost_labels: Vec<String>,
-    /// Present if a model had a say in the scores.
+    /// Present if a model judge contributed to the scores.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judge: Option<JudgeCheck>,
 }

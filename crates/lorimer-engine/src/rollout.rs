@@ -31,7 +31,7 @@ pub struct RolloutRequest<'a> {
     pub purpose: Purpose,
 }
 
-/// What a rollout's score is for, which decides what may stand in for it.
+/// What a rollout's score is for, which decides whether an earlier rollout can be reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// One harness's own figure. An earlier run's rollout will do, and a fall-back's answer counts.
@@ -64,14 +64,14 @@ impl Purpose {
         if let Self::Verdict(pairing) = self { Some(pairing) } else { None }
     }
 
-    /// `id` as it stands in this purpose's comparison alone, if it has one.
+    /// Scopes `id` to this purpose's comparison and round, if it has one.
     fn narrow(self, id: Digest) -> Digest {
         self.pairing().map_or(id, |it| Digest::of([&id.0[..], &it.id.0, &it.round.to_le_bytes()]))
     }
 }
 
 impl Engine {
-    /// `None` when it would have to be run, and `may_spend` is false.
+    /// Reuses or runs one rollout. `None` if it would have to be run and `may_spend` is false.
     pub(crate) async fn rollout(
         &self,
         request: &RolloutRequest<'_>,
@@ -92,7 +92,7 @@ impl Engine {
         if !may_spend {
             return Ok(None);
         }
-        // A set of variants shares each execution with the member that takes the task.
+        // A set of variants shares each execution with the variant that the task is routed to.
         let request = &RolloutRequest { harness: request.harness.route(&task.visible).clone(), ..*request };
         let key = self.rollout_key(request)?;
         let grader = self.grader_id(task);
@@ -111,7 +111,7 @@ impl Engine {
             made: None,
             executed: false,
         };
-        // Boxed, so that the thousand rollouts that may be waiting on a model do not each hold room for these.
+        // The futures below are boxed, to keep this one small: a thousand rollouts may be waiting on a model.
         let stored = self
             .archive
             .stored(key, grader)?
@@ -125,7 +125,7 @@ impl Engine {
         }
 
         let memory = Box::pin(self.memory_for(request)).await?;
-        // A second try of a rollout that an outage took is not counted again.
+        // Retrying a rollout that was lost to an outage does not count against the cap again.
         let claim =
             self.allowance.claim(u64::from(!earlier.as_ref().is_some_and(|earlier| earlier.charged)))?;
         entry.executed = true;
@@ -133,7 +133,7 @@ impl Engine {
         let outage = match Box::pin(self.execute(request, key, memory.as_deref())).await {
             Ok(mut performed) => {
                 let graded = performed.graded.take().unwrap_or_else(|| Ok(Err("it was not graded".into())));
-                // What stops the run as it grades must not lose the execution, which has been paid for.
+                // If the run is stopped during grading, still save the execution, which has been paid for.
                 let graded = graded.unwrap_or_else(|error| Err(stop.insert(error).to_string()));
                 entry.outcome = outcome_of(&performed.execution, graded, purpose);
                 entry.outcome.ungraded &= stop.is_none();
@@ -143,7 +143,7 @@ impl Engine {
                 let Performed { execution, files, saved, .. } = performed;
                 let files = (!files.is_empty()).then(|| Harness::new(files));
                 (entry.made, entry.saved) = (Some((execution, files)), saved);
-                // Answers that cannot be used are an outage of the main model, and no more should be paid for.
+                // Selection cannot use a fall-back's answer, so count it as an outage. Too many in a row stop the run.
                 let is_unusable = purpose == Purpose::Selection && !entry.outcome.fallbacks.is_empty();
                 is_unusable.then(|| entry.outcome.feedback.clone())
             }
@@ -173,15 +173,15 @@ impl Engine {
         Ok(record.filter(|record| wanted.is_none() || record.outcome.pairing.map(|it| it.id) == wanted))
     }
 
-    /// Whether a recorded outcome stands. When the user's own harness never started, the cause is usually outside it,
-    /// such as a missing package or a server's setting, and trying again costs no call.
+    /// Whether a recorded outcome needs no retry. When the user's own harness never started, the cause is usually
+    /// outside it, such as a missing package or a server's setting, and trying again costs no call.
     pub(crate) fn is_final(&self, harness: Digest, outcome: &Outcome) -> bool {
         outcome.score.is_some()
             && outcome.fallbacks.is_empty()
             && !(outcome.never_started && self.is_own(harness))
     }
 
-    /// A refusal costs nothing, and its cause may have passed, so no score that is reported rests on an earlier start's.
+    /// A refusal from an earlier invocation is retried for a reported score: it is free, and its cause may be gone.
     fn is_worth_asking_again(&self, outcome: &Outcome, purpose: Purpose) -> bool {
         outcome.refused
             && purpose != Purpose::Selection
@@ -201,7 +201,7 @@ impl Engine {
             .narrow(self.weights_at(weights)?.map_or(id, |weights| Digest::of([id, weights.identity()]))))
     }
 
-    /// Under one record, the judge gives the same work the same verdicts, and is paid once.
+    /// The cache key for the judge's replies. Under one key, the same work is judged and paid for once.
     pub(crate) fn judge_record(&self, purpose: Purpose) -> Digest {
         purpose.narrow(self.in_epoch(Digest::default()))
     }
@@ -270,7 +270,7 @@ impl Engine {
             let graded = Some(self.grade(task, &crashed.execution, &Workspace::new(), purpose).await);
             return Ok(Performed { graded, ..crashed });
         }
-        // Harnesses share a record only on the same task and trial, and a fresh trial shares with none.
+        // Harnesses share cached replies only on the same task and trial. Fresh trials are never shared.
         let shared = self.options.replay && trial < FIRST_FRESH_TRIAL;
         let of_trial = self.in_epoch(Digest::of([&task.visible.id.0[..], &trial.to_le_bytes()]));
         let record = if shared { purpose.narrow(of_trial) } else { key };

@@ -13,7 +13,7 @@ use crate::{Engine, EngineError, Halt, lock};
 
 /// How long work in flight may take to finish after an interrupt.
 const GRACE: Duration = Duration::from_secs(15);
-/// How soon a worker that joins a cluster is given work.
+/// How often the limit on rollouts in flight is read again, so that a cluster's new worker is given work.
 const GROWTH: Duration = Duration::from_secs(1);
 const MAX_IN_FLIGHT: usize = 10_000;
 /// This many rollouts in a row lost to outages mean that the rest would be lost too.
@@ -53,7 +53,7 @@ impl Allowance {
         lock(&self.counts).set_aside = rollouts;
     }
 
-    /// Notes that a cap is what keeps some work from being done.
+    /// Records that the cap has blocked some work, and passes `halt` on.
     pub fn refuse(&self, halt: Halt) -> Halt {
         lock(&self.counts).has_met_cap = true;
         halt
@@ -102,7 +102,7 @@ impl Drop for Claim<'_> {
     }
 }
 
-/// What came of some requests. What finished is here, and in the archive, even when the rest was stopped.
+/// The results of a batch. Finished rollouts are here, and in the archive, even if the rest were stopped.
 pub struct Batch {
     /// In the requests' order.
     pub outcomes: Vec<Option<Outcome>>,
@@ -130,7 +130,7 @@ impl Engine {
                     Err(_) => {}
                 }
                 self.pass_on_warnings();
-                // Reading the archive never waits, and signals must get their turn.
+                // Cached rollouts never await, so yield to let signal handlers run.
                 tokio::task::consume_budget().await;
             }
         };
@@ -162,7 +162,7 @@ impl Engine {
         self.allowance.set_aside(rollouts);
     }
 
-    /// Waits for `work`, but for no longer than a moment after an interrupt.
+    /// Waits for `work`, but gives up `GRACE` after an interrupt.
     pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, Halt> {
         let give_up = async {
             self.options.interrupt.cancelled().await;

@@ -22,7 +22,7 @@ pub struct SealedTask<'a> {
     pub visible: &'a Visible,
     /// The name of its data set.
     pub set: &'a str,
-    /// Where it stands in its file.
+    /// Its line in the task file.
     pub line: usize,
     pub(crate) whole: &'a Task,
 }

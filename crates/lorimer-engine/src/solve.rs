@@ -26,9 +26,9 @@ pub struct Solver {
 /// A new task for a harness to answer.
 #[derive(Default)]
 pub struct Question {
-    /// A set of variants routes by its group.
+    /// A set of variants routes by the task's group.
     pub task: Visible,
-    /// Within a run, a question with the same key and input is answered from the record. With none it never is.
+    /// Within a run, a question with the same key and input reuses the stored answer. `None` never reuses one.
     pub key: Option<Digest>,
     pub tracer: Tracer,
     /// Asks a person about tool calls that need approval. With none, they are refused.
@@ -127,7 +127,7 @@ impl Solver {
         engine.runtime.check_attachments(&self.prepared, &visible)?;
         let task = Task { set: self.set.clone(), ..Task::new(visible, Default::default()) };
         engine.check_interrupt()?;
-        // The replies of a try that gave no answer would only lead to none again.
+        // After a try that gave no answer, use a new key, since replaying its replies would fail the same way.
         let failed = engine.archive.stored(key, Digest::default())?.map(|stored| stored.id.to_le_bytes());
         let record = failed.map_or(key, |id| Digest::of([&key.0[..], &id]));
         let session = engine.gateway.session(Scope { role: Role::Main, record, owner: key }, tracer);

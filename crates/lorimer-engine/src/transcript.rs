@@ -49,7 +49,7 @@ pub fn events(events: &[Event]) -> String {
     events_from(events, 0)
 }
 
-/// Events that come after this many calls.
+/// As [`events`], numbering the model calls from `calls + 1`.
 pub fn events_from(events: &[Event], mut calls: usize) -> String {
     let mut page = String::new();
     let mut last_results: Vec<&str> = Vec::new();

@@ -14,7 +14,7 @@ use crate::{Engine, EngineError, Purpose, SealedTask};
 
 /// A request for one execution.
 pub struct Request<'a> {
-    /// What the archive keeps it under. It shares no reply of the model's with any other key.
+    /// Its key in the archive. Cached model replies are not shared with any other key.
     pub key: Digest,
     pub harness: Digest,
     pub task: SealedTask<'a>,
@@ -23,14 +23,14 @@ pub struct Request<'a> {
     /// The examples that the harness may use.
     pub pool: &'a Pool,
     pub may_be_graded: bool,
-    /// What it takes from the cap: 1, or 0 for a second try.
+    /// How many rollouts it counts against the cap: 1, or 0 for a retry.
     pub rollouts: u64,
 }
 
 /// What an execution leaves for a grader that reads files. A method can only hand it back.
 pub struct Ungraded {
     workspace: Option<Workspace>,
-    /// From a worker, whose workspace is gone.
+    /// The grade, if a worker has already graded it because the workspace would not survive.
     grade: Option<Graded>,
 }
 
@@ -52,7 +52,7 @@ impl Engine {
     ) -> Result<(T, Ungraded), EngineError> {
         let claim = self.allowance.claim(request.rollouts)?;
         let performed = self.unless_interrupted(self.perform_unscored(request)).await?;
-        // An interrupt shows itself first as a failure of the harness.
+        // An interrupt can surface as a failure of the harness, which must not be saved as one.
         if performed.as_ref().map_or(true, |it| it.execution.exit == Exit::Error) {
             self.check_interrupt()?;
         }

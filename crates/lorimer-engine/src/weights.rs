@@ -5,7 +5,7 @@ use lorimer_gateway::StandIn;
 use crate::{Engine, EngineError, lock};
 
 impl Engine {
-    /// From here on, `model` answers the trials of this version in the place of `main`.
+    /// From here on, `model` replaces `main` for rollouts that ask for this version of the weights.
     pub fn use_weights(&self, version: u32, model: String) -> Result<(), EngineError> {
         *lock(&self.trained) = Some((version, self.gateway.stand_in(&self.project.config, model)?));
         Ok(())

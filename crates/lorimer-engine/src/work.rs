@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Engine, EngineError, Halt, Options, Project};
 
-/// For each execution.
+/// The most bytes of large files kept for one execution.
 const MAX_LARGE_BYTES: u64 = 1 << 30;
 
 /// All that is needed to run one rollout, here or on a worker.
@@ -36,7 +36,7 @@ pub struct Assignment<'a> {
     /// An editor made the harness, and the user has not chosen it.
     pub is_edit: bool,
     pub grading: Grading,
-    /// Under one record, the judge is paid once for the same work.
+    /// The cache key for the judge's replies, so that the same work is judged once.
     pub judge_record: Digest,
     /// Where to keep the files that are too large for the archive, if anywhere.
     pub large_files: Option<PathBuf>,
@@ -61,7 +61,7 @@ pub struct Performed {
     /// The part of its spend that was replayed.
     pub saved: Spend,
     pub graded: Option<Graded>,
-    /// Which disk was full at the end, if its own was.
+    /// The disk that holds the workspace, if that was full when the rollout ended.
     pub full_disk: Option<String>,
     #[serde(skip)]
     pub files: Files,
@@ -82,7 +82,7 @@ pub trait Executor: Send + Sync {
     /// How many rollouts the workers can run at once.
     fn places(&self) -> usize;
     fn take_warnings(&self) -> Vec<String>;
-    /// Calls off what is still running, and returns once all that was spent is on the bill.
+    /// Cancels what is still running, and returns once all that was spent is on the bill.
     fn wind_up(&self);
 }
 
@@ -97,7 +97,7 @@ impl Performed {
         Self { execution, ..Self::default() }
     }
 
-    /// What every rollout comes to, if the harness crashed while it learned.
+    /// The crashed rollout to record, if the harness crashed while learning `memory`.
     pub(crate) fn unless_learned(memory: &Memory) -> Option<Self> {
         let cause = memory.state.as_ref().err()?;
         let mut crashed = Self::crashed(format!("it crashed while learning from the examples: {cause}"));
@@ -111,8 +111,8 @@ impl Performed {
 }
 
 impl Engine {
-    /// Runs it wherever the project's rollouts run, with a second try after an outage. What befell the learning of
-    /// its `memory` has befallen it too.
+    /// Runs a rollout locally or on a worker, with one retry after an outage. The rollout inherits any fall-backs and
+    /// refusals from the learning of `memory`.
     pub(crate) async fn perform<'a>(
         &'a self,
         assignment: impl Fn() -> Assignment<'a>,
@@ -121,7 +121,7 @@ impl Engine {
         let once = || async {
             match &self.executor {
                 Some(executor) => executor.perform(assignment()).await,
-                // Boxed, so that the thousand rollouts that may be waiting do not each hold room for two.
+                // Boxed, to keep this future small: a thousand rollouts may be waiting.
                 None => Box::pin(perform(&self.runtime, assignment(), &self.options.interrupt)).await,
             }
         };
@@ -148,13 +148,13 @@ impl Engine {
             Some(executor) => executor.teach(harness, examples, scope).await,
             None => teach(&self.runtime, harness, examples, scope).await,
         };
-        // The interrupt may have reached the program too, which is no fault of its own.
+        // The interrupt may have killed the program, which must not be recorded as a crash.
         self.check_interrupt()?;
         taught
     }
 }
 
-/// Runs it on this machine.
+/// Runs a rollout on this machine.
 pub async fn perform(
     runtime: &Runtime,
     assignment: Assignment<'_>,
@@ -185,7 +185,7 @@ pub async fn perform(
         ..Job::new(prefaced.as_ref().unwrap_or(&task.visible), pool)
     };
     let Finished { execution, workspace, files } = runtime.execute(harness, job, &session).await?;
-    // The interrupt may have reached the agent too, which is no fault of its own.
+    // The interrupt may have killed the agent, which must not be recorded as a crash.
     if execution.exit == Exit::Error && interrupt.is_cancelled() {
         return Err(Halt::Interrupted.into());
     }
@@ -239,13 +239,13 @@ pub async fn grade(
     }
 }
 
-/// So that a huge deliverable still reaches the user.
+/// Copies out files too large for the archive, so that a huge deliverable still reaches the user.
 fn keep_large_files(folder: &Path, produced: &Produced, workspace: &Workspace) -> Result<(), EngineError> {
     let mut room = MAX_LARGE_BYTES;
     for (name, _) in produced.left_out.iter().filter_map(|entry| entry.rsplit_once(" (")) {
         let (root, kept) = (workspace.path()?, folder.join(name));
         let source = root.join(name);
-        // One that cannot be kept is named in the record, and that is all that can be done for it.
+        // A file that cannot be kept is skipped. The record still names it.
         let opened =
             (is_real(root, &source) && source.is_file()).then(|| fs::File::open(&source).ok()).flatten();
         if let Some(left) = opened.and_then(|file| room.checked_sub(file.metadata().ok()?.len())) {

@@ -1,6 +1,6 @@
 //! The seesaw gate against simulated edits: `cargo bench -p lorimer-methods --bench seesaw`.
 //!
-//! `docs/evolve.md` describes the world. SEED picks other edits.
+//! `docs/evolve.md` describes the simulation. Set `SEED` to draw other edits.
 #![allow(clippy::print_stdout)]
 
 use std::convert::Infallible;
@@ -10,7 +10,7 @@ use futures::executor::block_on;
 use lorimer_methods::evolve::seesaw::{GateTrial, Ruling, Seesaw};
 
 const EDITS: u32 = 1000;
-/// A task counts as solved, for breaking, at this chance of passing.
+/// A task counts as solved, and so can be broken, from this chance of passing up.
 const SOLVED: f64 = 0.85;
 const BROKEN: f64 = 0.05;
 
@@ -39,7 +39,7 @@ fn chance(rng: &mut Rng) -> f64 {
     }
 }
 
-/// Adds `gain` to the mean, by the same share of what each task but the `spared` lacks.
+/// Adds `gain` to the mean chance, by closing the same share of the gap to 1 on every task but the `spared`.
 fn lift(chances: &[f64], spared: &[usize], gain: f64) -> Vec<f64> {
     let lack = |task: usize| if spared.contains(&task) { 0.0 } else { 1.0 - chances[task] };
     let share = gain * chances.len() as f64 / (0..chances.len()).map(lack).sum::<f64>();

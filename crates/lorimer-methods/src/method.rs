@@ -33,7 +33,7 @@ pub trait Method: Sized + 'static {
 /// The flags of `lorimer search` that any method can use.
 pub struct SearchFlags {
     pub rules: Rules,
-    /// In each iteration.
+    /// How many candidates to propose in each iteration.
     pub candidates: usize,
     pub iterations: Option<u32>,
 }

@@ -25,9 +25,9 @@ pub struct Reader {
 
 struct Open {
     archive: Archive,
-    /// Of its file, to notice that the folder has been deleted and made again.
+    /// The inode of the archive's file, to notice that the folder has been deleted and made again.
     inode: u64,
-    /// The one that was used last is last.
+    /// Least recently used first.
     sheets: Vec<(RunId, Sheet)>,
 }
 

@@ -1,4 +1,4 @@
-//! Every score and candidate of a run, in memory, and kept up at the cost of what is new.
+//! Every score and candidate of a run, in memory, updated incrementally from the archive.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,10 +15,10 @@ pub struct Sheet {
     pub candidates: Vec<Candidate>,
     /// In the order in which they first ran, as are the tasks.
     pub harnesses: Vec<Digest>,
-    /// For each of those, how often the model had been trained. Under other weights a harness has another place.
+    /// The version of the weights for each of `harnesses`. A harness is listed once for each version.
     pub weights: Vec<u32>,
     pub tasks: Vec<Row>,
-    /// Each search rollout in turn: its harness's place, and what the run paid for it.
+    /// Each search rollout in order: its harness's index, and what the run paid for it.
     pub payments: Vec<(usize, Option<f64>)>,
     /// What each iteration's editing cost.
     pub editing: BTreeMap<u32, f64>,
@@ -27,7 +27,7 @@ pub struct Sheet {
     harness_places: BTreeMap<(Digest, u32), usize>,
     task_places: HashMap<Digest, usize>,
     last: i64,
-    /// That of the archive when it was last read.
+    /// The archive's version when it was last read.
     version: Option<i64>,
 }
 
@@ -42,7 +42,7 @@ pub struct Row {
 /// One rollout's score.
 #[derive(Clone, Copy)]
 pub struct Trial {
-    /// Its place among the sheet's harnesses.
+    /// An index into the sheet's harnesses.
     pub harness: usize,
     pub number: u32,
     pub score: Option<f64>,
@@ -93,7 +93,7 @@ impl Sheet {
         }
     }
 
-    /// Under each version of the weights that it ran with, oldest first.
+    /// A harness's indices, one for each version of the weights that it ran with, oldest first.
     pub fn places_of(&self, harness: Digest) -> impl DoubleEndedIterator<Item = usize> {
         self.harness_places.range((harness, 0)..=(harness, u32::MAX)).map(|(_, place)| *place)
     }
@@ -102,7 +102,7 @@ impl Sheet {
         self.splits[place][usize::from(split == Split::Test)]
     }
 
-    /// What an address calls a place.
+    /// The name in URLs of the harness at this index.
     pub fn key(&self, place: usize) -> String {
         Record::harness_name(self.harnesses[place], self.weights[place])
     }

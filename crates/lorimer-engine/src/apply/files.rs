@@ -10,7 +10,7 @@ use lorimer_archive::Original;
 use lorimer_core::InputError;
 use lorimer_core::harness::{File, Harness};
 
-/// Of each of `paths` that exists, and of the folders that lead to it. A folder comes before what it holds.
+/// The metadata of each of `paths` that exists, and of its parent folders. A folder comes before its contents.
 pub(super) fn originals(root: &Path, paths: &[String]) -> Vec<Original> {
     let all: BTreeSet<&Path> = paths.iter().flat_map(|path| Path::new(path).ancestors()).collect();
     let original = |path: &Path| {
@@ -26,7 +26,7 @@ pub(super) fn originals(root: &Path, paths: &[String]) -> Vec<Original> {
     all.into_iter().filter(|path| !path.as_os_str().is_empty()).filter_map(original).collect()
 }
 
-/// Makes it again, empty, if it has been removed. No one else can read it until it has its mode.
+/// Recreates a removed file, folder or link. A file starts empty, and private until its mode is restored.
 fn recreate(original: &Original, place: &Path) -> io::Result<()> {
     match &original.link {
         _ if place.symlink_metadata().is_ok() => Ok(()),
@@ -39,7 +39,7 @@ fn recreate(original: &Original, place: &Path) -> io::Result<()> {
 fn restore(original: &Original, place: &Path) -> io::Result<()> {
     let (place, (user, group)) = (place.canonicalize()?, original.owner);
     if owner(&fs::metadata(&place)?) != original.owner {
-        // Only root can give a file away. Anyone else is still better off with the file than without it.
+        // Only root can change a file's owner. For anyone else the failure is ignored, so the file is still restored.
         let _ = lchown(&place, Some(user), Some(group)).or_else(|_| lchown(&place, None, Some(group)));
     }
     match fs::metadata(&place)?.mode() == original.mode {
@@ -48,7 +48,7 @@ fn restore(original: &Original, place: &Path) -> io::Result<()> {
     }
 }
 
-/// Makes each of `paths` as `harness` has it, and then as `originals` say that it was.
+/// Writes or removes each of `paths` to match `harness`, and restores the links, modes and owners in `originals`.
 pub(super) fn write(
     root: &Path,
     paths: &[String],
@@ -96,7 +96,7 @@ fn replace(place: &Path, file: &File) -> io::Result<()> {
         fs::set_permissions(&draft, Permissions::from_mode(mode))?;
         return fs::rename(draft, place);
     }
-    // Putting a new file in its place would part it from its owner, or from its other names.
+    // Write in place: a rename would lose the file's owner, or break its hard links.
     let _ = fs::remove_file(draft);
     written?;
     fs::write(&place, &file.bytes)?;

@@ -19,11 +19,11 @@ pub struct Change {
     pub to: Harness,
     /// The files that are not yet as `to` has them.
     pub paths: Vec<String>,
-    /// The application that this undoes.
+    /// The earlier `apply` that this change undoes, if it is an undo.
     undoes: Option<Application>,
 }
 
-/// Why an edit of the user's harness could not be applied, or would not work once it was, if that is so.
+/// Why an edit of the user's harness could not be applied, or would not work once applied. `None` if it is fine.
 pub(crate) fn obstacle(config: &Config, own: &Harness, edited: &Harness) -> Option<String> {
     strays(config, own, edited)
         .or_else(|| parted_links(config, own, edited))
@@ -62,7 +62,7 @@ fn strays(config: &Config, from: &Harness, to: &Harness) -> Option<String> {
 }
 
 impl Change {
-    /// Plans to take the folder from `from` to `to`, which was measured whole: nothing else may have been edited since.
+    /// Plans the change from `from` to `to`. Fails if the folder has other edits, since only `to` itself was tested.
     pub fn plan(config: &Config, from: Harness, to: Harness) -> Result<Self, EngineError> {
         let change = Self::between(config, from, to)?;
         let edited = change.mismatches(config, &change.paths)?;
@@ -78,7 +78,7 @@ impl Change {
         Err(InputError::new(problem, remedy).in_file(&change.folder).into())
     }
 
-    /// The files that the change touches must be as one of the two harnesses has them.
+    /// Fails unless each file that the change touches matches either `from` or `to`.
     fn between(config: &Config, from: Harness, to: Harness) -> Result<Self, EngineError> {
         let folder = config.harness_folder();
         if let Some(problem) = strays(config, &from, &to) {
@@ -109,13 +109,13 @@ impl Change {
     /// The files, apart from those `pending`, in which the user's harness now differs from `to`.
     fn mismatches(&self, config: &Config, pending: &[String]) -> Result<Vec<String>, EngineError> {
         let now = match self.folder.exists() {
-            // Only the tasks tell which files are copies of them, but a winner can be applied without those.
+            // Loading the tasks is how copies of them are recognised, but `apply` must work if they cannot be loaded.
             true => Project::load(config.clone()).map(|project| project.harness).or_else(|_| {
                 Project::read_without_copies(config, &self.folder, &[]).map(|(harness, _)| harness)
             })?,
             false => Harness::new(Default::default()),
         };
-        // A log that was empty when the run began is still there, and has since shown itself to be no part of the harness.
+        // Ignore a file that is on disk but no longer counts as harness, such as a log that was empty at the start.
         let was_clutter = |path: &str| {
             self.from.files().get(path) == self.to.files().get(path)
                 && !now.files().contains_key(path)

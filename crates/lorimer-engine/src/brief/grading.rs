@@ -2,7 +2,7 @@
 
 use lorimer_core::config::{Config, GraderKind, GraderSettings};
 
-/// Goes on from "the score is".
+/// Completes the sentence "the score is ...".
 pub fn describe_grader(config: &Config) -> String {
     let grader = &config.grader;
     if grader.parts.is_empty() {

@@ -10,11 +10,11 @@ use lorimer_runtime::{Prepared, Spec};
 use super::{Arc, Candidate, Claim, Contest, Iteration, Status};
 use crate::{Engine, EngineError};
 
-/// No candidate may give itself more than this for a task, unless the user's own harness does.
+/// The highest time limit that a candidate may set for a task, unless the user's own harness sets a higher one.
 pub const MAX_SECONDS: u64 = 1800;
 pub const MAX_STEPS: u64 = 500;
 
-/// What came of one call on an editor.
+/// The result of one call to an editor.
 #[derive(Debug, Default)]
 pub struct Proposal {
     pub drafts: Vec<Draft>,
@@ -27,17 +27,17 @@ pub struct Proposal {
 /// An edited harness that has not yet been checked.
 #[derive(Debug)]
 pub struct Draft {
-    /// Or why its folder could not be read.
+    /// The edited files, or why the folder could not be read.
     pub harness: Result<Harness, String>,
     pub parent: usize,
     pub claim: Claim,
 }
 
-/// A status, its reason, and the detail.
+/// Why a draft is rejected: the candidate's `status`, `reason` and `detail`.
 pub(crate) type Refusal = (Status, String, Option<String>);
 
 impl Contest<'_> {
-    /// Records the next iteration, with its candidates.
+    /// Saves the next iteration and enters its drafts as candidates. Those that break a rule are rejected unrun.
     pub fn admit(&mut self, proposal: Proposal) -> Result<(), EngineError> {
         let Proposal { drafts, failure, transcript, millis } = proposal;
         let number = self.search_state.iterations + 1;
@@ -114,7 +114,7 @@ impl Contest<'_> {
         number
     }
 
-    /// Each variant of a set is held to the rules as a harness of its own is, and so is the set as a whole.
+    /// Checks each variant of a set against the editing rules, and the whole harness for leaked task text.
     fn refusal(&self, harness: &Harness, screened: bool) -> Result<Option<Refusal>, EngineError> {
         let members = |harness: &Harness| {
             Set::of(harness).map(|set| match set {
@@ -191,7 +191,7 @@ impl Engine {
 }
 
 impl Engine {
-    /// Holds a patched harness to the rules for any editor's, and sees that it loads. The inner error is its fault.
+    /// Checks a patched harness against the editing rules, and that it loads. The inner error says why it fails.
     pub async fn vet(
         &self,
         base: &Harness,
@@ -200,7 +200,7 @@ impl Engine {
         if let Some((_, reason, _)) = self.breach(base, patched)? {
             return Ok(Err(reason));
         }
-        // Its members would escape the rules above.
+        // The variants of a set would escape the checks above.
         if patched.files().contains_key(VARIANTS_FILE) {
             return Ok(Err(format!("it writes {VARIANTS_FILE}")));
         }

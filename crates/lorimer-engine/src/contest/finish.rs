@@ -17,9 +17,9 @@ use crate::{EngineError, Halt};
 /// How a method's loop came to an end.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
-    /// It did all that it set out to.
+    /// The method ran all its iterations.
     Complete,
-    /// It had a reason of its own to end early.
+    /// The method stopped early, for this reason.
     Early(String),
 }
 
@@ -34,7 +34,7 @@ pub struct Tested {
     pub no_model_score: Option<f64>,
 }
 
-/// What a contest came to, for [`Engine::conclude`](crate::Engine::conclude).
+/// The result of a contest, for [`Engine::conclude`](crate::Engine::conclude).
 pub struct Closed {
     pub findings: SearchFindings,
     pub ended: Option<String>,
@@ -52,8 +52,8 @@ impl<'a> Contest<'a> {
         self.engine.conclude(findings, ended, halt)
     }
 
-    /// As [`Self::finish`], for a method that adds findings of its own. Unless they `raced`, the leader is the winner
-    /// whatever the others scored.
+    /// As [`Self::finish`], for a method that adds findings of its own. If `raced` is false, the current leader wins
+    /// whatever the other candidates scored.
     pub async fn close(
         &mut self,
         searched: Result<Ending, EngineError>,
@@ -78,7 +78,7 @@ impl<'a> Contest<'a> {
         }
         let best = self.population.leader;
         match self.outage.take() {
-            // "Unchanged" would be an outage passed off as a result.
+            // Reporting "unchanged" would pass an outage off as a result.
             Some(cause) if best == 0 => halt = halt.or(Some(Halt::Outage(cause))),
             Some(_) => {
                 self.engine.warn("an outage left candidates unfinished. Repeat the command to finish them.")
@@ -121,8 +121,8 @@ impl<'a> Contest<'a> {
         Ok(Closed { findings, ended, halt })
     }
 
-    /// Measures a hurried leader on the rest of the search tasks, and names the winner. With rollouts to spare, the
-    /// leader before it is measured too, in case that one lost its place by luck.
+    /// Finishes evaluating a leader that was promoted early, and picks the winner. If the budget allows, the previous
+    /// leader is evaluated in full too, in case it lost by chance.
     pub async fn settle(&mut self) -> Result<(), EngineError> {
         self.set_aside(false);
         let leader = self.population.leader;

@@ -1,7 +1,7 @@
 //! Finds answers and task-specific text that a candidate has copied from the search split.
 //!
-//! The held-out test is what makes copying pointless. This screen keeps it from using up the budget and taking the
-//! lead, so it is built to be sure rather than complete: labels, shared wording and round numbers never count.
+//! The held-out test is what makes copying pointless. This screen keeps a copy from using up the budget and taking the
+//! lead, so it favours precision over recall: labels, shared wording and round numbers never count.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -20,16 +20,16 @@ const UNSPACED_RUN: usize = 14;
 const WHOLE: usize = 5;
 /// Wording found in more tasks than this belongs to their template.
 const SHARED: usize = 2;
-/// How many words from a cue, and from a code, its answer may stand.
+/// The most words between a `Cue` and its task's answer. `NEAR_CODE` is the same for a `Code`.
 const NEAR_CUE: usize = 16;
 const NEAR_CODE: usize = 3;
 
-/// How much a phrase from a task says.
+/// How strongly a phrase from a task indicates a leak.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Sign {
-    /// A short number, which needs the answer right after it, and more than chance would give.
+    /// A short number. It is a leak only with the task's answer right after it, and if chance is unlikely.
     Code,
-    /// It points to the task, and is a leak with the task's answer nearby.
+    /// A phrase that identifies the task. It is a leak if the task's answer is nearby.
     Cue,
     /// A leak by itself.
     Copy,
@@ -59,7 +59,7 @@ impl<'a> Screen<'a> {
         self.find(own, &own.with("advice", text)).is_some()
     }
 
-    /// The first leak in `candidate`. What the user's own `baseline` says is theirs to say, in any file.
+    /// The first leak in `candidate`. Text found in any file of the user's own `baseline` never counts.
     pub(super) fn find(&self, baseline: &Harness, candidate: &Harness) -> Option<Leak<'a>> {
         let own = OnceCell::new();
         let is_own = |phrase: &[String]| {
@@ -145,7 +145,7 @@ fn index(project: &Project) -> HashMap<u64, Vec<(usize, Sign)>> {
         if (2..WHOLE).contains(&input.len()) && (!is_label || input.iter().any(|word| has_digit(word))) {
             add(&input, Sign::Cue);
         }
-        // An answer that is this task's alone needs little beside it to be a leak.
+        // If the answer is distinctive, two words of the input beside it are enough for a leak.
         if answer.concat().len() >= 3 && !is_round(&answer.concat()) && !holds(&input, &answer) {
             let says_much = |word: &String| word.len() >= 4 || has_digit(word);
             input.windows(2).filter(|pair| pair.iter().all(says_much)).for_each(|pair| add(pair, Sign::Cue));

@@ -41,7 +41,7 @@ pub use lorimer_archive::{Candidate, Claim, Iteration, SearchState, Status};
 pub struct Rules {
     pub trials: u32,
     pub seed: u64,
-    /// Off, every candidate is evaluated on every search task.
+    /// Drop weak candidates early. If false, every candidate is evaluated on every search task.
     pub race: bool,
     pub smoke: bool,
     /// Search on this many tasks that the baseline finds hard.
@@ -63,7 +63,7 @@ pub struct Contest<'a> {
     search_state: SearchState,
     pub(crate) population: Population,
     pub(crate) candidates: Vec<Candidate>,
-    /// Those not yet decided.
+    /// The candidates that are not yet decided.
     open: BTreeSet<usize>,
     /// The first candidate with each harness.
     pub(crate) seen: HashMap<Digest, usize>,
@@ -73,12 +73,12 @@ pub struct Contest<'a> {
     usd_aside: Cell<f64>,
     /// Rollouts kept for later stages.
     reserved: u64,
-    /// How the baseline ended on the tasks where it did not simply finish.
+    /// By task: the baseline's exit, where that was not `Exit::Done`.
     baseline_exits: HashMap<usize, Exit>,
     screen: Screen<'a>,
     /// Each candidate's latest rollout with no score.
     errors: HashMap<usize, Outcome>,
-    /// Why a candidate was put off until the next resume, if an outage did that.
+    /// The cause of an outage that postponed a candidate until the next resume.
     outage: Option<String>,
     unsaved: BTreeSet<usize>,
     /// Candidates that have changed since an editor's view was last brought up to date.
@@ -92,7 +92,7 @@ struct Cost {
 }
 
 impl<'a> Contest<'a> {
-    /// Picks up the engine's run where it stands. Nothing is spent until [`Self::begin`].
+    /// Loads the run's saved contest, or starts one with the baseline as candidate 0. It spends nothing.
     pub fn new(engine: &'a Engine, rules: Rules, planned: Option<u64>) -> Result<Self, EngineError> {
         let selected = engine.project.select_whole(Split::Search, &rules.search)?;
         let population = Population {
@@ -154,7 +154,7 @@ impl<'a> Contest<'a> {
         &self.search_state
     }
 
-    /// How many iterations running have given nothing to evaluate.
+    /// How many consecutive iterations have produced nothing to evaluate.
     pub fn barren_iterations(&self) -> u32 {
         self.search_state.iterations - self.search_state.last_fruitful
     }
@@ -181,8 +181,8 @@ impl<'a> Contest<'a> {
         self.touch(number);
     }
 
-    /// Takes the search tasks from the saved state, and their scores from the archive. Rollouts that an outage took
-    /// are left out, so that they are run again.
+    /// Loads the search tasks from the saved state, and their scores from the archive. Rollouts lost to an outage are
+    /// left out, so that they are run again.
     fn load_scores(&mut self) -> Result<(), EngineError> {
         self.tasks =
             self.search_state.tasks.iter().filter_map(|&place| self.selected.get(place).copied()).collect();
@@ -243,12 +243,12 @@ impl<'a> Contest<'a> {
         Ok(prepared)
     }
 
-    /// Runs trials on the user's own model.
+    /// Runs trials on the untrained model, which is version 0 of the weights.
     async fn run(&mut self, planned_trials: &[PlannedTrial]) -> Result<Vec<Outcome>, EngineError> {
         self.run_on(0, planned_trials).await
     }
 
-    /// Runs trials on one version of the weights. It notes what finished, even when the rest is stopped.
+    /// Runs trials on one version of the weights. Finished rollouts are recorded even if the rest are stopped.
     async fn run_on(
         &mut self,
         weights: u32,
@@ -288,7 +288,7 @@ impl<'a> Contest<'a> {
         self.save_with(|_| Ok(()))
     }
 
-    /// Works out the figures of the candidates that have changed, and saves them in one step with `records`.
+    /// Updates the changed candidates' scores, and saves them in one transaction with whatever `records` writes.
     pub fn save_with(
         &mut self,
         records: impl FnOnce(&Transaction) -> Result<(), ArchiveError>,

@@ -11,7 +11,7 @@ use crate::{EngineError, Halt, SealedTask};
 
 /// Test tasks may run longer than search tasks did, so their share of the dollars has this margin.
 const MARGIN: f64 = 1.25;
-/// About how many tasks a challenger has met when it takes the lead in a hurried race.
+/// About how many tasks a challenger has run when it is promoted early, under a tight budget.
 const MET_BY_PROMOTION: u64 = 32;
 
 impl Contest<'_> {
@@ -56,8 +56,8 @@ impl Contest<'_> {
         MARGIN * self.test_arm() as f64 * (self.usd_each(0) + self.usd_each(best))
     }
 
-    /// Keeps from the search what the final test will need, and while `searching`, what it will take to measure
-    /// a hurried leader on the rest of the search tasks.
+    /// Reserves budget for the final test. While `searching`, it also reserves enough to finish evaluating a leader
+    /// that was promoted early.
     pub(super) fn set_aside(&self, searching: bool) {
         let leader = self.population.leader;
         let hold = |unfinished: u64| {
@@ -106,7 +106,7 @@ impl Contest<'_> {
         let decided = (self.candidates.len() - 1 - self.open.len()) as u64;
         let shared =
             self.planned.map_or(0.0, |planned| left as f64 / planned.saturating_sub(decided).max(1) as f64);
-        // Hurrying past a candidate saves nothing if the next one costs more to write than this one does to measure.
+        // When proposals are expensive, each gets more rollouts before it is dropped.
         let to_write =
             if usd_each > 0.0 { self.editor_usd / self.candidates.len() as f64 / usd_each } else { 0.0 };
         Patience::given(shared.max(to_write.min(left as f64)), self.complete() as usize)
@@ -141,8 +141,8 @@ impl Contest<'_> {
         Ok(())
     }
 
-    /// Says what the run should cost and what its test can show, for a search on `tasks` tasks. A method that has
-    /// already shown a plan gives its `forecast` of rollouts, so that there is only one.
+    /// Prints the expected cost and the test's power, for a search on `tasks` tasks. A method that has already shown a
+    /// plan passes its `forecast` of rollouts, so that the two estimates agree.
     pub(super) fn announce(&self, tasks: usize, forecast: Option<u64>) {
         let (engine, progress) = (self.engine, self.engine.progress());
         let complete = tasks as u64 * u64::from(self.rules.trials);

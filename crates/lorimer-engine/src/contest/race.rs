@@ -10,7 +10,7 @@ use lorimer_core::text::{self, count};
 use super::{Contest, Status};
 use crate::{EngineError, Halt};
 
-/// A candidate is put off once this many of its rollouts, and most of them, have no score.
+/// A candidate is postponed once this many of its rollouts, and most of them, have no score.
 const ERRORS_TO_PUT_OFF: usize = 8;
 /// An editor is not asked for more when fewer rollouts than this are left.
 const WORTH_ASKING: u64 = 4;
@@ -60,7 +60,7 @@ impl Contest<'_> {
                 wanted.push((number, self.advance(number, patience)?));
             }
             wanted.retain(|(_, planned_trials)| !planned_trials.is_empty());
-            // Shared out, too few rollouts would finish none of them, so the most promising goes alone.
+            // If the budget cannot finish them all, spend it on the most promising candidate alone.
             let needed: usize =
                 wanted.iter().map(|&(number, _)| self.population.needs(number, patience)).sum();
             if self.rules.race && self.search_left().is_some_and(|left| left < needed as u64) {
@@ -70,7 +70,7 @@ impl Contest<'_> {
                 wanted.truncate(1);
             }
             planned_trials.extend(wanted.into_iter().flat_map(|(_, planned_trials)| planned_trials));
-            // The pass above has decided whatever the last rollouts before a stop allowed.
+            // A stop is returned one pass late, so that the rollouts that did finish can still decide candidates.
             if !planned_trials.is_empty() {
                 stop?;
             }
@@ -79,7 +79,7 @@ impl Contest<'_> {
         Ok(())
     }
 
-    /// The load check, then one task. That rollout is part of the evaluation too, so it costs nothing extra.
+    /// Load-checks each pending candidate and smoke-tests it on one task. That rollout counts in its evaluation.
     async fn vet(&mut self) -> Result<(), EngineError> {
         let (engine, mut loading) = (self.engine, Vec::new());
         for number in self.open.clone() {
@@ -123,7 +123,7 @@ impl Contest<'_> {
         Ok(())
     }
 
-    /// One of the candidate's first trials, on a task that the baseline got through.
+    /// The trial for a smoke test: one that the race needs anyway, on a task where the baseline did not crash.
     fn smoke_planned_trial(&self, number: usize) -> Option<PlannedTrial> {
         let opening = match self.step(number, Patience::FULL) {
             Step::Run(planned_trials) if self.rules.smoke => planned_trials,
@@ -212,7 +212,7 @@ impl Contest<'_> {
         self.open.remove(&number);
     }
 
-    /// Whether outages took over a quarter of the tasks that the baseline has a score for.
+    /// Whether the candidate has scores on under three quarters as many tasks as the baseline.
     pub(super) fn lost_too_much(&self, number: usize) -> bool {
         4 * self.population.members[number].tasks_scored() < 3 * self.population.members[0].tasks_scored()
     }

@@ -8,7 +8,7 @@ use crate::report::Scores;
 use crate::{EngineError, halt_of};
 
 impl Contest<'_> {
-    /// Keeps this many rollouts, or their price, from what comes next, besides the final test's.
+    /// Reserves this many rollouts, or their price, for later stages, in addition to the final test's.
     pub fn reserve(&mut self, rollouts: u64) {
         self.reserved = rollouts;
         self.set_aside(false);
@@ -30,15 +30,15 @@ impl Contest<'_> {
         Ok(self.search_sheet(number)?.scores())
     }
 
-    /// Puts a harness that code has made in the lead. With `measure`, it is run on every search task if the budget
-    /// allows. Until then it is taken to score as the leader did.
+    /// Makes a harness built by code the leader. With `measure`, it is run on every search task if the budget allows.
+    /// Until then it inherits the previous leader's score.
     pub async fn install(&mut self, harness: Harness, name: &str, measure: bool) -> Result<(), EngineError> {
         let (leader, id) = (self.population.leader, harness.id());
         let number = match self.seen.get(&id) {
             Some(&known) => known,
             None => {
                 let number = self.assemble(harness, name.to_owned(), leader, Status::Promoted)?;
-                // A pruning may already have run it.
+                // Pruning may already have run this harness.
                 for record in self.engine.archive.records(self.engine.run.id, id)? {
                     if let Some(task) = self.tasks.iter().position(|it| it.visible.id == record.task) {
                         self.note(

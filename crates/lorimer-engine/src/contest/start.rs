@@ -11,7 +11,7 @@ use super::{Contest, Status};
 use crate::EngineError;
 use crate::rollout::{Purpose, RolloutRequest};
 
-/// Hard tasks are picked on a trial of their own. Scored on that one, the baseline would look worse than it is.
+/// Hard tasks are picked on a separate trial, since scoring the baseline on that trial would bias it downwards.
 pub const PICKING_TRIAL: u32 = FIRST_FRESH_TRIAL - 1;
 /// Under a dollar cap, this many rollouts are run first to learn what one costs.
 const PILOT: usize = 8;
@@ -21,8 +21,8 @@ const FLOOR: f64 = 0.02;
 const CEILING: f64 = 0.95;
 
 impl Contest<'_> {
-    /// Says what the run will cost, sets the final test's share aside, and measures the baseline. On a resumed
-    /// run it also runs again what outages took from ranked candidates.
+    /// Prints the expected cost, reserves the final test's budget, and evaluates the baseline. On resume it also reruns
+    /// ranked candidates' rollouts that were lost to outages. `forecast` replaces the estimate of rollouts.
     pub async fn begin(&mut self, forecast: Option<u64>) -> Result<(), EngineError> {
         let baseline = self.engine.prepare_own(&self.engine.project.harness).await?;
         let visible: Vec<_> = self.selected.iter().chain(&self.test).map(|task| &task.visible).collect();
@@ -42,7 +42,7 @@ impl Contest<'_> {
             self.save()?;
         }
         self.set_aside(false);
-        // What shipped on trained weights has no first trials to make up.
+        // After training, candidates may never have run on the original weights, so there is nothing to rerun.
         let is_due =
             |&number: &usize| self.population.members[number].ranked && self.search_state.weights == 0;
         let ranked = (1..self.candidates.len()).filter(is_due);

@@ -10,7 +10,7 @@ use super::{Candidate, Contest, Draft, Status};
 use crate::{EngineError, Halt};
 
 impl<'a> Contest<'a> {
-    /// The search tasks in use. Trials name them by their place here.
+    /// The search tasks in use. A `PlannedTrial` names a task by its index here.
     pub fn tasks(&self) -> &[&'a Task] {
         &self.tasks
     }
@@ -34,8 +34,8 @@ impl<'a> Contest<'a> {
         Ok(self.engine.archive.put_harness(harness).map(|()| harness.id())?)
     }
 
-    /// Enters a draft, which is pending unless a guard rejects it. Returns its number. Having the same files as
-    /// an earlier candidate is no fault here.
+    /// Enters a draft, which is pending unless it breaks a rule. Returns its number. Unlike [`Self::admit`], it allows
+    /// the same files as an earlier candidate.
     pub fn submit(&mut self, draft: Draft, iteration: u32) -> Result<usize, EngineError> {
         let refusal = self.guard(&draft, true)?;
         Ok(self.enter(draft, iteration, refusal))
@@ -58,7 +58,7 @@ impl<'a> Contest<'a> {
         Ok(number)
     }
 
-    /// `reason` must quote no task or trace. `detail` may.
+    /// Sets a candidate's status. `reason` must quote no task or trace. `detail` may.
     pub fn decide(&mut self, number: usize, status: Status, reason: Option<String>, detail: Option<String>) {
         self.set_status(number, status, reason);
         let candidate = &mut self.candidates[number];
@@ -66,13 +66,13 @@ impl<'a> Contest<'a> {
         candidate.detail = detail;
     }
 
-    /// Makes a candidate the one that is tested and handed over.
+    /// Makes a candidate the leader, which is the one that is finally tested.
     pub fn crown(&mut self, number: usize) {
         (self.population.leader, self.candidates[number].led) = (number, true);
         self.touch(number);
     }
 
-    /// Whether a candidate composes. The inner error is its own fault.
+    /// Builds a candidate's runner from its files, without running it. The inner error is the candidate's fault.
     pub fn compose(&mut self, number: usize) -> Result<Result<(), InputError>, EngineError> {
         Ok(self
             .engine
@@ -92,13 +92,13 @@ impl<'a> Contest<'a> {
         self.run_on(self.search_state.weights, planned_trials).await
     }
 
-    /// Notes that this iteration has been reached, with the next save.
+    /// Advances the count of iterations to `number`. The next save stores it.
     pub fn reach_iteration(&mut self, number: u32) {
         self.search_state.iterations = self.search_state.iterations.max(number);
         self.search_state.last_fruitful = self.search_state.iterations;
     }
 
-    /// Moves on to the next version of the weights, with the next save.
+    /// Increments the version of the weights. The next save stores it.
     pub fn count_training(&mut self) {
         self.search_state.weights += 1;
     }

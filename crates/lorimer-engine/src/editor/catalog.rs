@@ -10,14 +10,14 @@ use crate::contest::{Claim, Contest, Draft, Status};
 use crate::view::facts::Facts;
 use crate::{EngineError, Project};
 
-/// How much an edit with no sign in its favour is worth, beside one that every rollout points to.
+/// The weight of an edit with no evidence in its favour. One that every rollout points to has weight 1.
 const LONG_SHOT: f64 = 0.01;
 
-/// These are the user's safeguards and own words. A higher score without them is no reason to touch them.
+/// The user's safeguards and instructions. They are never edited, even if that would raise the score.
 const LEFT_ALONE: [&str; 6] = ["approval", "sandbox", "tool_filter", "cost_cap", "system_note", "reminder"];
 
 struct Idea {
-    /// Made together. The first is the point of the idea.
+    /// Applied together. The first is the main edit.
     edits: Vec<Edit>,
     /// Roughly the share of rollouts that it could fix.
     promise: f64,
@@ -54,7 +54,7 @@ pub(super) fn propose(contest: &Contest, parent: usize, count: usize) -> Result<
     };
     let mut ideas = situation.ideas();
     for idea in &mut ideas {
-        // What did not help an earlier leader may help this one, but it waits its turn.
+        // An edit that failed on an earlier leader may help this one, so it is demoted, and dropped after two tries.
         let name = idea.name();
         let lost = contest
             .candidates
@@ -139,7 +139,7 @@ impl Situation<'_> {
                 why: format!("{sign} The answers are numbers."),
             });
         }
-        // The newest one has just earned its place, but may have made an older one needless.
+        // Try removing older processors: the newest has just proved useful, and may have made one redundant.
         for old in self.spec.processors.iter().rev().skip(1).filter(|old| !self.is_the_users(old)) {
             let why = "The score may hold without it, on less context.".to_owned();
             ideas.push(Idea {
@@ -197,7 +197,7 @@ impl Situation<'_> {
         }
     }
 
-    /// Each differs from the first in one setting.
+    /// Settings of `nearest_examples` to try. Each differs from the first in one option.
     fn ways_to_show_examples(&self, plain: &ProcessorEntry) -> Vec<ProcessorEntry> {
         let (project, labelled) = (self.project, self.labels().next().is_some());
         let can_embed = project.config.models.contains_key(EMBEDDING)
@@ -247,7 +247,7 @@ impl Situation<'_> {
 
     fn sign(&self, count: u32, weight: f64, what: &str) -> (f64, String) {
         let Facts { rollouts, fell_short, .. } = self.facts;
-        // A failure that no sign explains leaves every edit a long shot, and no failure leaves none.
+        // Any failure at all gives every edit a small promise. With no failures, the promise is 0.
         let promise = (weight * f64::from(count)).max(0.1 * LONG_SHOT * f64::from(fell_short))
             / f64::from(rollouts.max(1));
         (promise, format!("{count} of {rollouts} rollouts {what}."))

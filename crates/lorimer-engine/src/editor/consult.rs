@@ -1,4 +1,4 @@
-//! Calls on the roles that only read and judge.
+//! Model calls for the roles that read and judge, and edit no files.
 
 use std::path::Path;
 
@@ -40,7 +40,7 @@ impl Engine {
         Ok((self.ask_for_json(&session, prompt, check).await?, session.tracer().take()))
     }
 
-    /// As [`Self::consult`]. All who name the same `record` share the reply to a prompt, across runs too unless
+    /// As [`Self::consult`]. Callers that pass the same `record` share the reply to a prompt, across runs too unless
     /// replay is off.
     pub async fn consult_once<T: DeserializeOwned>(
         &self,
@@ -138,13 +138,13 @@ impl Engine {
 
 /// The last JSON object of the wanted form in a reply, which may have prose or a fence around it.
 fn read_reply<T: DeserializeOwned>(reply: &str) -> Result<T, String> {
-    /// Each try reads on to the end of what it can, so their number is limited.
+    /// Each try may parse to the end of the reply, so their number is limited.
     const MAX_TRIES: usize = 200;
     let (mut rest, mut found, mut fault) = (reply, None, (0, "it holds no JSON object".to_owned()));
     for _ in 0..MAX_TRIES {
         let Some(start) = rest.find('{') else { break };
         let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<serde_json::Value>();
-        // The fault to report is that of the longest try, which is the one that was meant.
+        // Report the error of the longest try, which is most likely the intended object.
         let (length, read) = match values.next() {
             Some(Ok(value)) => (values.byte_offset(), T::deserialize(without_nulls(value))),
             Some(Err(error)) => {

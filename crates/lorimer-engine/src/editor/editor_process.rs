@@ -1,4 +1,4 @@
-//! Sets the project's editor to work in a folder, whichever program it is.
+//! Runs the project's editor in a folder: the built-in agent, an agent CLI or a command.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -20,8 +20,8 @@ pub use lorimer_runtime::clis::Cli;
 
 const INSTRUCTIONS: &str = include_str!("system.md");
 const OUTPUT_KEPT: usize = 20_000;
-/// The end of the `harness.toml` of an editor's agent. It compacts by size alone, since each time costs the prompt
-/// cache, and short of the 200,000 tokens past which some models overflow and others cost more.
+/// The end of the editor agent's `harness.toml`. It compacts by size alone, since each compaction invalidates the
+/// prompt cache. The limit is below 200,000 tokens, past which some models overflow and others cost more.
 pub(crate) const COMPACTION: &str =
     "[[processors]]\nuse = 'compaction'\ntokens = 120000\nmessages = 100000\n";
 
@@ -40,7 +40,7 @@ pub enum Worker {
 
 /// One piece of work for the editor: a folder and a brief.
 pub struct Assignment<'a> {
-    /// All that it can see. It must already hold the brief as `brief.md`.
+    /// The only folder that the editor can see. It must already hold the brief as `brief.md`.
     pub folder: &'a Path,
     pub brief: &'a str,
     /// Paths in the folder that it can read and not change.
@@ -123,7 +123,7 @@ fn is_local(config: &Config) -> bool {
 }
 
 impl<'a> EditorProcess<'a> {
-    /// For the `catalog` and `manual` editors it is the built-in agent, which a role that only reads can use.
+    /// The `catalog` and `manual` editors get the built-in agent, for use by roles that only read.
     pub fn new(engine: &'a Engine) -> Result<Self, EngineError> {
         let config = &engine.project.config;
         let worker = check(&engine.project, engine.runtime.isolation())?;
@@ -199,7 +199,7 @@ impl<'a> EditorProcess<'a> {
             _ if ended.truncated => {
                 Some("the editor's reply was cut off. Raise `max_tokens` for its model.".to_owned())
             }
-            // One that runs out of steps has been paid for, and what it left is checked like any other work.
+            // An editor that runs out of steps has still been paid for, so its partial work is checked as usual.
             Exit::Done | Exit::BudgetExceeded => None,
             _ => Some(format!("the editor failed: {}", ended.cause.unwrap_or_default())),
         };

@@ -32,7 +32,7 @@ pub struct Editor<'a> {
     editor_process: EditorProcess<'a>,
 }
 
-/// A hash of what makes one editor another: its kind, its view, its script, and the rules that it is held to.
+/// The editor's identity: a hash of its kind, command, scripts, model and view, and of the rules for its edits.
 pub fn identity(config: &Config) -> Digest {
     let EditorSettings { kind, command, view, screen, .. } = &config.editor;
     let model = config.models.get(Role::Editor.name()).map(|settings| &settings.model);
@@ -42,7 +42,7 @@ pub fn identity(config: &Config) -> Digest {
     Digest::of(std::iter::once(settings).chain(scripts))
 }
 
-/// What a command is told of its work.
+/// The environment variables of a `command` editor.
 fn variables(iteration: u32, count: usize) -> Vec<(String, String)> {
     vec![
         ("LORIMER_ITERATION".into(), iteration.to_string()),

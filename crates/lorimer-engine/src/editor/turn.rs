@@ -40,7 +40,7 @@ pub struct Piece {
     /// The number of its folder.
     pub slot: usize,
     pub draft: Draft,
-    /// `Null` if it has none, or why it could not be read.
+    /// `Null` if it has none. The error says why it could not be read.
     pub manifest: Result<Value, String>,
 }
 

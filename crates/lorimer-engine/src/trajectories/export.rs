@@ -19,7 +19,7 @@ pub struct Exported {
     pub trajectories: usize,
     /// Rollouts of the split that was not asked for.
     pub other_split: usize,
-    /// Rollouts that an outage took, of which there is no trace.
+    /// Rollouts lost to an outage, which have no trace.
     pub outages: usize,
 }
 

@@ -94,7 +94,7 @@ fn json_files(root: &Path) -> Result<Vec<PathBuf>, InputError> {
     Ok(files)
 }
 
-/// A job's folder holds other JSON too, which is passed over in silence.
+/// Whether a file is meant as a trajectory. A job's folder holds other JSON too, which is skipped silently.
 fn is_meant(file: &Path) -> bool {
     file.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().starts_with("trajectory"))
         || text_of(file).is_ok_and(|text| text.contains("\"ATIF-v"))

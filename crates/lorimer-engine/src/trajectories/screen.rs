@@ -14,11 +14,11 @@ use crate::Project;
 const RUN: usize = 8;
 /// A shorter input turns up by chance, and counts only as a whole line.
 const SHORTEST: usize = 3;
-/// A run that more test tasks have belongs to their template.
+/// A run of words found in more test tasks than this belongs to their template.
 const SHARED: usize = 2;
 
 pub(super) struct Screen {
-    /// For each input and long target of the test split, the phrases that are its own.
+    /// For each input and long target of the test split, the hashes of the phrases specific to it.
     marks: Vec<Vec<u64>>,
     sought: HashSet<u64>,
     lengths: BTreeSet<usize>,
@@ -54,7 +54,7 @@ impl Screen {
         Self { sought: marks.iter().flatten().copied().collect(), marks, lengths, inputs }
     }
 
-    /// Whether it holds a test task's whole input, or half of what is that input's or that target's own.
+    /// Whether a trajectory holds a test task's whole input, or half the phrases specific to its input or target.
     pub fn catches(&self, imported: &Imported) -> bool {
         let (whole, mut found) = (json!(imported), HashSet::new());
         let mut values = vec![&whole];

@@ -25,7 +25,7 @@ const MEMORY_SHOWN: usize = 1 << 20;
 pub(crate) struct View {
     folder: PathBuf,
     level: ViewLevel,
-    /// Holds the last record whose trace is written. It is kept outside the view.
+    /// A file outside the view, holding the id of the last record whose trace has been written.
     bookmark: PathBuf,
     /// The candidates that have their row in `summary.jsonl`. Empty until this process first updates the view.
     summarised: HashSet<usize>,
@@ -57,7 +57,7 @@ impl View {
         Ok(fs::write(self.folder.join("frontier.tsv"), format!("{COLUMNS}{rows}"))?)
     }
 
-    /// The files that are written once for each start. Lists are begun again, since a kill may have cut a row.
+    /// Writes the files that are written once per invocation. Lists are rewritten, since a kill may have cut a row.
     fn lay_out(&self, contest: &Contest) -> Result<(), EngineError> {
         if !self.folder.exists() {
             remove_path(&self.bookmark)?;

@@ -13,14 +13,14 @@ use lorimer_gateway::{CallError, Scope};
 
 /// The patcher's reply or its outage, and what the call cost.
 pub struct Asked {
-    /// Or why there is none.
+    /// The reply, or why there is none.
     pub reply: Result<Reply, String>,
     pub outage: bool,
     pub spend: Spend,
 }
 
-/// A reply that any run has paid for is not paid for again, but for a test task's, on which a verdict may rest.
-/// Another `seed` is another sample.
+/// Calls the patcher. Replies are reused across runs, except for test tasks, on which a verdict may rest. A different
+/// `seed` gives a new sample.
 pub async fn ask_patcher(
     engine: &Engine,
     task: &Visible,
@@ -43,7 +43,7 @@ pub async fn ask_patcher(
     Ok(Asked { reply, outage, spend: session.tally().spend })
 }
 
-/// What each of these runs cost. A playbook may name one of another project's.
+/// What each of these runs cost. Unknown names are skipped, since a playbook may come from another project.
 pub fn bills<'a>(
     engine: &Engine,
     runs: impl IntoIterator<Item = &'a String>,

@@ -24,7 +24,7 @@ const PATCH_SHOWN: usize = 2000;
 #[derive(Clone, Debug, Default)]
 pub struct Patching {
     pub playbook: Option<Playbook>,
-    /// The user's own.
+    /// The user's own notes for the patcher.
     pub notes: Option<String>,
     /// It sees only the ready patches, and may only pick among them.
     pub pick_only: bool,
@@ -34,12 +34,12 @@ pub struct Patching {
 
 pub(super) struct Briefing {
     system: String,
-    /// Those that fit the harness, by their ids in lower case.
+    /// The playbook's ready patches that apply to the harness, by lower-case id.
     pub ready: BTreeMap<String, Patch>,
 }
 
 impl Patching {
-    /// A hash of all that it shows of itself with this harness.
+    /// A hash of these settings and the harness, which together decide the patcher's prompt.
     pub fn id(&self, harness: &Harness) -> Digest {
         let playbook = self.playbook.as_ref().map(|it| (&it.entries, &it.anti_patterns, &it.general_notes));
         Digest::of([json!([harness.id(), playbook, self.notes, self.pick_only, self.published]).to_string()])

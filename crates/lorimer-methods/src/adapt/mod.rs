@@ -1,4 +1,7 @@
 //! Turbo Harness in use: one call to the patcher for each task, and then the patched harness runs.
+//!
+//! `briefing.rs` builds the patcher's prompt, `asking.rs` makes the call, and `patcher.rs` applies and checks the
+//! patch. Each task's `Adaptation` (`records.rs`) is saved once it has run, and a resumed run reuses it.
 
 mod asking;
 mod briefing;
@@ -44,7 +47,7 @@ pub struct Adapt {
     pub trained: Option<String>,
 }
 
-/// One task's patch, with the outcomes of each harness that it is compared with, and then its own.
+/// One task's patch. `outcomes` has those of each comparison harness, and last those of the patched one.
 struct Done<'a> {
     task: SealedTask<'a>,
     adaptation: Adaptation,
@@ -201,7 +204,7 @@ impl Adapt {
     ) -> Result<AdaptFindings, EngineError> {
         let all = || done.iter().map(|it| &it.adaptation);
         let those = |choice: Choice| all().filter(|it| it.choice == choice).count();
-        // What follows a colon is particular to one reply.
+        // Group reasons by the part before the colon. The rest is specific to one reply.
         let kind = |reason: &String| one_line(reason.split(": ").next().unwrap_or_default(), 100);
         let (base, patcher) = (engine.project.in_use(), all().map(|it| it.patcher).sum::<Spend>());
         let arm = |(name, sheet): (&&str, &Sheet)| {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{ADAPTATIONS, Choice, show};
 use crate::playbook::pages::PlaybookPages;
 
-/// The records of [`ADAPTATIONS`] without their words, for a list that may be long.
+/// The same records as [`ADAPTATIONS`], read without their text fields, since the list may be long.
 const PATCHED: Collection<Patched> = Collection::new("adaptation");
 
 #[derive(Deserialize)]
@@ -85,7 +85,7 @@ fn unpatched(subject: &Subject) -> Option<Digest> {
     subject.report()["harness"].as_str()?.parse().ok()
 }
 
-/// Where a task's rollouts are, without its patch and with it. With variants, the unpatched one is their set.
+/// The sheet's columns for a task's unpatched and patched rollouts. With variants, the unpatched one is the set.
 fn patch_sides(subject: &Subject, row: &Row, [base, patched]: [Digest; 2]) -> [Option<usize>; 2] {
     let place = |harness: Digest| subject.sheet.places_of(harness).find(|&place| !row.of(place).is_empty());
     [place(base).or_else(|| place(unpatched(subject)?)), place(patched)]

@@ -88,14 +88,14 @@ impl<'a> Patcher<'a> {
         self.briefing(task).messages(task)
     }
 
-    /// Every reply that needs no writing.
+    /// Every reply that a pick-only patcher can give: `APPLY` with each ready patch, or abstaining.
     pub(crate) fn picks(&self, task: &Visible) -> Vec<String> {
         let entries = self.patching.playbook.iter().flat_map(|it| &it.entries).map(|it| &it.strategy_id);
         let ready = entries.filter(|id| self.briefing(task).ready.contains_key(&id.to_lowercase()));
         ready.map(|id| format!("APPLY {id}")).chain([ABSTAIN.to_owned()]).collect()
     }
 
-    /// The limit on the reply of a model whose weights are the user's.
+    /// The reply's token limit, for a local or trainable patcher.
     pub(crate) fn reply_tokens(&self) -> u64 {
         let set = self.engine.project.config.model(Role::Patcher).and_then(|it| it.max_tokens);
         if self.patching.pick_only {
@@ -105,7 +105,7 @@ impl<'a> Patcher<'a> {
         }
     }
 
-    /// Makes the one call for a task. Whatever goes wrong, the unpatched harness is what runs.
+    /// Asks the patcher about one task. If its reply cannot be used, the decision is the unpatched harness.
     pub async fn patch(&self, task: &Visible, seed: u64) -> Result<Decision, EngineError> {
         let mut request = Request::new(self.messages(task));
         // Hosted models keep their own settings, since many refuse a temperature and spend tokens on thinking.
@@ -164,7 +164,7 @@ impl<'a> Patcher<'a> {
         })
     }
 
-    /// For a patched harness that turned out not to start.
+    /// Falls back to the unpatched harness, after the patched one failed to start.
     pub fn withdraw(&self, task: &Visible, Decision { adaptation, .. }: &Decision, cause: &str) -> Decision {
         let mut decision =
             self.unpatched(task, &adaptation.reply).fall_back(format!("it does not start: {cause}"));

@@ -29,7 +29,7 @@ pub struct Adaptation {
     pub choice: Choice,
     /// Why it fell back.
     pub reason: Option<String>,
-    /// The patcher could not be reached, so the task says nothing of it.
+    /// The patcher could not be reached, so this task is no evidence about it.
     #[serde(default)]
     pub outage: bool,
     pub reply: String,
@@ -60,7 +60,7 @@ pub struct AdaptFindings {
     pub patched: usize,
     pub abstained: usize,
     pub fell_back: usize,
-    /// How often each kind of failure led to that.
+    /// How many tasks fell back, by reason.
     pub fall_backs: BTreeMap<String, usize>,
     /// How often each ready patch was picked.
     pub picks: BTreeMap<String, usize>,
@@ -77,7 +77,7 @@ pub struct AdaptFindings {
     pub test_uses: Option<usize>,
 }
 
-/// Means for a task.
+/// One compared harness, with its means per task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arm {
     pub name: String,

@@ -1,5 +1,8 @@
 //! Best-of-N: the editor's model writes N system prompts, each with no knowledge of the others, and the best one is
 //! tested. It learns nothing from scores, so it is the baseline that a search should beat.
+//!
+//! The [`Contest`] stores everything: `begin` scores the baseline, `admit` saves an iteration's prompts as candidates,
+//! `race` scores them against the leader, and `finish` tests the winner. The prompt is `brief.md`.
 
 use lorimer_core::config::ViewLevel;
 use lorimer_core::harness::SYSTEM_FILE;
@@ -17,7 +20,7 @@ use crate::method::{Method, SearchFlags};
 const TASKS_SHOWN: usize = 8;
 const CHARS_SHOWN: usize = 2000;
 
-/// N is the candidates times the iterations. Raising the iterations goes on with the same run.
+/// N is `candidates` times `iterations`. Raising `iterations` resumes the same run.
 pub struct BestOfN(SearchFlags);
 
 /// What the model is asked for.
@@ -85,7 +88,7 @@ fn check(reply: &Reply) -> Result<(), String> {
     if reply.prompt.trim().is_empty() { Err("its `prompt` is empty".to_owned()) } else { Ok(()) }
 }
 
-/// Each brief shows other search tasks, so the prompts differ even if the model never samples.
+/// The search tasks shown rotate with `number`, so that even a deterministic model writes different prompts.
 fn brief(engine: &Engine, contest: &Contest, number: usize) -> Result<String, EngineError> {
     let (config, tasks) = (&engine.project.config, contest.tasks());
     let quote = |text: &str| fence(&clip(text, CHARS_SHOWN));

@@ -1,4 +1,4 @@
-//! After a ship, on new trials: did it do what it predicted, did it do harm, and has anything been forgotten?
+//! Checks a shipped edit on fresh trials: were its predictions right, did it do harm, and did older tasks regress?
 
 use lorimer_core::race::PlannedTrial;
 use lorimer_core::stats;
@@ -10,8 +10,8 @@ use super::measure::{Ring, Sheet, Trouble};
 use super::seesaw::{Gain, Ruling, Scores};
 use super::{Attribution, Evolution, Fate, Link, Manifest, Pathology, Prediction, Roster, Stage};
 
-/// A ship is rolled back when its tasks fall by this share, by this many tasks' worth and, unless the published
-/// rule is asked for, by this many standard errors.
+/// A shipped edit is rolled back if the mean score on its tasks falls by `FALL`, the total by `FALL_TASKS` and, except
+/// under the published rule, the fall is at least `FALL_SURENESS` standard errors.
 const FALL: f64 = 0.05;
 const FALL_TASKS: f64 = 3.0;
 const FALL_SURENESS: f64 = 1.64;
@@ -20,7 +20,7 @@ fn mean(scores: &[f64]) -> Option<f64> {
     stats::mean(scores.iter().copied())
 }
 
-/// Sets the n-th attempt of one beside the n-th of the other.
+/// Pairs the scores by trial.
 fn side_by_side(before: &[f64], after: &[f64]) -> Vec<(f64, f64)> {
     before.iter().copied().zip(after.iter().copied()).collect()
 }
@@ -33,7 +33,7 @@ fn did_harm(gain: Gain, published: bool) -> bool {
 impl Evolution<'_, '_> {
     pub(super) async fn attribute(&mut self) -> Result<(), EngineError> {
         let (old, new) = (self.before().clone(), self.round.roster.clone());
-        // A set's first trials are its variants' own, so they are already paid for.
+        // A set of variants reuses its members' executions on these trials, so they are already paid for.
         let planned_trials =
             |task| (0..self.trials()).map(move |trial| PlannedTrial { member: new.harness, task, trial });
         let planned_trials: Vec<PlannedTrial> = (0..self.cluster_of.len()).flat_map(planned_trials).collect();
@@ -100,7 +100,7 @@ impl Evolution<'_, '_> {
                 Some(_) => Link::Orphan,
                 None => Link::Joint,
             };
-            // A pass that was only fragile improves by becoming clean.
+            // A task that already passed counts as improved if its rollouts now show no sign of trouble.
             let steadied = before >= 1.0
                 && after >= 1.0
                 && attempts.iter().all(|it| super::digester::signs(it).is_empty());
@@ -144,10 +144,10 @@ impl Evolution<'_, '_> {
         (self.round.roster, self.round.retired) = (old, None);
     }
 
-    /// Damage too small for any one seesaw adds up. So each task is also run again beside the oldest harness that
-    /// did best on it, if it now seems worse. The seesaw has just done that for the harness before this one.
+    /// The tasks that have regressed over several rounds, by steps too small for one seesaw. A task that looks worse is
+    /// rerun against the oldest harness that did best on it. The seesaw has already covered the previous harness.
     async fn forgotten(&mut self, changed: &[usize], now: &Sheet) -> Result<Vec<usize>, EngineError> {
-        // Earlier harnesses ran on earlier weights, and running them again would be rollouts of training's making.
+        // Earlier harnesses were scored on earlier weights. Scoring them again would make training cost rollouts.
         if self.contest.search_state().weights > 0 {
             return Ok(Vec::new());
         }

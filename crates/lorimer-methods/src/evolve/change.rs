@@ -13,7 +13,7 @@ const MARKER_CHARS: usize = 120;
 
 /// The files that an edit touches, and the kinds of change that it may be.
 pub struct Change {
-    /// Of the lines that it adds and removes, without spacing that has no meaning.
+    /// A hash of the lines added and removed, ignoring insignificant whitespace.
     pub hash: Digest,
     pub files: Vec<FileChange>,
     /// For each of those files, the buckets that it may belong to, likeliest first.
@@ -34,7 +34,7 @@ impl Change {
             let (removed, added) = (without(&before, &after), without(&after, &before));
             parts.push(Digest::of([path]));
             parts.extend([Digest::of(&removed), Digest::of(&added)]);
-            // Lines that only move, or only change their indent, are known by the file that they make.
+            // If lines were only moved or re-indented, hash the resulting file instead.
             if removed.is_empty() && added.is_empty() {
                 parts.extend(edit.files().get(path).map(|file| Digest::of([&file.bytes])));
             }
@@ -72,7 +72,7 @@ impl Change {
 fn lines(harness: &Harness, path: &str) -> Vec<String> {
     let Some(file) = harness.files().get(path) else { return Vec::new() };
     let text = file.text().unwrap_or_else(|| Digest::of([&file.bytes]).to_string());
-    // Where the indent has meaning, fixing it makes another change.
+    // In Python and YAML the indent is significant, so it counts as part of the line.
     let indents = [".py", ".yaml", ".yml"].iter().any(|end| path.ends_with(*end));
     let squeeze = |line: &str| {
         let indent = if indents { &line[..line.len() - line.trim_start().len()] } else { "" };
@@ -109,7 +109,7 @@ fn buckets_of(path: &str, old: &Spec, new: &Spec) -> (Vec<Bucket>, bool) {
         _ if path.starts_with("processors/") => (vec![Processor], true),
         _ if is_tool || path.starts_with("tools/") => (vec![Tools], true),
         _ if path.starts_with("scripts/") || path.contains("skills/") => (vec![Tools, Processor], true),
-        // An agent's own program may hold any of them.
+        // An agent's own source code can belong to any bucket.
         _ => (vec![Processor, Prompt, Tools, Config], true),
     }
 }

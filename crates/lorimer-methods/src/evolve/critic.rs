@@ -1,4 +1,4 @@
-//! The Critic: sets each candidate's claims beside the traces, and ranks those that may go to the gates.
+//! The Critic: checks each edit's claims against the traces, and ranks those that may go to the gates.
 
 use lorimer_core::text;
 use lorimer_engine::EngineError;
@@ -18,7 +18,7 @@ const STEP_CHARS: usize = 3000;
 
 impl Evolution<'_, '_> {
     pub(super) async fn criticise(&mut self) -> Result<(), EngineError> {
-        // What cannot be read goes straight to the gate that refuses it.
+        // Unreadable edits skip the Critic. The structure gate rejects them.
         let readable: Vec<&Edit> = self.round.edits.iter().filter(|edit| edit.unreadable.is_none()).collect();
         if !self.has_judges() || readable.is_empty() {
             self.round.stage = Stage::Gate;
@@ -131,7 +131,7 @@ impl Evolution<'_, '_> {
         render(&with_background(include_str!("critic.md")), values)
     }
 
-    /// Enters the round's edits in the contest, where the guards see them.
+    /// Enters the round's edits in the contest, which checks them against the editing rules and for leaks.
     fn submit_all(&mut self) -> Result<(), EngineError> {
         for place in 0..self.round.edits.len() {
             let edit = &self.round.edits[place];
@@ -172,7 +172,7 @@ impl Evolution<'_, '_> {
             Fate::RolledBack => Status::RolledBack,
             _ => Status::Rejected,
         };
-        // What a guard has found stands, since `apply` refuses by it.
+        // Keep a status from the contest's own checks, since `apply` uses it to refuse the candidate.
         if !matches!(
             self.contest.candidates()[number].status,
             Status::Void | Status::Flagged | Status::Failed

@@ -31,7 +31,7 @@ impl Evolution<'_, '_> {
             digests.extend(by_code.map(|digest| (task, self.recall(digest))));
         }
         digests.sort_by_key(|(_, it)| (!self.round.regressions.contains(&it.task), it.class));
-        // Attempts that differ say most about a cause, so tasks that never pass do not take every turn.
+        // Classes alternate, so that tasks that never pass do not crowd out mixed ones, which say most about a cause.
         let unread =
             |class| digests.iter().enumerate().filter(move |(_, it)| !it.1.by_model && it.1.class == class);
         let mut wanted: Vec<_> = [Class::AllFail, Class::PartialPass, Class::Fragile]
@@ -63,7 +63,7 @@ impl Evolution<'_, '_> {
         Ok(())
     }
 
-    /// Adds what earlier rounds knew of the task. A reading of the very same rollouts is not paid for again.
+    /// Carries over the task's history from the variant's last round, and its diagnosis if `facts` are unchanged.
     fn recall(&self, digest: TaskDigest) -> TaskDigest {
         let on_this_variant = self.past.iter().rev().find(|round| round.variant == self.round.variant);
         let Some(old) =
@@ -77,7 +77,7 @@ impl Evolution<'_, '_> {
 
     async fn read(&self, task: usize, digest: &TaskDigest) -> Result<Result<Diagnosis, String>, EngineError> {
         let mut attempts = self.attempts(self.parent(), task)?;
-        // The worst and the best.
+        // Show only the worst attempt and the best.
         attempts.sort_by(|a, b| {
             a.record.outcome.score.unwrap_or(0.0).total_cmp(&b.record.outcome.score.unwrap_or(0.0))
         });
@@ -177,7 +177,7 @@ fn digest_by_code(attempts: &[Attempt]) -> Option<TaskDigest> {
     })
 }
 
-/// What was amiss in a rollout, whatever its score, gravest first.
+/// The signs of trouble in a rollout, whatever its score, most serious first.
 pub(super) fn signs(attempt: &Attempt) -> Vec<&'static str> {
     let (mut asked, trace) = (BTreeSet::new(), &attempt.execution.trace);
     let replies = || {

@@ -43,7 +43,7 @@ impl<'a> Evolution<'_, 'a> {
         Ok(engine.archive.execution(&record)?.map(|execution| Attempt { task, record, execution }))
     }
 
-    /// The place of the search task with this short id.
+    /// The index of the search task with this short id.
     pub fn task_named(&self, name: &str) -> Option<usize> {
         self.contest.tasks().iter().position(|task| task.visible.id.short() == name)
     }
@@ -74,7 +74,7 @@ impl Anchor {
         Some((task, trial.parse().ok()?, step.trim_start_matches("step_").parse().ok()?))
     }
 
-    /// Says what is wrong with it, unless it quotes a step of one of `attempts`.
+    /// Checks that the anchor quotes a step of one of `attempts`. The error says what is wrong.
     pub fn check(&self, attempts: &[Attempt]) -> Result<(), String> {
         let fail =
             |problem: &str| Err(format!("the anchor `{}` {problem}", text::one_line(&self.anchor, 80)));

@@ -22,7 +22,7 @@ pub(super) fn own_skill(config: &Config) -> Result<Option<String>, InputError> {
 }
 
 impl Evolution<'_, '_> {
-    /// One turn of the editor. A turn that cannot be used is taken once more, with the fault.
+    /// One turn of the editor. After a turn that cannot be used, it gets one retry, and is told the fault.
     pub(super) async fn edit(&mut self, editor: &mut Editor<'_>) -> Result<(), EngineError> {
         let (brief, kind, by_model) =
             (self.brief()?, self.config().editor.kind, edits_by_model(self.config()));
@@ -102,7 +102,7 @@ impl Evolution<'_, '_> {
         Ok(Some(edit))
     }
 
-    /// Fills in what an editor that is no model has left out of a manifest.
+    /// Fills in the manifest's missing fields, for an editor that is not a model.
     fn complete(&self, manifest: &mut Manifest, change: Change, hypothesis: String) {
         let digests = &self.round.digests;
         if manifest.predicted_impact.predicted().next().is_none() {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Alarm, Fate, Figures, Passage, Pathology, Role, Round, Stage};
 use crate::train::TrainFindings;
 
-/// A gain on the search tasks this large should leave some trace on the held-out ones.
+/// A gain this large on the search tasks, with none on the held-out tasks, raises a reward-hacking alarm.
 const SUSPICIOUS_GAIN: f64 = 0.1;
 
 /// What `evolve` reports.
@@ -57,7 +57,7 @@ pub struct RoundSummary {
 pub struct VariantSummary {
     pub id: usize,
     pub candidate: usize,
-    /// Its clusters: groups, or their weightiest words.
+    /// A label for each of its clusters: the group's name, or the most heavily weighted words.
     pub takes: Vec<String>,
 }
 

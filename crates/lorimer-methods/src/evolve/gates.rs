@@ -11,7 +11,7 @@ use super::replay::Replayed;
 use super::{Check, Edit, Evolution, Fate, Gate, Passage, Pathology, Stage};
 
 const REPLAYS: usize = 3;
-/// The most passing rollouts tried, to find that many that can be replayed.
+/// The most passing rollouts tried, to find `REPLAYS` that can be replayed.
 const REPLAY_TRIES: usize = 6;
 const SMOKE_TRIES: usize = 3;
 
@@ -47,7 +47,7 @@ impl Evolution<'_, '_> {
         roster.variants[roster.place_of(self.round.variant)].candidate
     }
 
-    /// Under `--ship-all`, makes an edit again on top of what has shipped. Returns whether it may go on.
+    /// Under `--ship-all`, rebases an edit on what has shipped this round. Returns whether it may go to the gates.
     fn merge(&mut self, place: usize) -> Result<bool, EngineError> {
         let (edit, incumbent) = (&self.round.edits[place], self.incumbent());
         let overlaps = |other: &Edit| {
@@ -141,7 +141,7 @@ impl Evolution<'_, '_> {
         })
     }
 
-    /// A change that failed on one variant's tasks may still suit others.
+    /// Rejects a change that has already failed on the same clusters. It may still be tried on others.
     fn novelty(&self, place: usize) -> Finding {
         let edit = &self.round.edits[place];
         let refutes = |old: &&Edit| {
@@ -213,7 +213,7 @@ impl Evolution<'_, '_> {
         })
     }
 
-    /// Its first rollout, on a task that its parent gets through. The seesaw needs that one too.
+    /// Runs the edit on one task that its parent finishes. The seesaw reuses that rollout.
     async fn smoke(&mut self, number: usize) -> Result<Finding, EngineError> {
         if let Err(cause) = self.contest.load(number).await? {
             return Ok((Passage::Failed, format!("it does not start: {cause}")));

@@ -1,4 +1,4 @@
-//! What earlier rounds have to say to this one.
+//! The history of earlier rounds, for the roles' prompts and for the gates.
 
 use lorimer_core::harness::Harness;
 use lorimer_core::{stats, text};
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Bucket, Edit, Evolution, Link, Pathology, Review, Round};
 
 const EDITS_RECALLED: usize = 24;
-/// A bucket that shipped in two of this many rounds, and hit less than this share of its predictions, is barred.
+/// A bucket is barred if it shipped in two of the last `RECENT_ROUNDS` with a hit rate under `POOR_HIT_RATE`.
 const RECENT_ROUNDS: usize = 3;
 const POOR_HIT_RATE: f64 = 0.4;
 const HARNESS_CHARS: usize = 24_000;
@@ -70,12 +70,12 @@ impl Evolution<'_, '_> {
         Bucket::ALL.into_iter().filter(is_barred).collect()
     }
 
-    /// The Critic's last word in the round before.
+    /// The Critic's final review in the previous round.
     pub(super) fn last_review(&self) -> Option<&Review> {
         self.past.last()?.reviews.last()
     }
 
-    /// Raises an alarm when rounds go on failing in one bucket, and others have never been tried.
+    /// Raises an alarm when the last `RECENT_ROUNDS` rounds with edits all tried one bucket, and shipped nothing.
     pub(super) fn watch_exploration(&mut self) {
         let rounds = self.past.iter().chain([&self.round]).filter(|round| !round.edits.is_empty());
         let recent: Vec<&Round> = rounds.rev().take(RECENT_ROUNDS).collect();
@@ -104,7 +104,7 @@ fn rounded(share: f64) -> f64 {
     (share * 100.0).round() / 100.0
 }
 
-/// A harness for a role that cannot browse it: its top files first, as far as there is room, and the rest by name.
+/// A harness as text for a prompt: the shallowest files in full while there is room, and the rest by name.
 pub(super) fn listing(harness: &Harness) -> String {
     let mut files: Vec<_> = harness.files().iter().collect();
     files.sort_by_key(|(path, _)| path.matches('/').count());

@@ -1,4 +1,4 @@
-//! What an edit says of itself, and what came of its predictions.
+//! An edit's manifest, which says what it changes and predicts, and the check of those predictions.
 
 use serde::{Deserialize, Serialize};
 
@@ -31,11 +31,11 @@ impl Bucket {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Manifest {
-    /// Such as `C-R3-01`. Code gives it.
+    /// Such as `C-R3-01`. Lorimer assigns it, not the editor.
     pub candidate_id: String,
     pub name: String,
     pub bucket: Vec<Bucket>,
-    /// The id of an earlier ship that this one builds on.
+    /// The id of an earlier shipped edit that this one builds on.
     pub iterates_from: Option<String>,
     pub capability_evidence: Vec<Capability>,
     pub file_changes: Vec<FileChange>,
@@ -47,7 +47,7 @@ pub struct Manifest {
     pub safety: String,
     /// Why the bucket that the Critic asked for cannot help.
     pub infeasible: String,
-    /// Code made its predictions, so they say nothing of an editor's judgement.
+    /// Lorimer filled in the predictions, so they say nothing of the editor's judgement.
     pub derived: bool,
 }
 
@@ -60,7 +60,6 @@ pub struct Capability {
     pub evidence: String,
 }
 
-/// What kind of thing an edit relies on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CapabilityKind {
@@ -80,7 +79,6 @@ pub struct FileChange {
     pub diff_summary: String,
 }
 
-/// Whether a file is created, modified or deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
@@ -89,7 +87,7 @@ pub enum Action {
     Delete,
 }
 
-/// Tasks, by their short ids.
+/// The tasks that an edit predicts it will fix, stabilise or put at risk, by their short ids.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Impact {
@@ -152,7 +150,7 @@ pub struct Prediction {
 pub enum Link {
     /// The signature fired on this task.
     Direct,
-    /// It did not, so any gain is not the edit's by the route that it claimed.
+    /// The signature did not fire, so any gain did not come about as the edit claimed.
     Orphan,
     /// There is no signature to look for.
     Joint,

@@ -1,4 +1,4 @@
-//! Who is in service, and how they score.
+//! Resumes and opens rounds, and scores the variants in service.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,10 +12,10 @@ use super::evidence::Attempt;
 use super::seesaw::{GateTrial, Pair, Ruling, Seesaw, Weighing};
 use super::{Evolution, Evolve, Figures, ROUNDS, Roster, Round, Stage, Variant, variants};
 
-/// Each candidate has a hundred trials from here for reruns of its edits' regressions, which nothing else looks at.
+/// Trials from here up are used only to rerun suspected regressions. Each parent candidate has 100 of them.
 const FIRST_RERUN: u32 = 1_000_000;
 
-/// For each task, the scores of the variant that takes it.
+/// For each task, the scores of the variant that it is routed to.
 pub(super) type Sheet = Vec<Vec<f64>>;
 
 impl<'e, 'a> Evolution<'e, 'a> {
@@ -56,7 +56,7 @@ impl<'e, 'a> Evolution<'e, 'a> {
             (self.tasks_of(&variant.clusters).into_iter().map(shortfall).sum(), idle)
         };
         let variant = &roster.variants[variants::neediest(roster.variants.iter().map(need))];
-        // Before the first round, the contest has made sure of a budget that buys something.
+        // For round 1, `Contest::begin` has already checked the budget.
         if self.round.number > 0 {
             self.contest
                 .check_room_for(self.tasks_of(&variant.clusters).len() as u64 * u64::from(self.trials()))?;
@@ -102,7 +102,7 @@ impl<'e, 'a> Evolution<'e, 'a> {
         &roster.variants[roster.taker(self.cluster_of[task])]
     }
 
-    /// For each task, the candidate that takes it.
+    /// For each task, the candidate that it is routed to.
     pub(super) fn takers(&self, roster: &Roster) -> Vec<usize> {
         (0..self.cluster_of.len()).map(|task| self.taker(roster, task).candidate).collect()
     }
@@ -150,7 +150,7 @@ impl<'e, 'a> Evolution<'e, 'a> {
         })
     }
 
-    /// The seesaw for the edits of a candidate. Each `occasion`, from 0 to 4, has reruns of its own.
+    /// The seesaw against `parent`. Each use in a round has its own `occasion`, 0 to 4, and so its own rerun trials.
     pub(super) fn seesaw(&self, parent: usize, occasion: u32) -> Seesaw {
         Seesaw {
             trials: self.trials(),
@@ -161,10 +161,10 @@ impl<'e, 'a> Evolution<'e, 'a> {
     }
 }
 
-/// Plays trials between two candidates, which may differ from task to task.
+/// Runs paired trials for the seesaw.
 pub(super) struct Ring<'r, 'a> {
     pub contest: &'r mut Contest<'a>,
-    /// By task.
+    /// The candidate on each side, by task.
     pub before: &'r [usize],
     pub after: &'r [usize],
     pub trouble: &'r mut Trouble,
@@ -173,7 +173,7 @@ pub(super) struct Ring<'r, 'a> {
 /// Why scores are missing.
 #[derive(Default)]
 pub(super) struct Trouble {
-    /// Of the last.
+    /// The cause of the last missing score.
     pub cause: String,
     /// The tasks on which the grader failed for the second side alone, and whether the first side passed.
     ungraded: BTreeMap<usize, bool>,
@@ -182,8 +182,8 @@ pub(super) struct Trouble {
 }
 
 impl Trouble {
-    /// Where the edit itself keeps a weighing from its scores. Left out, a solved task could break unseen, and taken
-    /// for an outage, the same outputs would stop the run on every resume.
+    /// The tasks that lack a score because the grader fails on the edit's outputs. They count against the edit:
+    /// ignoring them could hide a broken task, and treating them as an outage would stop the run on every resume.
     pub fn edits_own(&self, Weighing { ruling, scores, .. }: &Weighing) -> Vec<usize> {
         let counts = |task: usize, solved: bool| match ruling {
             Ruling::Outage => self.ungraded.len() > self.lost.len(),
@@ -219,7 +219,7 @@ impl Ring<'_, '_> {
     }
 }
 
-/// The leader as one variant, or as the variants that it is a set of.
+/// The roster of round 0: the leader as a single variant, or its members if it is already a set of variants.
 fn first_roster(plan: &Evolve, contest: &mut Contest) -> Result<Roster, EngineError> {
     let harness = contest.leader().number;
     let Some(Set { members, clusters, takers }) = Set::of(&contest.harness(harness)?)? else {

@@ -1,4 +1,8 @@
 //! HarnessX's AEGIS: each round reads the traces, proposes edits with manifests, and ships one that passes the gates.
+//!
+//! A round goes through `digester.rs`, `planner.rs`, `evolver.rs`, `critic.rs`, `gates.rs` (ending in `seesaw.rs` and
+//! `ship.rs`) and `attribute.rs`. To ship is to become the harness in use, or "in service" (`roster.rs`). The [`Round`]
+//! is saved after each stage, and `resume` in `measure.rs` continues from its `stage`.
 
 mod attribute;
 mod change;
@@ -50,26 +54,26 @@ const DEFAULT_ROUNDS: u32 = 15;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub rules: Rules,
-    /// In each round.
+    /// How many edits the Evolver is asked for in each round.
     pub candidates: usize,
-    /// The most that may be in service at once.
+    /// The most variants that may be in service at once.
     pub variants: usize,
-    /// The paper's rules for the seesaw and for rolling back.
+    /// Use the paper's rules for the seesaw gate and for rolling back.
     pub published: bool,
     /// The Evolver works with no Digester, Planner or Critic.
     pub single_agent: bool,
-    /// Ship every survivor whose buckets and files are its own, each on top of the last.
+    /// Ship every edit that passes the gates and shares no bucket or file with one shipped earlier in the round.
     pub ship_all: bool,
     /// Train the model too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub co_evolve: Option<CoEvolution>,
 }
 
-/// Changing anything but `settings` goes on with the same run.
+/// One run of `evolve`. Changing anything but `settings` resumes the same run.
 pub struct Evolve {
     pub settings: Settings,
     pub rounds: Option<u32>,
-    /// This many idle rounds running end it.
+    /// Stop after this many consecutive rounds that ship nothing.
     pub patience: u32,
     pub approval: Approval,
     /// Turn down the edit that awaits approval.
@@ -85,15 +89,15 @@ pub enum Approval {
     All,
 }
 
-/// One run's rounds, as far as they have come.
+/// The state of the loop: the finished rounds and the current one.
 struct Evolution<'e, 'a> {
     plan: &'e Evolve,
     engine: &'a Engine,
     contest: &'e mut Contest<'a>,
-    /// Those that are done, from round 0.
+    /// The finished rounds, from round 0.
     past: Vec<Round>,
     round: Round,
-    /// By task.
+    /// The cluster of each search task.
     cluster_of: Vec<usize>,
 }
 
@@ -121,7 +125,7 @@ impl Method for Evolve {
         if self.settings.variants > 1 && !config.include.is_empty() {
             engine.warn("`apply` can write a set of variants only if `include` holds \"/variants.toml\" and \"/variants/\"");
         }
-        // The contest expects half an evaluation for each candidate, and here each gets a whole one.
+        // Doubled: the contest plans for half an evaluation per candidate, and here each gets a whole one.
         let planned = 2 * u64::from(self.last_round(config)) * self.settings.candidates as u64;
         let mut editor = Editor::new(&engine)?;
         let mut contest = Contest::new(&engine, self.settings.rules.clone(), Some(planned))?;
@@ -146,7 +150,7 @@ impl Method for Evolve {
 }
 
 impl Evolve {
-    /// Evolves the leader of a contest that has begun, or goes on doing so. What it leaves in service is the leader.
+    /// Runs or resumes the rounds on a contest that has begun. The harness left in service is the contest's leader.
     pub async fn evolve<'a>(
         &self,
         engine: &'a Engine,
@@ -238,7 +242,7 @@ impl Evolution<'_, '_> {
         self.save_with(None)
     }
 
-    /// Saves the round and every change to the candidates as one step, with what the editor has just done in it.
+    /// Saves the round and the changed candidates in one transaction. `edited` is the editor's transcript and time.
     fn save_with(&mut self, edited: Option<(Vec<Event>, u64)>) -> Result<(), EngineError> {
         let (run, round) = (self.engine.run.id, &self.round);
         let mut iteration = None;
@@ -256,7 +260,7 @@ impl Evolution<'_, '_> {
         })
     }
 
-    /// Puts what the editor's model has cost since the last charge down to `role`.
+    /// Charges `role` with what the editor's model has cost since the last charge.
     fn charge(&mut self, role: Role) -> Result<(), EngineError> {
         let now = self.engine.spent()?.0;
         let before = std::mem::replace(&mut self.round.billed, now);

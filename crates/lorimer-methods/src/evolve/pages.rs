@@ -12,7 +12,7 @@ use super::{Edit, ROUNDS, Round, RoundSummary, Variant, show};
 use crate::train::STEPS;
 use crate::train::pages::training_page;
 
-/// The tasks whose words a round's page has in place of their ids.
+/// The most tasks that a round's page shows by their input, in place of their id.
 const TASKS_NAMED: usize = 500;
 
 pub(crate) struct EvolvePages;
@@ -42,7 +42,7 @@ impl Pages for EvolvePages {
         )
     }
 
-    /// A round knows what its other roles cost too.
+    /// Taken from the rounds, which also count the Digester, the Planner and the Critic.
     fn editing_costs(&self, subject: &Subject) -> Result<BTreeMap<u32, f64>, EngineError> {
         let mut costs = BTreeMap::new();
         for round in ROUNDS.all(subject.archive, subject.run.id)? {
@@ -136,7 +136,7 @@ fn round_page(subject: &Subject, number: &str) -> Result<Value, EngineError> {
     }))
 }
 
-/// The start of each task that these short ids name. A model may have made one up.
+/// The start of the input of each task with one of these short ids. Ids that a model made up are skipped.
 fn inputs<'i>(subject: &Subject, ids: impl Iterator<Item = &'i String>) -> BTreeMap<&'i str, String> {
     let named = |id: &'i String| Some((id.as_str(), subject.input_line(subject.row(id).ok()?.id).ok()?));
     ids.take(TASKS_NAMED).filter_map(named).collect()

@@ -97,7 +97,7 @@ impl Evolution<'_, '_> {
         }
     }
 
-    /// The regressions among the tasks of the variant in hand.
+    /// The regressions among the tasks of this round's variant.
     pub(super) fn open_regressions(&self) -> Vec<&String> {
         self.round
             .regressions

@@ -19,16 +19,16 @@ pub struct Round {
     pub number: u32,
     /// The contest's iteration that holds the Evolver's transcript.
     pub iteration: u32,
-    /// What it does next.
+    /// The next stage to run. A resumed run starts there.
     pub stage: Stage,
     /// The id of the variant that it works on.
     pub variant: usize,
     pub digests: Vec<TaskDigest>,
     pub actionability: f64,
     pub landscape: Option<Landscape>,
-    /// How often the Evolver has been set to work.
+    /// How many turns the Evolver has taken.
     pub turns: u32,
-    /// What was wrong with the Evolver's last turn, until it has been told.
+    /// What was wrong with the Evolver's last turn, kept for the retry's brief.
     #[serde(rename = "to_mend")]
     pub to_fix: Option<String>,
     pub edits: Vec<Edit>,
@@ -43,12 +43,12 @@ pub struct Round {
     /// The id of the variant that it retired.
     pub retired: Option<usize>,
     pub figures: Option<Figures>,
-    /// Tasks that were once solved, and are shown not to be now.
+    /// Tasks that were once solved, and are confirmed to have regressed.
     pub regressions: Vec<String>,
     pub alarms: Vec<Alarm>,
     /// What the editor's model cost, by role.
     pub spend: BTreeMap<Role, Spend>,
-    /// The editor's whole bill when that was last added to.
+    /// The editor model's total spend when `spend` was last updated.
     pub billed: Spend,
 }
 
@@ -111,7 +111,7 @@ pub struct Fault {
 pub enum Class {
     AllFail,
     PartialPass,
-    /// Every attempt passed, but not cleanly.
+    /// Every attempt passed, but with signs of trouble, such as a failed tool call.
     Fragile,
     AllPass,
 }
@@ -121,7 +121,7 @@ pub enum Class {
 pub struct TaskDigest {
     pub task: String,
     pub class: Class,
-    /// For how many rounds running it has been in need of work, this one included.
+    /// For how many consecutive rounds the task has failed or been fragile, this one included.
     pub rounds: u32,
     /// What code counted in its traces.
     pub facts: Vec<String>,
@@ -137,7 +137,7 @@ pub struct Diagnosis {
     #[serde(default)]
     pub components: Vec<Bucket>,
     pub findings: Vec<Finding>,
-    /// For a task that passes only at times: the step at which its attempts part.
+    /// For a task that passes only sometimes: the step at which its attempts diverge.
     #[serde(default)]
     pub diverges_at: Option<usize>,
 }
@@ -153,7 +153,6 @@ pub struct Finding {
     pub severity: Severity,
 }
 
-/// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -262,7 +261,7 @@ impl Edit {
         &self.manifest.candidate_id
     }
 
-    /// Whether running it showed it to be no good.
+    /// Whether it failed a gate that runs it, was rolled back, or was declined by a person.
     pub fn is_refuted(&self) -> bool {
         let by_running = |check: &Check| check.result == Passage::Failed && check.gate > Gate::Canonicalise;
         matches!(self.fate, Fate::RolledBack | Fate::Declined) || self.gates.iter().any(by_running)
@@ -306,7 +305,7 @@ impl Fate {
     }
 }
 
-/// In the order in which they are met.
+/// The checks that an edit must pass to ship, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gate {

@@ -13,7 +13,7 @@ use super::evidence::Attempt;
 pub enum Replayed {
     Holds,
     Breaks(String),
-    /// The record cannot say, since the edit leaves it or the parent does not reproduce it.
+    /// The replay cannot tell: the edit diverges from the trace, or the parent does not reproduce it.
     Unknown,
 }
 
@@ -35,7 +35,7 @@ impl Evolution<'_, '_> {
         })
     }
 
-    /// Whether `attempt`, which `parent` passed, ends as well when its replies go through `edit`'s processors.
+    /// Whether `attempt`, which `parent` passed, still passes when its replies go through `edit`'s processors.
     pub async fn replay(
         &self,
         parent: usize,

@@ -1,13 +1,12 @@
-//! The variants in service, and which clusters of tasks each takes.
+//! The variants in service, meaning the harnesses now in use, and the clusters of tasks routed to each.
 
 use lorimer_core::task::Visible;
 use lorimer_runtime::variants::Cues;
 use serde::{Deserialize, Serialize};
 
-/// The variants that are in service.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
-    /// The candidate that is the whole: the one variant, or the set of them.
+    /// The candidate to test and hand over: the only variant, or the assembled set of variants.
     pub harness: usize,
     /// Oldest first.
     pub variants: Vec<Variant>,
@@ -21,7 +20,7 @@ pub struct Variant {
     /// From 1. It stays the same as the variant is edited.
     pub id: usize,
     pub candidate: usize,
-    /// The first of the trials that show how it does now.
+    /// Its current scores come from the trials that start here. Shipping moves it to fresh trials.
     pub first_trial: u32,
     pub clusters: Vec<usize>,
 }
@@ -31,12 +30,12 @@ impl Roster {
         Cues::cluster_of(&self.clusters, task)
     }
 
-    /// The place of the variant that takes a cluster.
+    /// The index of the variant that a cluster is routed to.
     pub fn taker(&self, cluster: usize) -> usize {
         self.variants.iter().position(|variant| variant.clusters.contains(&cluster)).unwrap_or(0)
     }
 
-    /// The place of the variant with this id.
+    /// The index of the variant with this id.
     pub fn place_of(&self, id: usize) -> usize {
         self.variants.iter().position(|variant| variant.id == id).unwrap_or(0)
     }

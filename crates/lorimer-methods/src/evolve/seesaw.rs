@@ -6,29 +6,29 @@ use std::collections::BTreeMap;
 
 use lorimer_core::stats;
 
-/// After each look at every task: the gain, in standard errors, at which an edit is believed, and at or below which
-/// it is given up.
+/// A sequential test, in which each look runs every task. After each: the gain, in standard errors, at which an edit is
+/// accepted, and at or below which it is rejected.
 const LOOKS: [(f64, f64); 3] = [(2.0, 0.0), (1.7, 0.7), (1.4, 1.4)];
-/// A task is suspected while the edit is this far behind on it.
+/// A task is a suspected regression while the edit's mean score on it trails by at least this much.
 const SUSPECT_GAP: f64 = 0.4;
 pub const MAX_RERUNS: u32 = 16;
-/// An edit that harms no task reaches this much evidence against it at most once in as many times.
+/// The e-value that confirms a regression. A harmless edit reaches it with probability at most 1/25.
 const ENOUGH_EVIDENCE: f64 = 25.0;
-/// The share of its evidence that is staked on each rerun of a task.
+/// The fraction of a task's e-value that is bet on each rerun.
 const STAKE: f64 = 0.8;
 
 /// A task, and a trial of it.
 pub type GateTrial = (usize, u32);
-/// The parent's score and the edit's. `None` if an outage took either.
+/// The parent's score and the edit's. `None` if either is missing.
 pub type Pair = Option<(f64, f64)>;
 
 /// The gate's settings.
 #[derive(Clone, Copy, Debug)]
 pub struct Seesaw {
-    /// In each look.
+    /// Trials per task in each look.
     pub trials: u32,
     pub first_trial: u32,
-    /// Trials from this one must have had no part in choosing the edit or its parent.
+    /// The first trial for reruns. These trials must have had no part in choosing the edit or its parent.
     pub first_rerun: u32,
     /// The paper's rule: refuse if any task that the parent passed once is never passed.
     pub published: bool,
@@ -64,7 +64,7 @@ pub struct Scores(pub BTreeMap<usize, Vec<(f64, f64)>>);
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Gain {
     pub mean: f64,
-    /// From chance between trials. These tasks are taken as given, and the final test speaks for others.
+    /// The standard error over trials, with the tasks fixed. Only the final test generalises to other tasks.
     pub error: f64,
     pub tasks: usize,
     pub won: usize,
@@ -72,7 +72,7 @@ pub struct Gain {
 }
 
 impl Gain {
-    /// In standard errors. Where trials always agree, any gain is infinitely many.
+    /// The z-score of the gain. It is infinite if there is a gain and the trials never vary.
     pub fn sureness(&self) -> f64 {
         if self.mean.abs() < 1e-9 { 0.0 } else { self.mean / self.error }
     }
@@ -88,7 +88,7 @@ impl Scores {
         for (_, pairs) in self.0.iter().filter(|(task, pairs)| wanted(**task) && !pairs.is_empty()) {
             let (mean, count) = (-gap(pairs), pairs.len() as f64);
             let squares: f64 = pairs.iter().map(|(before, after)| (after - before - mean).powi(2)).sum();
-            // One trial cannot show how much is chance, so all of it may be.
+            // One trial gives no estimate of variance, so the whole difference is taken as noise.
             variance += if pairs.len() == 1 { mean * mean } else { squares / (count - 1.0) / count };
             gain.mean += mean;
             gain.tasks += 1;
@@ -107,12 +107,12 @@ impl Scores {
     }
 }
 
-/// How far the edit is behind.
+/// The parent's mean score minus the edit's.
 fn gap(pairs: &[(f64, f64)]) -> f64 {
     stats::mean(pairs.iter().map(|(before, after)| before - after)).unwrap_or(0.0)
 }
 
-/// Where only one side passes, the other has lost the whole task, however near its miss.
+/// If only one side passes, scores the pair as 1 and 0, however near the miss.
 fn stark((before, after): (f64, f64)) -> (f64, f64) {
     match (before >= 1.0, after >= 1.0) {
         (true, false) => (1.0, 0.0),
@@ -122,7 +122,7 @@ fn stark((before, after): (f64, f64)) -> (f64, f64) {
 }
 
 impl Seesaw {
-    /// The trials that a weighing may use before its reruns.
+    /// How many trials per task the looks can use, before any reruns.
     pub fn span(&self) -> u32 {
         LOOKS.len() as u32 * self.trials
     }
@@ -149,7 +149,7 @@ impl Seesaw {
         self.rerun(scores, play).await
     }
 
-    /// As [`Self::weigh`], where no gain is asked for.
+    /// As [`Self::weigh`], but checks only for regressions, and requires no gain.
     pub async fn spare<E>(
         &self,
         tasks: &[usize],
@@ -162,7 +162,7 @@ impl Seesaw {
         self.rerun(scores, play).await
     }
 
-    /// Returns whether three quarters of the tasks have a score.
+    /// Runs one look into `scores`. Returns whether at least three quarters of the tasks have a score.
     async fn look<E>(
         &self,
         look: u32,
@@ -241,12 +241,12 @@ struct Suspect {
 }
 
 impl Suspect {
-    /// One tie does not clear a task.
+    /// Whether the task is still suspected. For the first two reruns any gap is enough, so one tie does not clear it.
     fn is_open(&self, reruns: u32) -> bool {
         gap(&self.pairs) >= if reruns < 2 { 1e-9 } else { SUSPECT_GAP }
     }
 
-    /// Settles its own bet, and returns the factor of the joint one, which stakes more on a task that looks worse.
+    /// Updates this task's e-value. Returns the factor for the joint one, which bets more on a task that looks worse.
     fn bet(&mut self, (before, after): (f64, f64)) -> f64 {
         let count = self.pairs.len() as f64;
         let joint = STAKE * gap(&self.pairs) * count / (count + 1.0);

@@ -1,4 +1,4 @@
-//! The last gate, and what follows it: a ship, a fork, a retirement, or a wait for a person.
+//! Runs the seesaw gate, and then ships the edit, forks a variant, retires one, or waits for approval.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ use super::measure::{Ring, Trouble};
 use super::seesaw::{Ruling, Seesaw, Weighing};
 use super::{Approval, Bucket, Evolution, Fate, Passage, Pathology, Roster, Variant, variants};
 
-/// One output that passes tasks with this many different targets is aimed at the grader.
+/// One output that passes tasks with this many different targets counts as exploiting the grader.
 const TOO_MANY_TARGETS: usize = 3;
 /// The tasks of a cluster that each variant tries, when one must be retired.
 const TASKS_TO_COMPARE: usize = 12;
@@ -68,7 +68,7 @@ impl Evolution<'_, '_> {
         let id =
             self.past.iter().flat_map(|round| &round.roster.variants).map(|it| it.id).max().unwrap_or(0) + 1;
         let fork = Variant { id, candidate: number, first_trial, clusters: clusters.clone() };
-        // The clusters were picked by the first weighing's scores, so the second has trials of its own.
+        // The clusters were picked by the first test's scores, so the second uses new trials to avoid selection bias.
         let mut seesaw = self.seesaw(incumbent, 1);
         seesaw.first_trial = if published { 0 } else { seesaw.span() };
         let again = self.gate_trial(seesaw, &self.tasks_of(&clusters), &sides, true).await?;
@@ -90,7 +90,7 @@ impl Evolution<'_, '_> {
         Ok(((Passage::Passed, story), Some(shipment)))
     }
 
-    /// Weighs two sides, each of which names a candidate for every task. An outage stops the run.
+    /// Runs the seesaw on two sides, each of which names a candidate for every task. An outage stops the run.
     async fn gate_trial(
         &mut self,
         seesaw: Seesaw,
@@ -111,7 +111,7 @@ impl Evolution<'_, '_> {
         if weighing.ruling == Ruling::Outage { Err(Halt::Outage(trouble.cause).into()) } else { Ok(weighing) }
     }
 
-    /// Retires the variant that is missed least. The inner error says why none can go.
+    /// Retires the variant whose removal costs least. The inner error says why none can go.
     async fn make_room(
         &mut self,
         shipment: &mut GatedEdit,
@@ -205,7 +205,7 @@ impl Evolution<'_, '_> {
         Ok(most.map(|most| format!("one and the same output passes tasks with {most} different targets")))
     }
 
-    /// Where no score moves at all, passing more cleanly is an improvement too.
+    /// Whether an edit that changes no score at least halves the passing rollouts that show signs of trouble.
     fn is_steadier(&self, number: usize, Weighing { scores, .. }: &Weighing) -> Result<bool, EngineError> {
         if scores.0.values().flatten().any(|(before, after)| before != after) {
             return Ok(false);
@@ -229,7 +229,7 @@ impl Evolution<'_, '_> {
         GatedEdit { mut roster, fate, retired }: GatedEdit,
     ) -> Result<(), EngineError> {
         let number = self.round.edits[place].candidate.unwrap_or_default();
-        // A manifest may call a change to a program or its settings a prompt, so the files decide too.
+        // A manifest may label a change to code or settings as `prompt`, so check the files too.
         let change =
             Change::between(&self.contest.harness(self.incumbent())?, &self.contest.harness(number)?);
         let edit = &mut self.round.edits[place];

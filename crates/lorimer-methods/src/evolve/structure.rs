@@ -1,4 +1,4 @@
-//! The first gate: is the manifest whole, true to the files, and anchored in real traces?
+//! The first gate: is the manifest complete, consistent with the changed files, and backed by real traces?
 
 use std::collections::BTreeSet;
 
@@ -64,7 +64,7 @@ impl Evolution<'_, '_> {
         Some(format!("`iterates_from` names {shown}, which {} has superseded", later.id()))
     }
 
-    /// Whether an edit keeps to a bucket that is barred, or its round ignores the one that the Critic asked for.
+    /// The fault, if an edit uses only barred buckets, or its round ignores the bucket that the Critic asked for.
     pub(super) fn fault_of_strategy(&self, manifest: &Manifest) -> Option<String> {
         let barred = self.barred();
         if manifest.derived || manifest.bucket.is_empty() {
@@ -87,7 +87,7 @@ impl Evolution<'_, '_> {
 }
 
 fn faults_of_files(manifest: &Manifest, change: &Change) -> Vec<String> {
-    // That nothing changed is for a later gate to say.
+    // An edit that changes nothing is rejected by the canonicalise gate.
     if change.files.is_empty() {
         return Vec::new();
     }

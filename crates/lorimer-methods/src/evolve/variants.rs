@@ -11,8 +11,8 @@ const CLUSTER_GAIN: f64 = 1.0;
 const FORK_GAIN: f64 = 2.5;
 const CONFLICT: f64 = -1.64;
 
-/// The place of the variant with most failures. Each idle round since its last ship halves a variant's claim, so
-/// that one which resists every edit does not starve the rest.
+/// The index of the variant with most failures. Each idle round since it last shipped halves its priority, so that a
+/// variant which no edit improves does not starve the rest.
 pub fn neediest(failures_and_idle_rounds: impl IntoIterator<Item = (f64, u32)>) -> usize {
     let claim = |(failures, idle): (f64, u32)| (failures + 0.01) * 0.5_f64.powi(idle as i32);
     first_greatest(failures_and_idle_rounds.into_iter().map(claim).enumerate()).map_or(0, |(place, _)| place)
@@ -39,8 +39,8 @@ pub fn worth_forking(weighing: &Weighing, cluster_of: &[usize], published: bool)
     (!taken.is_empty() && conflicts && (published || inside >= FORK_GAIN)).then_some(taken)
 }
 
-/// The roster without the variant whose loss costs least, and that variant's id. The newest stays. `record` gives
-/// the summed score and the attempts of the variant at a place on a cluster, and `size` a cluster's tasks.
+/// The roster without the variant whose loss costs least, and that variant's id. The newest stays. `record` gives the
+/// total score and the attempts for a variant's index and a cluster, and `size` the number of tasks in a cluster.
 pub fn retire_one(
     roster: &Roster,
     record: impl Fn(usize, usize) -> (f64, usize),

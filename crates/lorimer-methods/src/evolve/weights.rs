@@ -20,7 +20,7 @@ const ROUNDS_IN_BUFFER: usize = 4;
 pub struct CoEvolution {
     #[serde(flatten)]
     pub learning: Learning,
-    /// After each round.
+    /// Training steps after each round.
     pub steps: u32,
     #[serde(skip)]
     pub processes: usize,
@@ -49,7 +49,7 @@ impl CoEvolution {
         self.put_in_service(engine, &mut self.start(engine).await?).await
     }
 
-    /// Has the weights of the last checkpoint answer the trials of their version.
+    /// Exports the last checkpoint, and routes rollouts of its version of the weights to it.
     async fn put_in_service(&self, engine: &Engine, trainer: &mut Trainer<'_>) -> Result<(), EngineError> {
         let steps = lasting_steps(engine)?;
         let Some(last) = steps.last() else { return Ok(()) };
@@ -61,7 +61,7 @@ impl CoEvolution {
         remove_model(engine, version - 1)?;
         let model = match self.model(&engine.project.config)?.server(None) {
             Some(server) => {
-                // A server may be shared by projects, and a reply is recorded under the model's name.
+                // The name must be unique: projects may share a server, and replies are cached by the model's name.
                 let name = |version: u32| {
                     let place = model_folder(engine, Some(version));
                     format!(
@@ -124,7 +124,7 @@ impl Evolution<'_, '_> {
         }
         if (self.contest.search_state().weights as usize) < trained_rounds(&lasting_steps(engine)?).len() {
             self.contest.count_training();
-            // Every trial of the new weights is fresh, so the next round's gates can use the same ones as its digest.
+            // New weights have no rollouts yet, so trials restart at 0, and the next digest and gates share them.
             self.round.roster.variants.iter_mut().for_each(|variant| variant.first_trial = 0);
             self.save()?;
         }

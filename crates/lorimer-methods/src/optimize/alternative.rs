@@ -1,4 +1,4 @@
-//! A dearer harness should beat the plainest way of spending as much: trying the baseline again.
+//! Compares a more expensive winner with the simplest way to spend as much: retrying the baseline and voting.
 
 use lorimer_core::stats;
 use lorimer_core::task::{Split, canonical_input};
@@ -12,7 +12,7 @@ use crate::search::Goal;
 
 const DEARER: f64 = 1.1;
 const MAX_TRIES: u32 = 8;
-/// Tasks are retried this many at a time, and it takes as many to say anything.
+/// Tasks are retried in batches of this size, and a comparison needs at least one full batch.
 const TASKS_AT_ONCE: usize = 16;
 
 /// The winner's cost over the baseline's, if that is clearly above 1, and the tries that it would buy.
@@ -22,7 +22,7 @@ fn tries(baseline: &Scores, winner: &Scores) -> Option<(f64, u32)> {
 }
 
 impl OptimizeRun<'_, '_> {
-    /// Up to a sixth of what is left, since pruning may yet make the winner cheap.
+    /// The rollouts to reserve for retries: at most a sixth of what is left, as pruning may yet make the winner cheap.
     pub(super) fn keep_for_retries(&mut self) -> Result<u64, EngineError> {
         let (baseline, winner) =
             (self.contest.scores(0)?, self.contest.scores(self.contest.leader().number)?);
@@ -35,7 +35,7 @@ impl OptimizeRun<'_, '_> {
     }
 }
 
-/// After the test, with what is left of the budget. `None` if the winner costs no more.
+/// Retries the baseline on the test tasks, with what is left of the budget. `None` if the winner costs no more.
 pub(super) async fn retry(
     engine: &Engine,
     rules: &Rules,
@@ -103,7 +103,7 @@ pub(super) async fn retry(
     }))
 }
 
-/// Of equals, the first.
+/// The try with the most common output. Ties go to the first.
 fn commonest(tries: &[Outcome]) -> &Outcome {
     let votes = |it: &&Outcome| {
         tries.iter().filter(|other| canonical_input(&other.output) == canonical_input(&it.output)).count()

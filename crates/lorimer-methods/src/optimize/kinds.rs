@@ -1,4 +1,4 @@
-//! For tasks that disagree: a variant for each kind, or a patch for each task.
+//! The stages for tasks that need different harnesses: a variant for each kind of task, or a patch for each task.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,16 +16,16 @@ use super::{OptimizeRun, StageResult, z_score};
 use crate::adapt::{Patcher, Patching};
 use crate::playbook::Distil;
 
-/// Two wins and no loss are worth a second look, and on new trials a variant must be surer than that.
+/// The z-scores that shortlist a variant (two wins and no loss will do), and that confirm it on a new trial.
 const SUSPECTED: f64 = 1.4;
 const CONFIRMED: f64 = 1.7;
 const MAX_KINDS: usize = 4;
-/// No earlier choice was made on this trial.
+/// A trial number that no earlier selection has used.
 const TRIAL: u32 = 400;
 const MIN_PATCHED: u64 = 10;
 
 impl OptimizeRun<'_, '_> {
-    /// Makes a set from the candidates that are already paid for.
+    /// Builds a set of variants from existing candidates that beat the leader on some kind of task.
     pub(super) async fn try_variants(&mut self, allowed: Option<u64>) -> Result<StageResult, EngineError> {
         let (leader, tasks) = (self.contest.leader().number, self.contest.tasks().to_vec());
         let own = self.contest.harness(leader)?;
@@ -85,7 +85,7 @@ impl OptimizeRun<'_, '_> {
         Ok(StageResult::Done(format!("another harness takes tasks like: {}", kinds.join("; "))))
     }
 
-    /// Patches are no diff, so this only says whether `adapt` is worth a test of its own.
+    /// Per-task patches cannot be applied as a diff, so this only reports whether `adapt` is worth its own test.
     pub(super) async fn try_patches(&mut self, allowed: Option<u64>) -> Result<StageResult, EngineError> {
         let (engine, leader) = (self.engine, self.contest.harness(self.contest.leader().number)?);
         if allowed.is_some_and(|allowed| allowed < 2 * MIN_PATCHED) {

@@ -1,4 +1,8 @@
-//! The front door: the methods in turn, on one contest under one cap, and then one test.
+//! Runs the other methods as stages of one contest, under one cap, and then tests the result once.
+//!
+//! `plan.rs` splits the budget, and `take_stages` runs the stages: explore (`search`), consolidate (`evolve`), variants
+//! (`kinds.rs`), prune (`prune.rs`) and patches (`kinds.rs`). `alternative.rs` follows the test. The [`Course`] is
+//! saved around each stage, and a resumed run continues at the first that is still planned.
 
 mod alternative;
 mod kinds;
@@ -25,12 +29,12 @@ use crate::evolve::{self, Approval, Evolve};
 use crate::method::Method;
 use crate::search::{Goal, Search, default_iterations, read_skill};
 
-/// What makes two runs the same. The archive stores it.
+/// The settings of `optimize`. The serialised fields identify the run, and the archive stores them.
 #[derive(Clone, Serialize)]
 pub struct Optimize {
     pub rules: Rules,
     pub candidates: usize,
-    /// Raising it goes on with the same run.
+    /// Raising it resumes the same run.
     #[serde(skip)]
     pub iterations: Option<u32>,
     pub goal: Goal,
@@ -41,12 +45,12 @@ pub struct Optimize {
     pub stages: Vec<Work>,
     /// Files whose own text is pruned too, and not only the changes to them.
     pub trim: Vec<String>,
-    /// A harness to take the lead at once.
+    /// A harness to install as the leader before any stage, so that it can be pruned.
     #[serde(skip)]
     pub start: Option<Harness>,
 }
 
-/// What a stage came to.
+/// How a stage ended, with the note to show for it.
 enum StageResult {
     Done(String),
     Skipped(String),
@@ -99,7 +103,7 @@ impl Optimize {
             start: Option<Digest>,
             editor: Option<Digest>,
         }
-        // A reply from the record takes no time.
+        // Replayed replies take no time, so they would distort the timings.
         options.replay &= self.goal != Goal::Fastest;
         let edits = self.stages.contains(&Work::Explore);
         let skill = project.config.editor.skill.as_ref().map(|_| read_skill(&project.config)).transpose()?;
@@ -142,7 +146,7 @@ impl Optimize {
         )
     }
 
-    /// How many iterations of the editor are asked for, unless only the budget says.
+    /// How many iterations of the editor to run. `None` if only the budget limits them.
     fn iterations(&self, config: &Config) -> Option<u32> {
         self.iterations.or(default_iterations(config))
     }
@@ -187,7 +191,7 @@ impl OptimizeRun<'_, '_> {
         }
         self.extend()?;
         for place in 0..self.course.stages.len() {
-            // Exploring may have left more than the plan counted on.
+            // A consolidation that was skipped for lack of budget gets another chance, as exploring may have left more.
             if let [stage, later @ ..] = &mut self.course.stages[place..]
                 && (stage.name, stage.begun) == (Work::Consolidate, None)
                 && stage.note.starts_with(plan::TOO_FEW)
@@ -212,7 +216,7 @@ impl OptimizeRun<'_, '_> {
         }
         self.contest.reserve(0);
         let again = self.plan.stages(&self.engine.project, self.complete(), self.contest.left());
-        // Stages that were yet to come keep their turn, and only the test is put off.
+        // Stages that have not run keep their position, and only the test moves to the end.
         self.course.stages.retain(|stage| stage.name != Work::Test);
         self.course.stages.extend(
             again.into_iter().filter(|it| matches!(it.name, Work::Explore | Work::Prune | Work::Test)),
@@ -221,7 +225,7 @@ impl OptimizeRun<'_, '_> {
         self.save()
     }
 
-    /// A stage may spend all that later ones do not need, so what one leaves goes to the next.
+    /// Runs one stage. It may spend whatever later stages have not reserved, and what it leaves goes to the next.
     async fn take(&mut self, place: usize) -> Result<(), EngineError> {
         let name = self.course.stages[place].name;
         if name == Work::Prune && self.course.stages[place].begun.is_none() {
@@ -230,12 +234,12 @@ impl OptimizeRun<'_, '_> {
         let later = self.course.stages[place + 1..]
             .iter()
             .filter(|it| it.state == State::Planned && it.name != Work::Test);
-        // Whether tasks disagree is not known in advance, so variants may borrow from the pruning.
+        // Whether variants will help is not known in advance, so that stage may use half of the later stages' reserve.
         let kept = |it: &Stage| {
             if name == Work::Variants { it.rollouts / 2 } else { it.rollouts }
         };
         self.contest.reserve(later.map(kept).sum::<u64>() + self.course.for_retries);
-        // What it has to spend is fixed once, so that a resumed stage makes the same choices.
+        // The stage's budget is fixed when it first starts, so that a resumed stage makes the same choices.
         let (used, allowed) =
             *self.course.stages[place].begun.get_or_insert((self.contest.used(), self.contest.left()));
         self.save()?;
@@ -272,7 +276,7 @@ impl OptimizeRun<'_, '_> {
             return Ok(StageResult::Skipped("there is no editor".into()));
         };
         let mut search = self.plan.search();
-        // The contest also counts the rounds of later stages, which an earlier start may have been through.
+        // The contest's count of iterations includes any rounds of consolidation, so offset the limit by those.
         let (asked, done) =
             (self.plan.iterations(&self.engine.project.config), self.contest.search_state().iterations);
         let others = *self.course.other_iterations.get_or_insert(done.saturating_sub(self.course.explored));
@@ -281,7 +285,7 @@ impl OptimizeRun<'_, '_> {
         }
         save(self.engine, &mut self.contest, &self.course)?;
         let mut early = ended_early(search.explore(self.engine, &mut self.contest, editor).await)?;
-        // While the baseline leads, the later stages have little to do, and a race may have been cut short for them.
+        // If the baseline still leads, later stages have little to do, so release their reserve and explore further.
         if self.contest.leader().number == 0 && self.plan.goal == Goal::Score {
             self.contest.reserve(0);
             early = ended_early(search.explore(self.engine, &mut self.contest, editor).await)?;
@@ -334,7 +338,7 @@ impl OptimizeRun<'_, '_> {
         )))
     }
 
-    /// The candidate that costs least, of those that are measured whole and not measurably below the baseline.
+    /// The cheapest of the fully evaluated candidates that do not score measurably below the baseline.
     fn cheapest_that_holds(&self) -> Result<usize, EngineError> {
         let mut best = (0, f64::INFINITY);
         for it in self.contest.candidates().iter().filter(|it| it.status.is_ranked()) {
@@ -370,12 +374,12 @@ impl OptimizeRun<'_, '_> {
     }
 }
 
-/// Saves the course and every change to the candidates as one step.
+/// Saves the course and the changed candidates in one transaction.
 fn save(engine: &Engine, contest: &mut Contest, course: &Course) -> Result<(), EngineError> {
     contest.save_with(|transaction| transaction.put(&COURSE, engine.run.id, "", course))
 }
 
-/// A method's own reason for ending, to add to a note. Using up its share is how most end.
+/// Why a stage's method ended early, as text to add to its note. Spending its budget is a normal end.
 fn ended_early(ending: Result<Ending, EngineError>) -> Result<String, EngineError> {
     match ending {
         Ok(Ending::Early(reason)) => {
@@ -386,7 +390,7 @@ fn ended_early(ending: Result<Ending, EngineError>) -> Result<String, EngineErro
     }
 }
 
-/// How many standard deviations paired gains are from none, were each as likely to have had the other sign.
+/// The z-score of paired gains under a sign-flip test.
 fn z_score(gains: &[f64]) -> f64 {
     let spread = gains.iter().map(|gain| gain * gain).sum::<f64>().sqrt();
     if spread > 1e-9 { gains.iter().sum::<f64>() / spread } else { 0.0 }

@@ -1,4 +1,4 @@
-//! Which stages to run, and what to keep for each.
+//! Which stages to run, and how many rollouts to reserve for each.
 
 use std::collections::BTreeSet;
 
@@ -26,11 +26,11 @@ const SORTING: f64 = 0.1;
 pub struct Estimate {
     pub plan: Vec<Stage>,
     pub rollouts: u64,
-    /// Were each rollout one short call. `None` if the price is unknown.
+    /// The cost if each rollout were one short call. `None` if the price is unknown.
     pub usd: Option<f64>,
 }
 
-/// Two rounds, each with an edit at the last gate and a check on what ships.
+/// The fewest rollouts worth consolidating with: two rounds, each with a seesaw and a check of what ships.
 pub(super) fn least_to_consolidate(complete: u64) -> u64 {
     6 * complete
 }
@@ -62,7 +62,7 @@ impl Optimize {
         Ok(Estimate { plan, rollouts, usd: usd_each.map(|each| each * rollouts as f64) })
     }
 
-    /// About how many candidates' worth of rollouts it will make, unless only the budget says.
+    /// About how many candidates' worth of rollouts the run will make. `None` if only the budget limits it.
     pub(super) fn planned(&self, config: &lorimer_core::config::Config) -> Option<u64> {
         if self.stages.contains(&Work::Explore) {
             self.search().planned(config)
@@ -71,7 +71,7 @@ impl Optimize {
         }
     }
 
-    /// `complete` is one evaluation on the search tasks, and `free` what the cap leaves after the baseline and the test.
+    /// `complete` is the rollouts of one evaluation, and `free` what the cap leaves after the baseline and the test.
     pub(super) fn stages(&self, project: &Project, complete: u64, free: Option<u64>) -> Vec<Stage> {
         let (config, trials) = (&project.config, u64::from(self.rules.trials));
         let share = |part: f64, most: u64| free.map_or(most, |free| most.min((part * free as f64) as u64));

@@ -1,4 +1,4 @@
-//! Measures each change by taking it out, and drops those that do not help.
+//! Ablation: measures each change by taking it out, and drops those that do not help.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,10 +17,10 @@ use crate::search::Goal;
 
 /// A change stays if it is this many standard errors above no effect: odds of about four to one.
 const HELPS: f64 = 0.84;
-/// Tasks seldom test a user's prohibition, so it goes only if it plainly does harm.
+/// Tasks seldom test a user's prohibition, so one is dropped only if its z-score is below this.
 const HARMS: f64 = -2.0;
 const PROHIBITIONS: [&str; 5] = ["never", "do not", "don't", "don’t", "must not"];
-/// The winner's first trials are those that it won by, so pruning has trials of its own.
+/// Pruning has trials of its own, since those that selected the winner are biased in its favour.
 const FIRST_TRIAL: u32 = 500;
 const WAVES: u32 = 6;
 /// With fewer rollouts than this for each change, leaving out several at once tells too little.
@@ -36,7 +36,7 @@ struct Pruner<'a> {
     tasks: Vec<&'a Task>,
     trials: u32,
     seed: u64,
-    /// Those without which the harness still loads.
+    /// The changes that can be taken out with the harness still loading.
     free: Vec<usize>,
     dropped: BTreeSet<usize>,
     worths: BTreeMap<usize, Estimate>,
@@ -45,9 +45,9 @@ struct Pruner<'a> {
     goal: Goal,
     /// The changes are parts of the user's own files.
     is_trimming: bool,
-    /// What each of its own rollouts left out, and cost in the goal's terms.
+    /// For each rollout that pruning ran: the changes left out, and its cost in the goal's unit.
     costs: Vec<(Vec<usize>, f64)>,
-    /// In rollouts.
+    /// The rollouts that it may still make.
     left: u64,
 }
 
@@ -60,7 +60,7 @@ impl<'a> OptimizeRun<'_, 'a> {
             ));
         }
         let winner = self.contest.harness(leader)?;
-        // Each variant is pruned on the tasks that it takes, against the user's own of that name or else their first.
+        // Each variant is pruned on its own tasks, against the user's variant of that name, or else the user's first.
         let alone = |harness: &Harness| Set::new(vec![(1, harness.clone())], Vec::new(), vec![0]);
         let (is_set, own) = (Set::of(&winner)?.is_some(), Set::of(own)?.unwrap_or_else(|| alone(own)));
         let mut set = Set::of(&winner)?.unwrap_or_else(|| alone(&winner));
@@ -170,7 +170,7 @@ impl Pruner<'_> {
             _ if self.left >= least => self.several_at_a_time().await,
             _ => return Ok(Err(least.min(exact))),
         };
-        // A cap in dollars can come sooner than was reckoned, and then what has been shown so far stands.
+        // A dollar cap can be reached sooner than expected. The results so far then stand.
         match halt_of(measured)? {
             Some(halt) if !halt.is_budget() => Err(halt.into()),
             _ => Ok(Ok(is_exact)),
@@ -190,7 +190,7 @@ impl Pruner<'_> {
             ));
             let gains = loss(self.evaluate(&[change]).await?);
             self.worths.extend(estimate(&gains).map(|worth| (change, worth)));
-            // One that an outage left unmeasured stays.
+            // A change is kept if outages left it mostly unmeasured.
             let is_idle = 2 * gains.len() > whole.len() && z_score(&gains) < self.bar(change);
             idle.extend((is_idle && !self.saves(change)).then_some(change));
         }
@@ -199,7 +199,7 @@ impl Pruner<'_> {
             self.dropped.extend(idle);
             return Ok(());
         }
-        // Two changes that say the same thing are each idle alone, and one of them is needed.
+        // Two redundant changes each look useless alone, though one is needed. So drop them one by one.
         for change in idle {
             let trial: Vec<usize> = self.dropped.iter().copied().chain([change]).collect();
             let losses = loss(self.evaluate(&trial).await?);
@@ -221,13 +221,13 @@ impl Pruner<'_> {
         Ok(tasks.map(|task| stats::mean(scores(task))).collect())
     }
 
-    /// In each wave, pairs of harnesses that share the doubtful changes between them meet the tasks that could go either way.
+    /// Each wave splits the undecided changes into random halves, and leaves each half out on the least certain tasks.
     async fn several_at_a_time(&mut self) -> Result<(), EngineError> {
         let (each_wave, mut effects) = (self.left as usize / WAVES as usize, self.fit());
         let pairs = (each_wave / 2).clamp(1, self.free.len().max(8));
         for wave in 0..WAVES {
             self.engine.progress().stage(&format!("Taking out changes: wave {} of {WAVES}", wave + 1));
-            // Without a change that is plainly essential, a rollout says nothing of the rest.
+            // Never leave out a clearly essential change, since such a rollout says nothing about the others.
             let is_doubtful =
                 |change: &usize| matches!(effects.of(*change), (effect, error) if effect - 2.0 * error < 0.8);
             let doubtful: Vec<usize> = self.free.iter().copied().filter(is_doubtful).collect();
@@ -275,7 +275,7 @@ impl Pruner<'_> {
             let Some((before, _)) = text.split_once(change.added.trim()) else { return false };
             forbids(&change.added) || before.lines().rfind(|line| line.starts_with('#')).is_some_and(forbids)
         };
-        // That file is all prohibitions, and is trimmed only for one who names it.
+        // `guardrails.md` holds only prohibitions, so a user who asks to trim it gets the ordinary threshold.
         let mut paths = change.paths.iter().filter(|path| *path != "guardrails.md");
         if self.is_trimming && paths.any(is_prohibition) { HARMS } else { HELPS }
     }
@@ -288,7 +288,7 @@ impl Pruner<'_> {
         mean(true).zip(mean(false)).is_some_and(|(without, with)| without > DEARER * with)
     }
 
-    /// For each task: its mean score beside a random half of the other changes, with this one less without it.
+    /// For each task: the mean score with this change minus that without it, over the rollouts of random halves.
     fn contrasts(&self, change: usize) -> Vec<f64> {
         let mixed = || self.seen.iter().map(|it| &it.0).filter(|it| self.is_mixed(&it.left_out));
         let mean = |task: usize, is_out: bool| {
@@ -322,7 +322,7 @@ impl Pruner<'_> {
                 dropped.pop();
             }
         }
-        // The model takes each effect to be the same on every task, which it seldom is, so the report does without it.
+        // The fitted model assumes the same effect on every task, so report the per-task contrasts instead.
         self.worths = self
             .free
             .iter()
@@ -379,7 +379,7 @@ impl Pruner<'_> {
             context(&|out| self.is_mixed(out) && !out.contains(&number))
                 .zip(context(&|out| self.is_mixed(out) && out.contains(&number)))
         };
-        // Beside other omissions the context is a noisy measure, and the length of prose is a better one.
+        // With other changes left out too, the measured context is noisy, so prose is counted by its length instead.
         let measured =
             alone.or_else(|| mixed().filter(|_| !change.is_prose())).map(|(with, without)| with - without);
         let written = change.added.chars().count() as f64 - change.removed.chars().count() as f64;

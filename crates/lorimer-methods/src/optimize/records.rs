@@ -38,14 +38,14 @@ pub struct Stage {
     pub state: State,
     /// What it will do, what came of it, or why it is skipped.
     pub note: String,
-    /// Kept for it while it is planned, and then what it used.
+    /// The rollouts reserved for it while it is planned, and afterwards those that it used.
     pub rollouts: u64,
-    /// The run's count of rollouts when it began, and how many it then had to spend.
+    /// The run's count of rollouts when the stage began, and the stage's budget of rollouts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub begun: Option<(u64, Option<u64>)>,
 }
 
-/// One part of a diff.
+/// One change in a diff, and what pruning measured of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Worth {
     pub files: Vec<String>,
@@ -55,14 +55,14 @@ pub struct Worth {
     /// The score that it adds on the search tasks. `None` if it could not be left out, or was not measured.
     pub worth: Option<f64>,
     pub interval: Option<[f64; 2]>,
-    /// About how many it adds to a task.
+    /// About how many tokens it adds to a task.
     pub tokens: f64,
     /// In a set of variants, the folder of the one that has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
 }
 
-/// How far a run has come.
+/// The saved progress of a run, from which it resumes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Course {
     pub stages: Vec<Stage>,
@@ -73,7 +73,7 @@ pub struct Course {
     /// The iterations that exploring has been given. Asking for more plans it again.
     #[serde(default)]
     pub explored: u32,
-    /// The contest's iterations that were not exploring's, when exploring last began.
+    /// How many of the contest's iterations belonged to other stages, when exploring last began.
     #[serde(default)]
     pub other_iterations: Option<u32>,
     /// The candidate that the last pruning left in the lead.
@@ -89,17 +89,17 @@ pub struct Alternative {
     pub tries: u32,
     /// Why there are no scores, or what stands in for them.
     pub note: Option<String>,
-    /// Taking the commonest answer, and taking the best, which needs a grader at hand.
+    /// The score by majority vote, and that of the best try, which would need a grader at run time.
     pub vote: Option<f64>,
     pub best_of: Option<f64>,
     /// The winner against the vote.
     pub comparison: Option<Comparison>,
 }
 
-/// For a goal of cost or time.
+/// What the winner saves, for a goal of cost or time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Saving {
-    /// For a test task, in `usd`, `tokens` or `seconds`.
+    /// The mean cost of a test task before and after, in `unit`: `usd`, `tokens` or `seconds`.
     pub before: f64,
     pub after: f64,
     pub unit: String,

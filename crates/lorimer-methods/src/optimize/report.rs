@@ -46,7 +46,7 @@ impl Describe for OptimizeFindings {
     }
 }
 
-/// `to_come` marks a stage whose rollouts are only what was planned.
+/// The table of stages. `to_come` prefixes the note of each stage that has not run.
 pub(super) fn stages(stages: &[Stage], to_come: &str, document: &mut Document) {
     let row = |it: &Stage| match it.state {
         State::Skipped => [it.name.name().to_owned(), "-".into(), format!("skipped: {}", it.note)],
@@ -97,7 +97,7 @@ fn change(it: &Worth) -> [String; 5] {
     ]
 }
 
-/// The goal was to save, so that leads, and the score follows.
+/// When the goal is cost or time, the headline is the saving, and the score follows it.
 fn saving(it: &Saving, document: &mut Document) {
     let (what, amount): (&str, fn(f64) -> String) = match it.unit.as_str() {
         "usd" => ("cost", |usd| format!("${usd:.6}")),

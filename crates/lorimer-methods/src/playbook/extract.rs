@@ -65,7 +65,7 @@ impl Contrast {
 }
 
 impl Study<'_> {
-    /// Contrastive tasks come first, and kinds take turns, so that a limit cuts what teaches least.
+    /// Picks the tasks to reflect on: contrastive ones first, alternating kinds, so a limit cuts the least useful.
     pub(super) fn extract(&mut self) -> Result<Vec<Experience>, EngineError> {
         let (mut chosen, mut turns) = (Vec::new(), HashMap::new());
         for (place, tried) in self.past.tasks.iter().enumerate() {

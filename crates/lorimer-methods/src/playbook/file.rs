@@ -87,7 +87,7 @@ impl Playbook {
     }
 }
 
-/// Writes a playbook. What is there is moved aside first, unless it is just as some run left it.
+/// Writes a playbook. An existing file is moved aside first if the user has edited it.
 pub fn write_playbook(engine: &Engine, playbook: &Playbook, path: &Path) -> Result<(), EngineError> {
     let unwritable = |error| InputError::unwritable(path, &error);
     if path.exists() {

@@ -16,13 +16,13 @@ use super::{Draft, StrategyType, Study, Witness};
 const MAX_ENTRIES: usize = 15;
 const MAX_WARNINGS: usize = 5;
 const WORDS_NAMED: usize = 12;
-/// Tasks with no gain that each mean is taken to include, so that a lucky pair does not outrank a steady dozen.
+/// Shrinkage: each mean includes this many extra tasks of zero gain, so that two lucky tasks do not outrank twelve.
 const DOUBT: f64 = 2.0;
 
 /// Tasks sorted by their group, or else by their words.
 pub(super) struct Kinds {
     clusters: Vec<Cues>,
-    /// By the place of the task.
+    /// The kind of each task, by its index.
     pub of_task: Vec<usize>,
 }
 
@@ -37,7 +37,7 @@ impl Kinds {
         self.clusters.get(kind).map_or("other".to_owned(), Cues::label)
     }
 
-    /// How a patcher would know a task of any of these kinds.
+    /// An entry's condition: words that let a patcher recognise a task of any of these kinds.
     fn condition(&self, kinds: &BTreeSet<usize>) -> String {
         let known: Vec<&Cues> = kinds.iter().filter_map(|&kind| self.clusters.get(kind)).collect();
         let groups: Vec<&str> = known.iter().filter_map(|it| it.group.as_deref()).collect();
@@ -66,7 +66,7 @@ impl Kinds {
 struct Effect {
     sides: [Digest; 2],
     kind: usize,
-    /// By the place of the task.
+    /// By task index.
     gains: BTreeMap<usize, f64>,
 }
 
@@ -102,7 +102,7 @@ impl Study<'_> {
                     unknown.insert(self.carry(effect.sides).await?);
                 }
                 let Some((patch, result)) = &carried[&effect.sides] else { continue };
-                // Where the result has itself been measured beside the base, that speaks for it.
+                // Skip an indirect edit if its result was itself measured on this kind, or the base passes it all.
                 let on_kind = |harness| {
                     let own = scores.get(harness).into_iter().flatten();
                     own.filter(|(place, _)| self.kinds.of_task[**place] == effect.kind)
@@ -135,7 +135,7 @@ impl Study<'_> {
         Ok(strongest(entries, MAX_ENTRIES).chain(strongest(warnings, MAX_WARNINGS)).collect())
     }
 
-    /// The clear ones, best first.
+    /// The clear effects of these edits on each kind of task, best first.
     fn effects(
         &self,
         scores: &BTreeMap<Digest, BTreeMap<usize, f64>>,

@@ -1,4 +1,8 @@
 //! Turbo Harness's playbook: what earlier runs showed about which edits suit which tasks.
+//!
+//! `past.rs` reads earlier runs, and `measured.rs` drafts entries from their scores. With a model, `extract.rs` picks
+//! rollouts and `reflect.rs` reflects and curates. `filter.rs` screens the drafts, and `file.rs` writes the JSON. It
+//! runs no rollout and saves no progress: a repeated run starts again, and replays the model's replies.
 
 mod extract;
 mod file;
@@ -38,7 +42,7 @@ use crate::method::Method;
 /// The settings of `playbook`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Distil {
-    /// Empty means all.
+    /// The runs to learn from. Empty means all.
     pub runs: Vec<String>,
     /// The most tasks to reflect on.
     pub limit: usize,
@@ -61,25 +65,25 @@ struct Draft {
     strategy_type: StrategyType,
     patch: Option<Patch>,
     confidence: Option<f64>,
-    /// By the place of the task, so that none counts twice.
+    /// The evidence, by task index, so that no task counts twice.
     witnesses: BTreeMap<usize, Witness>,
-    /// Its author offers it as something to avoid.
+    /// It is proposed as an anti-pattern.
     warns: bool,
 }
 
-/// What one task says of a strategy.
+/// Whether a strategy helped on one task, and the rollouts that show it.
 #[derive(Clone, Debug)]
 struct Witness {
     helpful: bool,
     rollouts: Vec<String>,
 }
 
-/// One playbook in the making.
+/// The state while one playbook is built.
 struct Study<'a> {
     plan: &'a Distil,
     engine: &'a Engine,
     past: &'a Past,
-    /// What its ready patches must fit.
+    /// The harness that the ready patches must apply to.
     base: Harness,
     kinds: measured::Kinds,
     screen: Screen<'a>,
@@ -112,7 +116,7 @@ impl Method for Distil {
 }
 
 impl Distil {
-    /// A playbook of another method's own measured effects, in its run's folder. `None` if it has measured none.
+    /// Builds a playbook from the current run's measured effects, in that run's folder. `None` if it has none.
     pub(crate) async fn within(
         engine: &Engine,
         harness: &Harness,

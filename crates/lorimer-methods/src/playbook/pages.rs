@@ -24,7 +24,7 @@ impl Pages for PlaybookPages {
     }
 }
 
-/// For each entry of a playbook.
+/// The most rollouts cited for each entry.
 const ROLLOUTS_CITED: usize = 24;
 
 fn playbook_page(subject: &Subject) -> Result<Value, EngineError> {
@@ -51,7 +51,7 @@ fn entry(subject: &Subject, entry: &Entry) -> Result<Value, EngineError> {
     }
     let mut witnesses = Vec::new();
     for cited in found.chunk_by(|a, b| a.1.task == b.1.task) {
-        // A playbook names the rollout after an edit first.
+        // A playbook cites the edited harness's rollout first, and the page shows it last.
         let rollouts = cited
             .iter()
             .rev()

@@ -12,7 +12,7 @@ use lorimer_engine::{EngineError, Project, transcript};
 /// The edits of earlier runs, and how each did on each task.
 pub struct Past {
     archive: Archive,
-    /// Those that ran any of the tasks, oldest first.
+    /// The runs that ran any of the tasks, oldest first.
     pub runs: Vec<String>,
     pub tasks: Vec<Tried>,
     pub edits: Vec<Edit>,
@@ -56,7 +56,7 @@ impl Past {
         };
         runs.sort_by_key(|run| run.id);
         let mut past = Self { archive, runs: Vec::new(), tasks: Vec::new(), edits: Vec::new() };
-        // Scores under another grader or model cannot be set side by side, so each task keeps them apart.
+        // Scores under different graders or models are not comparable, so they are grouped by project hash.
         let mut found: HashMap<Digest, Vec<(Digest, Vec<HarnessResult>)>> =
             project.search.iter().map(|task| (task.visible.id, Vec::new())).collect();
         let mut seen = HashSet::new();
@@ -107,7 +107,7 @@ impl Past {
         Ok(self.archive.harness(id)?)
     }
 
-    /// Each harness's scores, by the place of the task.
+    /// Each harness's scores, by task index.
     pub fn scores(&self) -> BTreeMap<Digest, BTreeMap<usize, f64>> {
         let mut scores: BTreeMap<Digest, BTreeMap<usize, f64>> = BTreeMap::new();
         for (place, tried) in self.tasks.iter().enumerate() {
@@ -173,7 +173,7 @@ pub fn best_so_far(project: &Project) -> Result<Option<Harness>, EngineError> {
     let mut best: Option<(f64, Digest)> = None;
     for run in archive.runs()? {
         let is_worse = run.report.as_ref().is_some_and(|report| report["verdict"] == "worse");
-        // What a co-evolution found goes with other weights.
+        // Skip co-evolutions, whose harness was found for trained weights.
         let search_state =
             run.search_state.as_ref().filter(|it| it.leader > 0 && it.weights == 0 && !is_worse);
         let Some(leader) = search_state.map(|it| it.leader) else { continue };

@@ -31,7 +31,7 @@ pub(crate) fn source(harness: &Harness) -> Result<String, InputError> {
     Ok(text)
 }
 
-/// What a patcher needs to know of the harness's runner. A program's source speaks for itself.
+/// What a patcher needs to know of the harness's runner. Empty for a command, whose source the patcher sees.
 pub fn guide(project: &Project, spec: &Spec) -> String {
     let line = |it: Entry| {
         let option = |it: &OptionDoc| {

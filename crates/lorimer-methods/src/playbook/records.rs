@@ -61,7 +61,7 @@ pub struct Metadata {
     /// The run that wrote it, and those that it was drawn from.
     pub run: Option<String>,
     pub source: Vec<String>,
-    /// What its ready patches were made for.
+    /// The harness that the ready patches were made for.
     pub harness: Option<Digest>,
     pub total_reflections: usize,
     pub valid_reflections: usize,

@@ -20,7 +20,7 @@ const TASK_SHOWN: usize = 3000;
 const MIN_CONFIDENCE: f64 = 0.1;
 const MAX_CLUSTERS: usize = 40;
 const EDITS_SHOWN: usize = 60;
-/// Replies are shared by every playbook of the project, so a longer archive pays only for what is new in it.
+/// The cache key for replies, shared by every playbook of the project, so that only new tasks are paid for.
 const RECORD: &str = "playbook";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,7 +59,7 @@ struct Curation {
     notes: Vec<String>,
 }
 
-/// Any counts that the curator adds are passed over.
+/// One entry in the curator's reply. Any counts in it are ignored, since `recount` derives them.
 #[derive(Deserialize)]
 struct Cluster {
     strategy: String,
@@ -74,7 +74,7 @@ struct Cluster {
 }
 
 impl Study<'_> {
-    /// Returns those that are fit to curate.
+    /// Reflects on each experience, and returns the reflections that are fit to curate.
     pub(super) async fn reflect(
         &mut self,
         experiences: &[Experience],
@@ -105,7 +105,7 @@ impl Study<'_> {
             let mut it = reply.unwrap_or_default();
             (it.instance_id, it.place) = (experience.instance_id.clone(), experience.place);
             it.rollouts.clone_from(&experience.rollouts);
-            // With one attempt there is only one side that it can describe.
+            // Without a contrasting pair, the outcome is fixed by whether the task passed.
             it.outcome = match experience.contrast_type {
                 Contrast::Contrastive => it.outcome,
                 Contrast::AllPass => Outcome::Helpful,
@@ -193,7 +193,7 @@ impl Study<'_> {
 }
 
 impl Cluster {
-    /// Its evidence is that of the ids that it names, and an id that names nothing counts for nothing.
+    /// Builds a draft whose evidence comes from the ids that the curator named. Unknown ids are ignored.
     fn recount(self, reflections: &[Reflection], measured: &[Draft]) -> Draft {
         let effect = |id: &str| measured.get(id.strip_prefix('m')?.parse::<usize>().ok()?.checked_sub(1)?);
         let mut draft = Draft::default();

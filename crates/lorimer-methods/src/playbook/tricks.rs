@@ -26,7 +26,7 @@ fn compile(patterns: &[&str]) -> RegexSet {
     RegexSetBuilder::new(patterns).case_insensitive(true).build().unwrap_or_default()
 }
 
-/// Whether any clause of `text` matches, but for those that forbid.
+/// Whether any clause of `text` matches, ignoring clauses that forbid, such as "never ...".
 fn urges(text: &str, patterns: &RegexSet) -> bool {
     static CLAUSES: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"[.;:!?]\s|\n").ok());
     static FORBIDS: LazyLock<RegexSet> =
@@ -35,7 +35,7 @@ fn urges(text: &str, patterns: &RegexSet) -> bool {
     clauses.any(|clause| patterns.is_match(clause) && !FORBIDS.is_match(clause))
 }
 
-/// Whether text reaches for a task's answer or its grader.
+/// Whether text tells an agent to find a task's answer, or to tamper with its grader.
 pub fn is_exploit(text: &str) -> bool {
     static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| compile(&EXPLOITS));
     urges(text, &PATTERNS)

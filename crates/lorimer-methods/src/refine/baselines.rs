@@ -1,4 +1,4 @@
-//! What refining is measured against, on the same tasks and from the same base executions.
+//! The baselines that refining is compared with, on the same tasks and from the same base executions.
 
 use lorimer_core::Digest;
 use lorimer_core::text::{clip, fence};

@@ -18,7 +18,7 @@ use super::{Part, Settings};
 const TASK_SHOWN: usize = 8000;
 const MAX_PROFILE_BYTES: u64 = 64 << 10;
 
-/// The user's description of each domain's work. That of the empty name is for every domain.
+/// The user's description of each domain's work. The one under the empty name applies to every domain.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Profiles(BTreeMap<String, String>);
 

@@ -9,10 +9,10 @@ use super::evidence::Evidence;
 use super::task_context::TaskContext;
 use super::{Attempt, Part};
 
-/// A processor to add, whether the general editor is the one to try it, and the sign that calls for it.
+/// A processor to add, whether it is in the general editor's scope, and the symptom that suggests it, with its test.
 type Idea = (&'static str, bool, &'static str, fn(&Attempt) -> bool);
 
-/// In each scope, those that answer a sign come before those that are always worth a try.
+/// In each scope, processors that address a symptom come before those that are always worth a try.
 const IDEAS: [Idea; 9] = [
     ("loop_guard", true, "repeated a tool call", |it| it.signs.repeats > 0),
     ("failure_limit", true, "had a tool call fail", |it| it.signs.tool_failures > 0),
@@ -25,7 +25,7 @@ const IDEAS: [Idea; 9] = [
     ("label_list", false, "ran without it", |_| true),
 ];
 
-/// Returns the harness, and notes on it. `label` ends in the number of this editor among its like.
+/// Returns the edited harness, and notes on it. `label` ends in this editor's number within its scope.
 pub(super) fn edit(
     task_context: &TaskContext,
     label: &str,

@@ -1,4 +1,4 @@
-//! The eight components of a harness, told apart by their paths.
+//! The eight components of a harness, told apart by their paths. `Prompts` stands for four of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 

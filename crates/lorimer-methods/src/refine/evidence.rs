@@ -41,7 +41,7 @@ impl Evidence<'_> {
         self.references.iter().chain(self.pool.iter().flat_map(|tried| &tried.attempt))
     }
 
-    /// The library is no part of it, since that stands still during a task.
+    /// A hash of the evidence. It leaves out the library, which does not change during a task.
     pub(super) fn id(&self) -> Digest {
         let stages = self.pool.iter().flat_map(|tried| [tried.stage.key, tried.stage.harness]);
         Digest::of(self.attempts().map(|attempt| attempt.key).chain(stages))

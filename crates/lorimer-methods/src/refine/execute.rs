@@ -14,7 +14,7 @@ const OUTPUT_KEPT: usize = 200;
 const FILES_NAMED: usize = 20;
 
 impl TaskContext<'_> {
-    /// A fresh sample, whatever other label has run the same harness.
+    /// Runs `harness` on the task. Each label is a separate sample, even of the same harness.
     pub async fn execute(&self, label: &str, part: Part, harness: Digest) -> Result<Attempt, EngineError> {
         self.execute_after("", label, part, harness).await
     }
@@ -33,7 +33,7 @@ impl TaskContext<'_> {
             record.executions.retain(|it| it.label != label);
             record.executions.push(attempt.clone());
         };
-        // A baseline shares an execution with whichever arm made it. Making it again would take away that arm's grade.
+        // A baseline reuses an execution that another arm made. Running it again would discard that arm's grade.
         if self.main.is_some() && engine.archive.stored(key, Digest::default())?.is_some() {
             let (execution, files) = (engine.archive.step(key)?, Harness::new(engine.archive.made(key)?));
             let attempt = attempt_of(key, label, part, harness, &execution, &files);

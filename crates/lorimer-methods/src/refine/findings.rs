@@ -47,7 +47,7 @@ pub struct Costs {
     pub multiple_by_part: BTreeMap<Part, Multiple>,
     pub total: Cost,
     pub multiple: Multiple,
-    /// How long this start of the command took.
+    /// How long this invocation of the command took.
     pub wall_millis: u64,
 }
 
@@ -76,7 +76,7 @@ pub struct Arm {
     pub name: String,
     #[serde(flatten)]
     pub measure: Measure,
-    /// Of every step that it uses, those shared with other arms included.
+    /// Counts every execution that the arm uses, including those shared with other arms.
     pub executions: u64,
     /// The executor's model calls, in the mean execution that was handed over.
     pub turns: Option<f64>,
@@ -89,7 +89,7 @@ pub struct Arm {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskReport {
     pub task: Digest,
-    /// Its start.
+    /// The start of the task's input.
     pub input: String,
     pub domain: String,
     pub status: Status,
@@ -248,7 +248,7 @@ impl UnscoredRun<'_> {
     ) -> Result<Row<'a>, EngineError> {
         let mut scores = [None; 2];
         if self.graded && record.ending.status != Status::Unfinished {
-            // A fall-back's work stands only against the same fall-back's.
+            // Compare only executions that used the same fall-back models.
             let is_alike = |reference: &&Attempt| {
                 record
                     .chosen()

@@ -65,7 +65,7 @@ pub fn write_deliverable(archive: &Archive, attempt: &Attempt, folder: &Path) ->
     Ok(())
 }
 
-/// Takes away what an earlier ending of the task left.
+/// Removes the files left by an earlier completion of the task.
 pub(super) fn clear(run: &UnscoredRun, task: Digest) -> Result<(), EngineError> {
     let folder = run.folder_of(task);
     Ok([SUMMARY, HARNESS, DELIVERABLE, EXECUTIONS]
@@ -110,8 +110,8 @@ pub(super) fn write(run: &UnscoredRun, record: &Refinement) -> Result<(), Engine
     Ok(File::new(format!("{:#}\n", serde_json::json!(record))).write_to(&folder.join(SUMMARY))?)
 }
 
-/// An adopted harness that has been altered is no longer the one that was executed. The task is then unfinished
-/// again, with the altered files in its place, and all that followed from it is done anew.
+/// If the user has edited a task's adopted harness, reopens the task with the edited files, so that they are executed
+/// and selected from again.
 pub(super) fn take_in_alterations(run: &UnscoredRun, record: &mut Refinement) -> Result<(), EngineError> {
     let (engine, folder) = (&run.engine, run.folder_of(record.task).join(HARNESS));
     let Some(chosen) = record.chosen().filter(|_| folder.is_dir()).cloned() else { return Ok(()) };

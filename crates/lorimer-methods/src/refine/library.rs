@@ -16,7 +16,7 @@ use super::components::{self, Component};
 use super::validate::verdict_marker;
 use super::{EditRow, Experience};
 
-/// By id. Those that last belong to the project, and the others to the one run that sees them.
+/// Library entries, by id. Shared ones are stored under `RunId::PROJECT`, and isolated or imported ones under a run.
 pub const LESSONS: Collection<Entry> = Collection::new("lesson");
 
 const ENTRY_FILE: &str = "entry.json";
@@ -164,7 +164,7 @@ pub fn read(folder: &Path) -> Result<Vec<(Entry, Harness)>, InputError> {
     Ok(read.into_iter().map(|(_, entry, harness)| (entry, harness)).collect())
 }
 
-/// With its place in the order. One that names none comes last.
+/// Reads one entry, with its position in the order. One that gives none comes last.
 fn read_entry(folder: &Path) -> Result<(u64, Entry, Harness), InputError> {
     let (path, tree) = (folder.join(ENTRY_FILE), folder.join("harness"));
     if let Some(link) = [folder, &path, &tree].into_iter().find(|path| path.is_symlink()) {

@@ -1,4 +1,8 @@
 //! Harness²: improves the harness for one task by comparing its executions, and never sees a score.
+//!
+//! `Settings::refine` is the method: run the base harness, edit, probe, compose, run again, select and reflect.
+//! `run.rs` schedules the tasks, `stage.rs` runs the editors, and `execute.rs` the harnesses. Each step is saved in the
+//! task's [`Refinement`] (`task_context.rs`), and a resumed run skips the steps that it finds there.
 
 mod baselines;
 mod briefs;
@@ -47,7 +51,7 @@ use self::run::{UnscoredRun, all};
 use self::task_context::TaskContext;
 use crate::method::Method;
 
-/// Whether a task's edits are made side by side, or each on the last.
+/// Whether a task's `k` edits are made in parallel, or each on top of the last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
@@ -70,7 +74,7 @@ pub struct Without {
 /// Everything that one run is given.
 pub struct Refine {
     pub settings: Settings,
-    /// Adding one goes on with the same run.
+    /// Adding a baseline resumes the same run.
     pub baselines: Vec<Baseline>,
     pub plan: Plan,
     /// The project has a grader, which [`load`] finds out.
@@ -115,7 +119,7 @@ impl Refine {
         self.has_grader && matches!(self.plan.tasks, Tasks::Split { .. })
     }
 
-    /// A hash of how any task is worked on.
+    /// A hash of the settings that shape the work on every task.
     fn manner(&self, project: &Project) -> Digest {
         let plan = &self.plan;
         let imported: Vec<_> = plan.imported.iter().map(|(entry, _)| entry).collect();
@@ -138,7 +142,7 @@ impl Refine {
 pub struct Settings {
     pub k: usize,
     pub mode: Mode,
-    /// Offer the selector only the finals.
+    /// Offer the selector only the final executions, as the paper does, and not the base ones too.
     pub published: bool,
     pub without: Without,
     pub profiles: Profiles,

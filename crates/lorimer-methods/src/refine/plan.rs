@@ -39,7 +39,7 @@ fn visible_part<S: serde::Serializer>(task: &Task, serializer: S) -> Result<S::O
 #[derive(Serialize)]
 pub struct Plan {
     pub tasks: Tasks,
-    /// In place of each task's group.
+    /// One domain for every task, in place of each task's group.
     pub domain: Option<String>,
     /// 0 takes tasks in the order of their file, and any other shuffles them.
     pub seed: u64,

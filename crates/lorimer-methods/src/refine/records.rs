@@ -258,12 +258,12 @@ pub struct Refinement {
     pub domain: String,
     pub arm: String,
     pub base: Digest,
-    /// A hash of all that shapes the work but the library, so that a later run can take it whole.
+    /// A hash of all that shapes the work, except the library. A later run with the same one reuses the whole record.
     #[serde(default)]
     pub cache_key: Digest,
-    /// Part of every step's key, so that no step shares a model's reply with one of another refinement.
+    /// Part of every step's key, so that no cached reply is shared with another refinement.
     pub sample: Digest,
-    /// How far the archive's records had come when the task began. Later entries of the library stay out of its sight.
+    /// `Archive::records_mark` when the task began. Library entries added later are hidden from it.
     pub library_mark: i64,
     pub executions: Vec<Attempt>,
     pub stages: Vec<Stage>,

@@ -48,7 +48,7 @@ impl Settings {
     }
 }
 
-/// With no model: a manifest from the diff, and a lesson only where the edit changed what happened.
+/// With no model: a row for each changed file, and a lesson only if the edit changed what happened.
 fn by_code(
     task_context: &TaskContext<'_>,
     references: &[Attempt],

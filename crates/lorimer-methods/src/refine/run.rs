@@ -1,4 +1,4 @@
-//! One run of `refine`: its tasks in turn, with no grader in reach.
+//! Schedules the tasks of one run of `refine`, and keeps the grader away from the method.
 //!
 //! A task is graded only after its [`TaskContext`] is closed, and grades go to the report alone.
 
@@ -25,7 +25,7 @@ use super::{Ending, Refine, Refinement, estimate, handover, library};
 /// This many tasks in a row lost to outages mean that the rest would be lost too.
 const OUTAGES_IN_A_ROW: u32 = 3;
 
-/// One run over some tasks.
+/// The state shared by all the tasks of one run.
 pub struct UnscoredRun<'a> {
     pub(super) engine: &'a Engine,
     pub(super) plan: &'a Plan,
@@ -136,7 +136,7 @@ impl<'a> UnscoredRun<'a> {
                     Err(error) => drop(self.stop.borrow_mut().get_or_insert(error)),
                 }
                 done.set(done.get() + 1);
-                // Reading the archive never waits, and signals must get their turn.
+                // Cached steps never await, so yield to let signal handlers run.
                 tokio::task::consume_budget().await;
             }
         };
@@ -144,7 +144,7 @@ impl<'a> UnscoredRun<'a> {
         self.stop.borrow().clone().map_or(Ok(()), Err)
     }
 
-    /// Tasks in hand at once. Where a cap may come first, it should not find many half done.
+    /// How many tasks to work on at once. One, if a cap may be reached, so that few are left half done.
     fn width(&self) -> usize {
         let (engine, estimate) = (&self.engine, &self.estimate);
         let short_of_rollouts =
@@ -187,7 +187,7 @@ impl<'a> UnscoredRun<'a> {
         Ok(false)
     }
 
-    /// Runs one step when it is its turn. A failure that would meet every step keeps the rest from starting.
+    /// Runs one step, within the limit on concurrency. An error that would hit every step stops the rest.
     pub(super) async fn step<T>(
         &self,
         step: impl Future<Output = Result<T, EngineError>>,

@@ -69,7 +69,7 @@ impl Settings {
                 if self.published {
                     return end(Status::Partial, None, fault, Decider::Model);
                 }
-                // The executions are paid for, so the user still gets one. No lesson is drawn from it.
+                // The executions are paid for, so the user still gets a deliverable. No lesson is drawn from it.
                 let (chosen, why) = most_common(&offered);
                 end(Status::Partial, chosen, format!("{fault} {why}"), Decider::Code)
             }
@@ -101,7 +101,7 @@ impl Settings {
     }
 }
 
-/// Among equals, the one that ran with least trouble, and then a final.
+/// The most common deliverable. Ties go to the execution with least trouble, and then to a final one.
 fn most_common<'a>(offered: &[&'a Attempt]) -> (Option<&'a Attempt>, String) {
     let votes = |it: &Attempt| offered.iter().filter(|other| other.deliverable == it.deliverable).count();
     let chosen =
@@ -124,6 +124,6 @@ fn choice(reply: &str) -> Option<&str> {
     let fenced = reply.rsplit_once("```choice").and_then(|(_, rest)| rest.split("```").next());
     let word = fenced.or_else(|| tagged(reply, "choice")).unwrap_or(reply);
     let word = word.trim_matches(|c: char| !c.is_alphanumeric());
-    // That is how the brief heads each one.
+    // The brief's heading for each is "Deliverable A", which a model may repeat.
     Some(word.strip_prefix("Deliverable ").unwrap_or(word)).filter(|word| !word.contains(char::is_whitespace))
 }

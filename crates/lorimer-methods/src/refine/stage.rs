@@ -40,7 +40,7 @@ struct StageProgress {
 }
 
 impl TaskContext<'_> {
-    /// Has the project's editor change `start`. What is invalid twice over falls back to `start`.
+    /// Has the project's editor change `start`. After two invalid tries, the result is `start` itself.
     pub async fn edit(
         &self,
         label: &str,
@@ -63,7 +63,7 @@ impl TaskContext<'_> {
                 self.work(&room, key, (label, part), &start, brief, evidence).await?
             };
             let StageProgress { tries, problems, notes, transcript, millis, .. } = progress;
-            // A transcript holds only the calls since the last start.
+            // After a resume, the transcript lacks the earlier calls, so take the spend from the archive.
             let spend = match resumed {
                 true => (0..tries)
                     .map(|tried| self.run.engine.archive.spend_of(try_key(key, tried)))
@@ -141,7 +141,7 @@ impl TaskContext<'_> {
     ) -> Result<(Option<Harness>, StageProgress), EngineError> {
         let (kind, folder, marker) = (self.roles().editor, room.join("editor"), room.join("headway.json"));
         let save = |progress: &StageProgress| fs::write(&marker, serde_json::json!(progress).to_string());
-        // A person or the built-in agent goes on with what is there. Any other starts again, and its calls are replayed.
+        // A person or the built-in agent resumes in the folder. Other editors restart, and their calls are replayed.
         let begun =
             fs::read(&marker).ok().and_then(|bytes| serde_json::from_slice::<StageProgress>(&bytes).ok());
         let goes_on =

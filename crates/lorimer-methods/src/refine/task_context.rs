@@ -1,4 +1,4 @@
-//! One arm's work on one task: the record that each step joins as it ends.
+//! One arm's work on one task. Each step is added to its record as it ends.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -31,7 +31,7 @@ pub struct TaskContext<'a> {
     pub(super) library: OnceCell<Files>,
     /// Deliverables as text, by execution, since reading a document takes time.
     pub(super) pages: RefCell<HashMap<Digest, String>>,
-    /// By execution: those that a grader may want to look into.
+    /// By execution: the workspaces kept open for grading.
     pub(super) left: RefCell<HashMap<Digest, Ungraded>>,
 }
 

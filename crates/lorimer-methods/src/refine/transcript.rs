@@ -1,4 +1,4 @@
-//! An execution as text for a model to read. Neither page holds a reward, and the deliverable's holds no origin.
+//! An execution as text for a model to read. It shows no reward, and a deliverable does not say which harness made it.
 
 use std::fmt::Write;
 
@@ -16,7 +16,7 @@ const PIECE: usize = 50_000;
 const PAGE: usize = 400_000;
 const FILES_NAMED: usize = 500;
 
-/// Every step. Lines that go on from another are indented, so that no text can pass for a step.
+/// Every step. Continuation lines are indented, so that no text can pass for a step.
 pub fn trajectory(execution: &Execution) -> String {
     let mut page = String::new();
     steps(&mut page, &execution.trace);
@@ -64,7 +64,7 @@ fn steps(page: &mut String, events: &[Event]) {
                 line(page, "[SUB-AGENT]", &format!("{name}\n{inner}"));
             }
             Event::Log { source, text } => line(page, "[LOG]", &format!("{source}: {text}")),
-            // Notes can hold what an environment paid.
+            // Notes are left out, since they can hold an environment's reward.
             Event::Note { .. } => {}
         }
     }

@@ -1,4 +1,4 @@
-//! What an edited harness must be to be executed. Only what the editor changed is held to these rules.
+//! The checks that an edited harness must pass to be executed. They apply only to what the editor changed.
 
 use lorimer_core::InputError;
 use lorimer_core::harness::{File, Harness, Patterns, SPEC_FILE};
@@ -77,7 +77,7 @@ pub(super) async fn check(
         return Ok(Ok(harness));
     }
     let (own, pinned) = (Spec::of(start)?, Patterns::new(&engine.project.config.pinned)?);
-    // A program's files are its own affair, and so are those of a set of harnesses.
+    // The rules on components do not apply to a command harness, or to a set of variants.
     let has_parts = own.runner != Runner::Command && !start.files().contains_key(variants::FILE_NAME);
     let most = most_always_on(own.runner).max(always_on(start).chars().count());
     let own_file = match own.runner {
@@ -158,7 +158,7 @@ async fn load(
         )));
     }
     let changes_python = start.changed_paths(harness).iter().any(|path| path.ends_with(".py"));
-    // The check passes over a harness that can run nothing, so its Python is lent a shell to be compiled by.
+    // The load check skips a harness that runs no code, so add a shell tool to have its Python compiled.
     let prepared = match changes_python && !prepared.runs_code() {
         true => engine.prepare(&harness.with(SPEC_FILE, "tools = ['shell']"))?.unwrap_or(prepared),
         false => prepared,
@@ -208,7 +208,7 @@ fn field(page: &str, key: &str) -> Option<String> {
     Some(value.join(" ").trim().trim_matches(['"', '\'']).to_owned()).filter(|value| !value.is_empty())
 }
 
-/// What is wrong with one added or changed file, as one of the eight components.
+/// What is wrong with one added or changed file, by the rules for its component.
 fn fault_of(path: &str, text: &str, start: &Harness, harness: &Harness, runner: Runner) -> Option<String> {
     let is_new = !start.files().contains_key(path);
     let Some((component, inner)) = Component::of(path) else {

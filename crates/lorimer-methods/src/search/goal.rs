@@ -4,13 +4,12 @@ use lorimer_engine::archive::Outcome;
 use lorimer_engine::report::Scores;
 use serde::{Deserialize, Serialize};
 
-/// What an optimisation aims for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Goal {
     #[default]
     Score,
-    /// These two: of the harnesses that score no worse.
+    /// This and `Fastest` choose among the harnesses that score no worse than the baseline.
     Cheapest,
     Fastest,
 }

@@ -1,4 +1,7 @@
 //! Meta-Harness: an editor browses every earlier candidate's source, scores and traces, and writes new ones.
+//!
+//! `Search::explore` is the loop: the [`Editor`] proposes from `brief.md` and `skill.md`, and the [`Contest`] admits
+//! and races the candidates. The contest stores everything, and a resumed run continues at its next iteration.
 
 mod goal;
 
@@ -32,9 +35,9 @@ const MAX_FAILURES: u32 = 3;
 /// The settings of `search`.
 pub struct Search {
     pub rules: Rules,
-    /// In each iteration.
+    /// How many candidates to ask for in each iteration.
     pub candidates: usize,
-    /// Raising it goes on with the same run.
+    /// Raising it resumes the same run.
     pub iterations: Option<u32>,
     /// Further harnesses to start from, with their names.
     pub baselines: Vec<(String, Harness)>,
@@ -76,12 +79,12 @@ impl Method for Search {
 }
 
 impl Search {
-    /// How many candidates it will ask for, unless only the budget says.
+    /// How many candidates it will ask for. `None` if only the budget limits them.
     pub(crate) fn planned(&self, config: &Config) -> Option<u64> {
         self.iterations.or(default_iterations(config)).map(|last| u64::from(last) * self.candidates as u64)
     }
 
-    /// Searches in a contest that has begun, or goes on doing so.
+    /// Runs or resumes the search, on a contest that has begun.
     pub(crate) async fn explore(
         &self,
         engine: &Engine,

@@ -20,7 +20,7 @@ use crate::method::Method;
 
 const DEFAULT_STEPS: u32 = 5;
 const BUFFER: usize = 4096;
-/// Rollouts may have been greedy, so ratios are those of the model's own distribution.
+/// Rollouts may have been sampled greedily, so importance ratios use the model's unscaled distribution.
 const TEMPERATURE: f64 = 1.0;
 /// Calls of this many rollouts are scored together, so that what they share is computed once.
 const SCORED_TOGETHER: usize = 64;
@@ -60,7 +60,7 @@ impl Buffer {
         self.0.iter().filter(|(_, advantage)| *advantage != 0.0).count()
     }
 
-    /// The tasks that have anything to teach.
+    /// How many tasks have a rollout with a non-zero advantage.
     pub fn tasks(&self) -> usize {
         self.0
             .chunk_by(|a, b| a.0.task == b.0.task)
@@ -77,8 +77,8 @@ pub(crate) struct Lessons {
     pub dropped: usize,
 }
 
-/// Readies a buffer. The trainer must hold the weights of `version`, whose rollouts have their log-probabilities
-/// cached now if they have none, since once the weights move they can never be had again.
+/// Turns a buffer into training examples. The trainer must hold the weights of `version`: the log-probabilities of that
+/// version's rollouts are cached now, since they cannot be computed once the weights change.
 pub(crate) async fn learn(
     engine: &Engine,
     trainer: &mut Trainer<'_>,
@@ -147,7 +147,7 @@ impl Lessons {
         engine.progress().stage(&format!("Step {step}, on {}", count(self.lessons.len(), "call")));
         let started = Instant::now();
         let update = Some(trainer.update(&self.lessons, TEMPERATURE).await?);
-        // After an interrupt there is no next step, so this one is kept. A round's steps are kept only together.
+        // Checkpoint on an interrupt, since no later step will. A round's steps are saved only all together.
         let checkpoint = checkpoint || (round.is_none() && engine.check_interrupt().is_err());
         if checkpoint {
             trainer.save(step).await?;
@@ -168,7 +168,7 @@ impl TrainAgent {
     ) -> Result<Report<TrainFindings>, EngineError> {
         let model = Trainable::of(&project.config, Role::Main)?;
         let mut buffer = Buffer::new(paid_for(&project, &options)?, self.learning.buffer.unwrap_or(BUFFER));
-        // These weights are the only ones, so a rollout with no advantage now will never have one.
+        // The buffer never grows here, so a rollout with no advantage now will never have one.
         let (rollouts, reward) = (buffer.0.len(), stats::mean(buffer.0.iter().map(|it| it.0.reward)));
         buffer.0.retain(|(_, advantage)| *advantage != 0.0);
         if buffer.0.is_empty() {

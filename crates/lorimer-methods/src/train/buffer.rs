@@ -7,7 +7,7 @@ use lorimer_engine::archive::{Archive, Collection, Record, Run};
 use lorimer_engine::trajectories::{Exchange, exchanges};
 use lorimer_engine::{Engine, EngineError, Options, Project, fingerprint};
 
-/// For each of a rollout's calls, its tokens' log-probabilities. `None` for one that is too long.
+/// The behaviour policy's token log-probabilities for each of a rollout's calls. `None` for a call that is too long.
 pub type Behaviour = Vec<Option<Vec<f32>>>;
 
 /// By execution.
@@ -18,7 +18,7 @@ const BEHAVIOURS: Collection<Behaviour> = Collection::new("behaviour");
 pub struct BufferedRollout {
     pub task: Digest,
     pub reward: f64,
-    /// Of the weights that made it.
+    /// The version of the weights that made it.
     pub version: u32,
     record: Record,
 }
@@ -37,7 +37,7 @@ fn buffered(archive: &Archive, runs: &[Run]) -> Result<Vec<BufferedRollout>, Eng
     let (mut all, mut seen) = (Vec::new(), HashSet::new());
     for run in runs {
         for record in archive.search_records(run)? {
-            // A replayed rollout is another's replies over again.
+            // A replayed rollout only repeats another's replies, so it is not a new sample.
             let is_own = !record.outcome.replayed && record.outcome.calls > 0;
             if let Some(reward) = record.outcome.score.filter(|_| is_own && seen.insert(record.execution)) {
                 all.push(BufferedRollout { task: record.task, reward, version: record.weights, record });
@@ -73,7 +73,7 @@ pub fn behaviour(engine: &Engine, rollout: &BufferedRollout) -> Result<Option<Be
     Ok(BEHAVIOURS.get(&engine.archive, engine.run.id, rollout.record.execution.unwrap_or_default())?)
 }
 
-/// The first that is kept for a rollout stays.
+/// Stores a rollout's log-probabilities, unless it already has some.
 pub fn keep_behaviour(
     engine: &Engine,
     rollout: &BufferedRollout,

@@ -26,7 +26,7 @@ pub fn has_checkpoint(engine: &Engine, step: &TrainingStep) -> bool {
     step.checkpoint && checkpoint_folder(engine, step.step).is_dir()
 }
 
-/// The steps up to the last checkpoint. Any after it went with the process that took them.
+/// The steps up to the last checkpoint. Later ones were lost when the trainer's process ended.
 pub fn lasting_steps(engine: &Engine) -> Result<Vec<TrainingStep>, EngineError> {
     let mut steps = STEPS.all(&engine.archive, engine.run.id)?;
     steps.truncate(steps.iter().rposition(|step| has_checkpoint(engine, step)).map_or(0, |last| last + 1));
@@ -37,7 +37,7 @@ pub fn lasting_steps(engine: &Engine) -> Result<Vec<TrainingStep>, EngineError> 
 pub fn keep_step(engine: &Engine, step: &TrainingStep, sampled: Spend) -> Result<(), EngineError> {
     let run = engine.run.id;
     Ok(engine.archive.transact(|transaction| {
-        // Any step from here on was undone by a kill.
+        // Drop stale records of this step and later ones, whose weights were lost to a kill.
         transaction.truncate(&STEPS, run, step.step)?;
         transaction.put(&STEPS, run, step.step, step)?;
         if sampled.calls > 0 { transaction.charge(run, Role::Patcher, sampled) } else { Ok(()) }

@@ -16,7 +16,7 @@ pub(super) fn sign(steps: &[TrainingStep]) -> Option<&'static str> {
         stats::mean(steps.iter().filter_map(|it| figure(it)))
     };
     let entropy = |steps| mean(steps, |it| Some(it.update?.entropy));
-    // A patcher that has learned the task is sure of itself too, and that one still varies its patch with the task.
+    // Low entropy alone is not collapse: a patcher that has learned is confident too, but varies its patch by task.
     let is_stuck = last.iter().all(|it| it.informative == 0 && it.harnesses == Some(1));
     if mean(last, |it| it.unusable) > Some(NEARLY_ALL) {
         Some(

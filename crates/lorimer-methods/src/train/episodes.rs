@@ -16,7 +16,7 @@ use super::{Schedule, Server, Trainer, TrainingStep};
 use crate::adapt::{Choice, Decision, Patcher};
 
 const TOP_P: f64 = 0.999;
-/// A warm start ends when this share of replies can be used, and each pick has half of an even share.
+/// A warm start ends when this share of replies is usable, and each pick has at least half its uniform probability.
 const USABLE: f64 = 0.9;
 const MAX_WARM_STEPS: u32 = 60;
 const WARM_SAMPLES: usize = 4;
@@ -92,7 +92,7 @@ impl Episodes<'_> {
         groups.iter_mut().zip(tasks).for_each(|(group, task)| group.extend(self.rehearsal(task)));
         let mut batches: Vec<Vec<Lesson>> =
             groups.chunks(mini_batch.unwrap_or(usize::MAX)).map(<[_]>::concat).collect();
-        // Later batches meet weights that have moved, so their ratios need the probabilities at sampling.
+        // Later mini-batches are off-policy, so cache their log-probabilities before the weights change.
         for lessons in batches.iter_mut().skip(1).filter(|lessons| moves(lessons)) {
             let cached = self
                 .trainer
@@ -101,7 +101,7 @@ impl Episodes<'_> {
             lessons.iter_mut().zip(cached).for_each(|(lesson, behaviour)| lesson.behaviour = behaviour);
         }
         let mut update = None;
-        // With no advantage anywhere, Adam would blow the faint pull of the KL term up into a whole step.
+        // Skip batches with no advantage, since Adam would scale the tiny KL gradient up into a full step.
         for lessons in batches.iter().filter(|lessons| moves(lessons)) {
             update = Some(self.trainer.update(lessons, temperature).await?);
         }
@@ -119,8 +119,8 @@ impl Episodes<'_> {
         })
     }
 
-    /// Every pick, each with the same small advantage. A reward cannot bring back a pick that is no longer sampled,
-    /// and this pull on it does not fade.
+    /// Every possible pick, each with the same small advantage. This keeps all of them sampled: a reward cannot recover
+    /// a pick whose probability has fallen to zero.
     fn rehearsal(&self, task: &Task) -> Vec<Lesson> {
         let Some(weight) = self.schedule.rehearse else { return Vec::new() };
         let picks = self.every_pick(task);
@@ -173,7 +173,7 @@ impl Episodes<'_> {
             if usable >= USABLE && chances.iter().all(|chance| 2.0 * chance * picks as f64 >= 1.0) {
                 return Ok(done);
             }
-            // Once the form is learned, long steps only swing from one pick to another.
+            // Once the format is learned, large steps only oscillate between picks, so decay the rate.
             rate *= if usable >= USABLE { 0.7 } else { 1.0 };
             self.engine
                 .progress()
@@ -182,7 +182,7 @@ impl Episodes<'_> {
         Ok(MAX_WARM_STEPS)
     }
 
-    /// `count` for each task, in the tasks' order.
+    /// Samples `count` episodes for each task, in the tasks' order.
     async fn draw<'t>(
         &mut self,
         tasks: &[&'t Task],
@@ -223,7 +223,7 @@ impl Episodes<'_> {
         let outcomes: HashMap<_, _> = keys.into_iter().zip(batch.outcomes.into_iter().flatten()).collect();
         let lost: Vec<&Outcome> = outcomes.values().filter(|it| it.score.is_none()).collect();
         match lost.first() {
-            // Going on would use up the steps on nothing.
+            // Every rollout failed, so going on would only waste steps.
             Some(it) if lost.len() == outcomes.len() && lost.len() > 1 => {
                 Err(Halt::Outage(it.feedback.clone()).into())
             }

@@ -1,5 +1,9 @@
 //! GRPO, for the patcher and for the agent. What is sampled, what it earns and when to stop are decided here, and the
 //! trainer's process takes the gradient steps.
+//!
+//! `patcher.rs` is the loop that trains a patcher, on samples from `episodes.rs`. `agent.rs` trains the agent's model
+//! on stored rollouts from `buffer.rs`. `trainer.rs` talks to the Python process. Each [`TrainingStep`] is saved, and a
+//! resumed run continues from the last checkpoint (`checkpoints.rs`).
 
 mod agent;
 pub(crate) mod buffer;
@@ -48,17 +52,17 @@ impl Method for Train {
     }
 }
 
-/// How training is carried out. Changing any of it goes on with the same run.
+/// How long and on how many GPUs to train. Changing any of it resumes the same run.
 #[derive(Clone, Debug)]
 pub struct Pace {
-    /// In all.
+    /// The total number of steps, including those already taken.
     pub steps: Option<u32>,
     pub checkpoint_every: u32,
     /// One for each GPU.
     pub processes: usize,
 }
 
-/// A server is handed adapters, and cannot take whole weights.
+/// Refuses full fine-tuning with a server, which can load only LoRA adapters.
 pub(crate) fn check_serving(tuning: &Tuning, server: Option<&Server>) -> Result<(), InputError> {
     match server.filter(|_| tuning.full) {
         Some(Server { url, .. }) => Err(InputError::new(

@@ -1,4 +1,4 @@
-//! Which weights a model's table stands for.
+//! Finds the trainable weights behind a `[models.*]` table.
 
 use std::path::PathBuf;
 

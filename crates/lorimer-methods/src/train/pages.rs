@@ -47,7 +47,7 @@ impl Pages for TrainPages {
 
 /// `findings` are the [`TrainFindings`] in the run's report, if it has one.
 pub(crate) fn training_page(subject: &Subject, findings: &Value) -> Result<Value, EngineError> {
-    // The archive's steps are there while it runs, and the report's are not.
+    // The curve comes from the archive, since a run in progress has no report.
     let findings =
         TrainFindings::deserialize(findings).ok().map(|it| TrainFindings { curve: Vec::new(), ..it });
     Ok(json!({"steps": STEPS.all(subject.archive, subject.run.id)?, "findings": findings}))

@@ -28,7 +28,7 @@ const MAX_VALIDATION_TASKS: usize = 100;
 #[derive(Clone, Debug, Serialize)]
 pub struct Schedule {
     pub tuning: Tuning,
-    /// For each task.
+    /// How many replies are sampled for each task.
     pub samples: usize,
     /// The tasks of a step, and of each gradient step within it.
     pub batch: usize,
@@ -38,7 +38,7 @@ pub struct Schedule {
     /// The search tasks that are kept for choosing the checkpoint. With 0, the last is chosen.
     pub validation: Option<usize>,
     pub warm_start: bool,
-    /// The weight, beside a task's samples, of showing every pick for it in each step.
+    /// The weight, relative to a task's samples, of also training on every possible pick in each step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearse: Option<f64>,
     pub selection: Selection,
@@ -153,7 +153,7 @@ impl<'a> Training<'a> {
         self.checkpoint(false).await?;
         match stop {
             EngineError::Halt(halt) if halt.is_budget() && self.steps.len() > 1 => {
-                // A dollar cap keeps nothing back for this, and then an earlier checkpoint is chosen.
+                // A dollar cap reserves nothing for this validation. If it cannot run, an earlier checkpoint is chosen.
                 match halt_of(self.checkpoint(true).await)? {
                     Some(other) if !other.is_budget() => Err(other.into()),
                     _ => Ok(Some(Halt::reason(&halt))),
@@ -195,7 +195,7 @@ impl<'a> Training<'a> {
         Ok(())
     }
 
-    /// Each pass over the tasks has an order of its own, which a resumed run finds again.
+    /// The tasks of one step. Each epoch's shuffle comes from the seed, so a resumed run gets the same.
     fn batch(&self, number: u32) -> Vec<&'a Task> {
         let (schedule, size) = (self.episodes.schedule, self.tasks.len());
         let start = (number as usize - 1) * schedule.batch.min(size);

@@ -40,13 +40,12 @@ pub struct TrainingStep {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Update {
     pub loss: f64,
-    /// From the weights that GRPO began with. With no KL term, from those that wrote each reply.
+    /// The KL divergence from the weights that GRPO began with. With no KL term, from those that wrote each reply.
     pub kl: f64,
     pub entropy: f64,
     /// The share whose gradient was lost to clipping.
     pub clipped: f64,
     pub gradient_norm: f64,
-    /// How many there were.
     pub tokens: u64,
 }
 
@@ -57,7 +56,7 @@ pub struct Machine {
     pub device: String,
     pub processes: usize,
     pub parameters: u64,
-    /// How many of those training changes.
+    /// How many of the parameters are trainable.
     pub trained: u64,
 }
 

@@ -61,11 +61,11 @@ pub struct Sample {
 pub struct Lesson {
     pub exchange: Exchange,
     pub advantage: f64,
-    /// `None` when the present weights wrote it.
+    /// The behaviour policy's log-probabilities. `None` if the present weights wrote the reply.
     pub behaviour: Option<Vec<f32>>,
 }
 
-/// It ends by itself when this is dropped, or when Lorimer is killed, since its input then closes.
+/// The trainer's process. It exits when its input closes, so when this is dropped or Lorimer is killed.
 pub struct Trainer<'a> {
     pub machine: Machine,
     pub(super) engine: &'a Engine,
@@ -175,7 +175,7 @@ impl<'a> Trainer<'a> {
         self.ask("imitate", json!({"exchanges": exchanges, "learning_rate": learning_rate})).await
     }
 
-    /// Makes the present weights those that GRPO starts from.
+    /// Makes the present weights the reference that GRPO starts from.
     pub async fn anchor(&mut self) -> Result<(), EngineError> {
         self.ask("anchor", json!({})).await
     }

@@ -108,7 +108,7 @@ pub fn code(text: &str) -> String {
     }
 }
 
-/// Words of ours. A pair of dollar signs would be read as mathematics.
+/// Escapes Lorimer's own text, in which a pair of dollar signs would be read as mathematics.
 fn escaped(text: &str) -> String {
     text.replace('$', "\\$")
 }

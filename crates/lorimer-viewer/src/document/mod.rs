@@ -12,7 +12,7 @@ use lorimer_engine::archive::Bill;
 use lorimer_engine::report::Report;
 use serde::Serialize;
 
-/// Findings that can say what they mean.
+/// Findings that can be rendered as a report.
 pub trait Describe: Sized {
     /// Adds all but the bill.
     fn describe(report: &Report<Self>, document: &mut Document);
@@ -61,7 +61,7 @@ pub struct Note {
     pub tone: Tone,
     /// Our own words, in which backticks mark code.
     pub text: String,
-    /// What follows them. It may come from a model or a task.
+    /// Quoted text that follows `text`. It may come from a model or a task.
     pub quote: Option<String>,
 }
 
@@ -77,7 +77,7 @@ pub enum Tone {
 /// Rows of text under headings.
 #[derive(Serialize)]
 pub struct Table {
-    /// Pages set a table that has none beside the headline.
+    /// Web pages show an untitled table beside the headline.
     pub title: Option<&'static str>,
     pub columns: Vec<(Column, String)>,
     pub rows: Vec<Vec<String>>,
@@ -108,7 +108,7 @@ pub struct Gain<'a> {
     /// Such as "12 held-out tasks".
     pub tasks: String,
     pub won_and_lost: Option<[usize; 2]>,
-    /// A sentence that must not be parted from the verdict.
+    /// A sentence that is always shown with the verdict.
     pub caveat: Option<String>,
 }
 
@@ -170,12 +170,12 @@ impl Document {
         }
     }
 
-    /// Leads with a result that has no figures.
+    /// Sets the headline, for a result that has no figures.
     pub fn state(&mut self, sentence: impl Into<String>, detail: impl Into<String>) {
         (self.headline.sentence, self.headline.detail) = (sentence.into(), detail.into());
     }
 
-    /// Leads with a verdict. The terminal has it on one line, in a form that scripts can match.
+    /// Sets the headline to a verdict. The terminal has it on one line, in a form that scripts can match.
     pub fn verdict(&mut self, it: Gain) {
         let Gain { sides: [subject, whom], verdict, gain, interval, tasks, .. } = it;
         let size = format!("{:.1} points", 100.0 * gain.abs());

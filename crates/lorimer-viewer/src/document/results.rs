@@ -90,7 +90,7 @@ impl Document {
         self.sides(sides, it.no_model_score);
     }
 
-    /// Leads with a comparison's verdict, and adds its caveats. `tried` is the first of `sides`.
+    /// Sets the headline to a comparison's verdict, and adds its caveats. `tried` is the first of `sides`.
     pub fn comparison(
         &mut self,
         sides: [&str; 2],
@@ -132,7 +132,7 @@ impl Document {
         self.test_uses(it.test_uses);
     }
 
-    /// Leads with one harness's score, unless a verdict leads. `subject` opens the sentence.
+    /// Sets the headline to one harness's score, unless it holds a verdict. `subject` opens the sentence.
     pub fn score(&mut self, subject: &str, Measured { split, scores, .. }: &Measured, model: &str) {
         let tasks = count(scores.tasks, &format!("{} task", split.name()));
         let (score, range) = (percent(scores.score), range(scores.interval, percent));
@@ -201,7 +201,7 @@ impl Document {
         self.details(tried);
     }
 
-    /// Says what of a score did not come from the main model just now.
+    /// Notes any rollouts that came from the archive, or from a fall-back model.
     pub fn provenance(&mut self, measured: &Measured) {
         if let Some(time) = measured.measured_at.as_ref().filter(|_| measured.is_from_archive) {
             self.local(format!(

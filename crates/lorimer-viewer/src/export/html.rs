@@ -11,9 +11,9 @@ use super::Exported;
 use crate::assets;
 use crate::pages::{Query, Subject};
 
-/// Pages are added, the most telling first, until they come to this.
+/// Pages are added, the most useful first, until their data reaches this size.
 const MAX_BYTES: usize = 16 << 20;
-/// Of each list.
+/// The most rows of each list.
 const MAX_ROWS: usize = 1000;
 
 struct Pages<'a> {
@@ -94,7 +94,7 @@ impl Pages<'_> {
     }
 }
 
-/// The pages that a page's data leads to. Its `leads_to` names any but traces.
+/// Collects the paths that a page's data links to, from its `trace`, `traces` and `leads_to` fields.
 fn links(data: &Value, paths: &mut Vec<String>) {
     let names = |value: &Value| {
         let each = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
@@ -114,7 +114,7 @@ fn links(data: &Value, paths: &mut Vec<String>) {
 fn document(run: &str, pages: Map<String, Value>, script: &str) -> String {
     // With no `<` in it, nothing in the data can end its element.
     let data = serde_json::json!({"run": run, "pages": pages}).to_string().replace('<', "\\u003c");
-    // No text can hold its own hash, so none in the data can know this.
+    // The nonce is the data's hash, which no text inside the data can contain.
     let nonce = Digest::of([&data]);
     let (policy, style) = (assets::policy(&format!("'nonce-{nonce}'")), assets::STYLE);
     assets::page(&format!(

@@ -9,7 +9,6 @@ use lorimer_engine::EngineError;
 
 use crate::pages::Subject;
 
-/// The format of an export.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Html,

@@ -1,4 +1,4 @@
-//! What a method adds to `show`, the viewer and the exports. With none of it, a run still gets all that is shared.
+//! What a method adds to `show`, the viewer and the exports. A method that adds nothing still gets the shared pages.
 
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ impl Presenter {
         Self { command, describe, pages }
     }
 
-    /// That of the run's method. Any other run is an `eval`, or measures nothing.
+    /// The presenter of the run's method. Any other run is an `eval`, or measures nothing.
     pub fn of(run: &Run, methods: &[Self]) -> Self {
         let found = methods.iter().find(|it| it.command == run.command);
         found.copied().unwrap_or(Self::new::<EvalFindings>("eval", &NoPages))
@@ -123,7 +123,7 @@ pub trait Pages: Sync {
         Ok(())
     }
 
-    /// Where each task has a harness of its own: that of the task whose id starts so.
+    /// For a method that makes a harness for each task: the harness of the task whose id starts with `task`.
     fn harness_for(&self, archive: &Archive, run: &Run, task: &str) -> Result<Option<Digest>, EngineError> {
         Ok(None)
     }
@@ -182,6 +182,6 @@ pub struct CsvRow<'a> {
     pub context_chars: u64,
     /// The input, the target, the output and the feedback.
     pub texts: [&'a str; 4],
-    /// What `eval --labels` knows it by. The column after it is left for the user's label.
+    /// The record's id, which `eval --labels` reads. The column after it is left for the user's label.
     pub rollout: Option<i64>,
 }

@@ -31,7 +31,7 @@ pub const LINE: usize = 160;
 pub const TEXT_SHOWN: usize = 50_000;
 const ROWS_ON_A_PAGE: usize = 100;
 
-/// What an address may ask of a page.
+/// The query parameters of a page.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Query {
@@ -85,7 +85,7 @@ impl<'a> Subject<'a> {
         sheet: &'a Sheet,
     ) -> Self {
         let state = State::of(&mut run, running);
-        // Half a test on show would let the user stop when it looks good.
+        // Showing a partial test would let the user stop when it looks good.
         let shows_test = match &run.search_state {
             Some(_) => !run.report.as_ref().unwrap_or(&Value::Null)["verdict"].is_null(),
             None => !method.pages.ends_in_verdict() || state == State::Finished,
@@ -176,8 +176,8 @@ impl<'a> Subject<'a> {
         Ok(row)
     }
 
-    /// Two candidates' places among the sheet's harnesses, if both have run on a split. The baseline and the best
-    /// are as the verdict has them: before any training, and after it. Others are under the same weights.
+    /// Two candidates' indices among the sheet's harnesses, if both have run on `split`. The baseline is taken before
+    /// training and the best after it, as in the verdict. Any other pair is taken under the same weights.
     fn sides(&self, [before, after]: [&Candidate; 2], split: Split) -> Option<[usize; 2]> {
         let sheet = self.sheet;
         let places = |harness| sheet.places_of(harness).filter(move |&place| sheet.ran_on(place, split));
@@ -198,7 +198,7 @@ impl<'a> Subject<'a> {
         owners
     }
 
-    /// What an address calls a rollout.
+    /// A rollout's name in URLs.
     pub fn trace_name(&self, row: &Row, trial: &Trial) -> String {
         format!("{}-{}-{}", self.sheet.key(trial.harness), row.id.short(), trial.number)
     }

@@ -87,7 +87,7 @@ impl Subject<'_> {
         })
     }
 
-    /// A leader is run again in later iterations, so only a candidate's own iteration counts towards its place.
+    /// The spend at which each candidate was decided. Only its own iteration counts, since a leader is rerun later.
     fn spent(&self) -> Result<Vec<Option<(u64, f64)>>, EngineError> {
         let mut editing = self.sheet.editing.clone();
         editing.extend(self.method.pages.editing_costs(self)?);

@@ -39,7 +39,7 @@ pub fn list(project: &str, archive: Option<&Archive>) -> Result<Value, EngineErr
             let report = run.report.as_ref().unwrap_or(&Value::Null);
             let spend = archive.bill(run.id)?.total;
             let mut row = json!({"name": run.name(), "started": run.started, "state": state, "spend": spend});
-            // A report that has a score of its own keeps its verdict apart.
+            // Reports such as `eval`'s nest the verdict under `comparison`.
             let found = Some(&report["comparison"]).filter(|it| it.is_object()).unwrap_or(report);
             for field in ["verdict", "gain", "interval", "score"] {
                 row[field] = found[field].clone();

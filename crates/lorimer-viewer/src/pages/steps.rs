@@ -50,7 +50,7 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// The same for two steps that say the same. Ids, times and token counts are no part of it.
+    /// A hash of the step's content, for aligning two traces. It ignores ids, times and token counts.
     pub fn sign(&self) -> String {
         let name = if self.kind == Kind::Reply { "" } else { self.name };
         let head = [self.kind as u8, self.depth as u8, self.failed.into()];
@@ -206,7 +206,7 @@ fn plainly(value: &Value) -> Cow<'_, str> {
     lines.join("\n").into()
 }
 
-/// What a tool was pointed at, on one line.
+/// A tool call's main argument, such as its command or path, on one line.
 fn gist(arguments: &Value) -> String {
     let named: Vec<&str> = (["command", "cmd", "pattern", "path", "file_path", "filePath"].iter())
         .filter_map(|key| arguments[key].as_str())

@@ -1,4 +1,4 @@
-//! A run's report as the viewer and the exports have it, with what only the archive can add: its state, and its warnings.
+//! A run's report for the viewer and the exports, with its state, its warnings and its current bill added.
 
 use lorimer_core::figures::{percent, points};
 use lorimer_core::text::count;
@@ -46,7 +46,7 @@ impl Subject<'_> {
         Ok(document)
     }
 
-    /// Sets the gain on the tasks that chose the winner beside the interval on those that did not.
+    /// Compares the winner's gain on the search tasks with its held-out interval, to show overfitting.
     fn compare_with_search(&self, document: &mut Document) {
         let score = |it: Option<&Candidate>| it.filter(|it| it.tasks > 0)?.score;
         // After training, the two scores are not from the same weights.

@@ -15,7 +15,7 @@ use super::overview::Brief;
 use super::{LINE, Query, Subject, TEXT_SHOWN, no_such, starting};
 use crate::sheet::{Row, extreme, score};
 
-/// Beside the two that are compared.
+/// How many more harnesses a page of the grid shows, besides the two that are compared.
 const MORE_COLUMNS: usize = 14;
 
 /// Which tasks the grid lists.
