@@ -116,7 +116,7 @@ impl Engine {
         options: Options,
     ) -> Result<Self, EngineError> {
         lorimer_sandbox::remove_leftovers();
-        let (gateway, runtime) = project.rehearse(options.no_sandbox)?;
+        let (gateway, runtime) = project.validate(options.no_sandbox)?;
         let fingerprint = project_id(&project, &gateway, &runtime);
         let settings =
             serde_json::to_value(settings).map_err(|error| EngineError::Fault(error.to_string()))?;
@@ -151,7 +151,7 @@ impl Engine {
             let remedy = "Name the trained model under [models.main], and use `lorimer eval --from RUN --candidate N`.";
             return Err(InputError::new(problem, remedy).into());
         }
-        let (gateway, runtime) = project.rehearse(options.no_sandbox)?;
+        let (gateway, runtime) = project.validate(options.no_sandbox)?;
         if project_id(&project, &gateway, &runtime) != run.project {
             let problem = format!("the tasks, the grader or the model have changed since {}", run.name());
             return Err(InputError::new(problem, "Change them back, or start a new run.").into());
@@ -162,7 +162,7 @@ impl Engine {
 
     fn enter(
         project: Project,
-        rehearsed: &Runtime,
+        validated: &Runtime,
         archive: Archive,
         run: Run,
         options: Options,
@@ -181,7 +181,7 @@ impl Engine {
             interrupt: options.interrupt.clone(),
         });
         let gateway = project.gateway(ledger, spent.spend.usd + inherited.spend.usd)?;
-        let runtime = rehearsed.through(gateway.clone());
+        let runtime = validated.through(gateway.clone());
         let rollouts = project.config.budget.rollouts.map(|cap| cap.saturating_sub(inherited.rollouts));
         let executor_factory = project
             .config
@@ -417,6 +417,6 @@ pub fn no_cluster() -> InputError {
 
 /// A hash of all that a score depends on, except the harness. It also runs every check that needs no model.
 pub fn fingerprint(project: &Project, options: &Options) -> Result<Digest, InputError> {
-    let (gateway, runtime) = project.rehearse(options.no_sandbox)?;
+    let (gateway, runtime) = project.validate(options.no_sandbox)?;
     Ok(project_id(project, &gateway, &runtime))
 }

@@ -44,7 +44,7 @@ pub enum Halt {
         "a file cannot be written: {0}\nCheck the free space on the disk, and repeat the command to go on."
     )]
     Storage(String),
-    #[error("the editor keeps failing: {0}\nMend that, and repeat the command to go on.")]
+    #[error("the editor keeps failing: {0}\nFix that, and repeat the command to go on.")]
     Editor(String),
     #[error("another process is working on {0}\nWait for it to end, or pass --new to start a separate run.")]
     Busy(String),

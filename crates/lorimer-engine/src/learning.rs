@@ -19,12 +19,12 @@ const FOLDS: u64 = 4;
 const MAX_ANSWERED: usize = 200;
 
 /// The examples that one memory is taught.
-pub(crate) struct Lesson {
+pub(crate) struct MemoryExamples {
     pub id: Digest,
     examples: Vec<Example>,
 }
 
-impl Lesson {
+impl MemoryExamples {
     /// As many of `examples` as `harness` is given to learn from.
     pub fn new<'a>(harness: &Prepared, examples: impl IntoIterator<Item = &'a Example>) -> Self {
         let most = if is_costly(harness) { MAX_ANSWERED } else { usize::MAX };
@@ -50,9 +50,9 @@ fn is_costly(harness: &Prepared) -> bool {
 }
 
 /// One data set's lessons: one for its test tasks, and one for each fold of its search tasks.
-struct Course {
-    test: Arc<Lesson>,
-    folds: Vec<Arc<Lesson>>,
+struct FoldExamples {
+    test: Arc<MemoryExamples>,
+    folds: Vec<Arc<MemoryExamples>>,
 }
 
 type Learned = Arc<OnceCell<Result<Arc<Memory>, EngineError>>>;
@@ -60,7 +60,7 @@ type Learned = Arc<OnceCell<Result<Arc<Memory>, EngineError>>>;
 #[derive(Default)]
 pub(crate) struct Memories {
     /// By data set, and by whether learning costs rollouts.
-    courses: Mutex<HashMap<(String, bool), Arc<Course>>>,
+    fold_examples: Mutex<HashMap<(String, bool), Arc<FoldExamples>>>,
     learned: Mutex<HashMap<(Digest, LearnedBy), Learned>>,
 }
 
@@ -116,7 +116,7 @@ impl Engine {
     pub(crate) async fn memory_of(
         &self,
         harness: &Prepared,
-        lesson: &Lesson,
+        lesson: &MemoryExamples,
         by: LearnedBy,
     ) -> Result<Arc<Memory>, EngineError> {
         let key = self.memory_key(harness, lesson);
@@ -136,7 +136,7 @@ impl Engine {
             .memory(self.memory_key(harness, &self.lesson(harness, &task.set, Some(&task.visible.input))))?)
     }
 
-    fn memory_key(&self, harness: &Prepared, lesson: &Lesson) -> Digest {
+    fn memory_key(&self, harness: &Prepared, lesson: &MemoryExamples) -> Digest {
         let parts = [self.setting, self.runtime.grader_id(), harness.harness.id(), lesson.id];
         Digest::of(parts.into_iter().chain(self.runtime.surroundings_id(harness)))
     }
@@ -144,7 +144,7 @@ impl Engine {
     async fn learn(
         &self,
         harness: &Prepared,
-        lesson: &Lesson,
+        lesson: &MemoryExamples,
         key: Digest,
         by: LearnedBy,
     ) -> Result<Arc<Memory>, EngineError> {
@@ -164,17 +164,19 @@ impl Engine {
         Ok(Arc::new(memory))
     }
 
-    fn lesson(&self, harness: &Prepared, set: &str, search_input: Option<&str>) -> Arc<Lesson> {
-        let mut courses = lock(&self.memories.courses);
-        let course = courses
+    fn lesson(&self, harness: &Prepared, set: &str, search_input: Option<&str>) -> Arc<MemoryExamples> {
+        let mut fold_examples = lock(&self.memories.fold_examples);
+        let examples = fold_examples
             .entry((set.to_owned(), is_costly(harness)))
-            .or_insert_with(|| Arc::new(self.course(harness, set)));
+            .or_insert_with(|| Arc::new(self.folds_of(harness, set)));
         search_input
-            .map_or(&course.test, |input| &course.folds[fold_of(input, course.folds.len() as u64) as usize])
+            .map_or(&examples.test, |input| {
+                &examples.folds[fold_of(input, examples.folds.len() as u64) as usize]
+            })
             .clone()
     }
 
-    fn course(&self, harness: &Prepared, set: &str) -> Course {
+    fn folds_of(&self, harness: &Prepared, set: &str) -> FoldExamples {
         let mut pool: Vec<&Example> = self.project.pool(set).examples().iter().collect();
         // Files are often sorted by label, which would be a poor order to learn in.
         pool.sort_by_cached_key(|example| Digest::of([&example.input, &example.target]));
@@ -182,7 +184,7 @@ impl Engine {
             self.project.search.iter().map(|task| canonical_input(&task.visible.input)).collect();
         let is_searched = |example: &Example| searched.contains(&canonical_input(&example.input));
         let lesson = |keep: &dyn Fn(&Example) -> bool| {
-            Arc::new(Lesson::new(harness, pool.iter().copied().filter(|example| keep(example))))
+            Arc::new(MemoryExamples::new(harness, pool.iter().copied().filter(|example| keep(example))))
         };
         let overlap = pool.iter().filter(|example| is_searched(example)).count() as u64;
         let count = if overlap * FOLDS <= pool.len() as u64 { 1 } else { FOLDS };
@@ -190,7 +192,7 @@ impl Engine {
             |fold: u64| lesson(&|example| !is_searched(example) || fold_of(&example.input, count) != fold);
         let folds: Vec<_> = (0..count).map(without).collect();
         // Where learning costs rollouts, the test uses a memory that the search has paid for.
-        Course { test: if is_costly(harness) { folds[0].clone() } else { lesson(&|_| true) }, folds }
+        FoldExamples { test: if is_costly(harness) { folds[0].clone() } else { lesson(&|_| true) }, folds }
     }
 }
 

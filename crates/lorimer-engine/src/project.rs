@@ -186,7 +186,7 @@ impl Project {
     }
 
     /// A gateway and a runtime that write to no archive, after every check that needs no model.
-    pub fn rehearse(&self, no_sandbox: bool) -> Result<(Gateway, Runtime), InputError> {
+    pub fn validate(&self, no_sandbox: bool) -> Result<(Gateway, Runtime), InputError> {
         let gateway = self.gateway(Arc::new(MemoryLedger::default()), 0.0)?;
         let runtime = Runtime::new(&self.config, gateway.clone(), &self.harness, no_sandbox)?;
         runtime.allow_overlays(self.tasks().map(|task| &task.visible));

@@ -121,7 +121,9 @@ impl Engine {
         let (mut waiting, mut running) = (0..requests.len(), FuturesUnordered::new());
         let gather = async {
             loop {
-                running.extend(waiting.by_ref().take(self.places().saturating_sub(running.len())).map(&run));
+                running.extend(
+                    waiting.by_ref().take(self.concurrency().saturating_sub(running.len())).map(&run),
+                );
                 let Ok(next) = tokio::time::timeout(GROWTH, running.next()).await else { continue };
                 let Some((index, result)) = next else { break };
                 match result {
@@ -142,7 +144,7 @@ impl Engine {
     }
 
     /// Rollouts in flight at once. A cluster gets a quarter more than it can run, so that no worker waits for its next.
-    pub fn places(&self) -> usize {
+    pub fn concurrency(&self) -> usize {
         let executor = self.executor.as_ref().filter(|_| !self.options.jobs_are_fixed);
         self.jobs().max(executor.map_or(0, |executor| (executor.places() * 5 / 4).min(MAX_IN_FLIGHT)))
     }

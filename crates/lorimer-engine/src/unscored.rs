@@ -8,7 +8,7 @@ use lorimer_core::{Digest, text};
 use lorimer_gateway::Scope;
 use lorimer_runtime::{Pool, Prepared, Workspace};
 
-use crate::learning::{LearnedBy, Lesson};
+use crate::learning::{LearnedBy, MemoryExamples};
 use crate::work::{Assignment, Graded, Grading, Performed};
 use crate::{Engine, EngineError, Purpose, SealedTask};
 
@@ -165,6 +165,6 @@ impl Engine {
 }
 
 /// What a memory harness learns from.
-fn lesson(harness: &Prepared, pool: &Pool) -> Option<Lesson> {
-    harness.learns().then(|| Lesson::new(harness, pool.examples()))
+fn lesson(harness: &Prepared, pool: &Pool) -> Option<MemoryExamples> {
+    harness.learns().then(|| MemoryExamples::new(harness, pool.examples()))
 }

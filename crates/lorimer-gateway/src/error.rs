@@ -38,7 +38,7 @@ pub enum Stop {
     )]
     Credit(String),
     /// A refused key, an unknown model, or a local model that cannot load.
-    #[error("{0}\nMend that, and repeat the command to go on. `lorimer check` tries each model.")]
+    #[error("{0}\nFix that, and repeat the command to go on. `lorimer check` tries each model.")]
     Auth(String),
     /// The server refuses a plain request too, so no harness is to blame.
     #[error(

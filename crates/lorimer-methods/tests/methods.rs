@@ -12,7 +12,7 @@ use lorimer_engine::contest::Rules;
 use lorimer_engine::{Evaluation, Halt, Options, Project, Selection};
 use lorimer_methods::adapt::{Adapt, Patching};
 use lorimer_methods::best_of_n::BestOfN;
-use lorimer_methods::optimize::{Optimize, Prune, Work};
+use lorimer_methods::optimize::{Optimize, Prune, StageKind};
 use lorimer_methods::playbook::Distil;
 use lorimer_methods::search::{Goal, Search};
 use lorimer_methods::{Method, REGISTRY, SearchFlags, presenters};
@@ -171,7 +171,7 @@ async fn a_pruning_keeps_what_helps_and_every_form_of_its_report_says_so() {
         iterations: None,
         goal: Goal::Cheapest,
         tolerance: 0.5,
-        stages: vec![Work::Prune],
+        stages: vec![StageKind::Prune],
         trim,
         start: None,
     };

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::assets;
 use crate::export::{self, Exported, Form};
 use crate::pages::{self, Presenter, Query, Subject};
-use crate::sheet::Sheet;
+use crate::sheet::ScoreTable;
 
 /// The runs whose scores stay in memory.
 const SHEETS_KEPT: usize = 4;
@@ -28,7 +28,7 @@ struct Open {
     /// The inode of the archive's file, to notice that the folder has been deleted and made again.
     inode: u64,
     /// Least recently used first.
-    sheets: Vec<(RunId, Sheet)>,
+    sheets: Vec<(RunId, ScoreTable)>,
 }
 
 impl Reader {

@@ -11,7 +11,7 @@ use lorimer_engine::contest::{Candidate, PICKING_TRIAL};
 
 /// A run's scores, by task and candidate.
 #[derive(Default)]
-pub struct Sheet {
+pub struct ScoreTable {
     pub candidates: Vec<Candidate>,
     /// In the order in which they first ran, as are the tasks.
     pub harnesses: Vec<Digest>,
@@ -48,7 +48,7 @@ pub struct Trial {
     pub score: Option<f64>,
 }
 
-impl Sheet {
+impl ScoreTable {
     pub fn catch_up(&mut self, archive: &Archive, run: &Run) -> Result<(), EngineError> {
         let version = Some(archive.version()?);
         if version == self.version {
@@ -178,8 +178,8 @@ pub fn extreme(trials: &[Trial], highest: bool) -> Option<&Trial> {
 mod tests {
     use super::*;
 
-    fn sheet(marks: &[(u8, u32, Option<f64>)]) -> Sheet {
-        let mut sheet = Sheet::default();
+    fn sheet(marks: &[(u8, u32, Option<f64>)]) -> ScoreTable {
+        let mut sheet = ScoreTable::default();
         for &(harness, trial, score) in marks {
             let (harness, task) = (Digest([harness; 16]), Digest::default());
             sheet.add(Mark {

@@ -26,7 +26,7 @@ const NEAR_CODE: usize = 3;
 
 /// How strongly a phrase from a task indicates a leak.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Sign {
+enum LeakStrength {
     /// A short number. It is a leak only with the task's answer right after it, and if chance is unlikely.
     Code,
     /// A phrase that identifies the task. It is a leak if the task's answer is nearby.
@@ -39,7 +39,7 @@ enum Sign {
 pub struct Screen<'a> {
     project: &'a Project,
     /// The search tasks that hold each phrase, by its hash. Made on first use.
-    index: OnceCell<HashMap<u64, Vec<(usize, Sign)>>>,
+    index: OnceCell<HashMap<u64, Vec<(usize, LeakStrength)>>>,
 }
 
 pub(super) struct Leak<'a> {
@@ -92,11 +92,11 @@ impl<'a> Screen<'a> {
                     };
                     let before = &text[start.saturating_sub(NEAR_CUE + answer.len())..start];
                     let leaks = match sign {
-                        Sign::Copy => true,
-                        Sign::Cue => holds(after(NEAR_CUE), &answer) || holds(before, &answer),
-                        Sign::Code if holds(after(0), &answer) && answer.concat().len() > 3 => true,
+                        LeakStrength::Copy => true,
+                        LeakStrength::Cue => holds(after(NEAR_CUE), &answer) || holds(before, &answer),
+                        LeakStrength::Code if holds(after(0), &answer) && answer.concat().len() > 3 => true,
                         // One such pair may be chance. A table of answers has more.
-                        Sign::Code => {
+                        LeakStrength::Code => {
                             holds(after(NEAR_CODE - 1), &answer) && coded.insert(task) && coded.len() > 1
                         }
                     };
@@ -110,12 +110,12 @@ impl<'a> Screen<'a> {
     }
 }
 
-fn index(project: &Project) -> HashMap<u64, Vec<(usize, Sign)>> {
+fn index(project: &Project) -> HashMap<u64, Vec<(usize, LeakStrength)>> {
     let mut answers: HashMap<&str, usize> = HashMap::new();
     project.search.iter().for_each(|task| *answers.entry(&task.hidden.target).or_default() += 1);
-    let mut index: HashMap<u64, Vec<(usize, Sign)>> = HashMap::new();
+    let mut index: HashMap<u64, Vec<(usize, LeakStrength)>> = HashMap::new();
     for (number, task) in project.search.iter().enumerate() {
-        let mut add = |phrase: &[String], sign: Sign| {
+        let mut add = |phrase: &[String], sign: LeakStrength| {
             let tasks = index.entry(hash(phrase)).or_default();
             match tasks.iter().position(|(task, _)| *task == number) {
                 Some(place) => tasks[place].1 = sign.max(tasks[place].1),
@@ -129,26 +129,35 @@ fn index(project: &Project) -> HashMap<u64, Vec<(usize, Sign)>> {
         for text in [&input, &answer] {
             let unspaced = text.iter().any(|word| word.chars().all(is_unspaced));
             let run = if unspaced { UNSPACED_RUN } else { RUN };
-            text.windows(run).for_each(|phrase| add(phrase, Sign::Copy));
+            text.windows(run).for_each(|phrase| add(phrase, LeakStrength::Copy));
             if (WHOLE..=RUN).contains(&text.len()) {
-                add(text, Sign::Copy);
+                add(text, LeakStrength::Copy);
             }
         }
-        answer.windows(1).filter(|word| is_identifier(&word[0])).for_each(|word| add(word, Sign::Copy));
-        input.windows(2).filter(|pair| is_identifier(&pair[1])).for_each(|pair| add(pair, Sign::Copy));
+        answer
+            .windows(1)
+            .filter(|word| is_identifier(&word[0]))
+            .for_each(|word| add(word, LeakStrength::Copy));
+        input
+            .windows(2)
+            .filter(|pair| is_identifier(&pair[1]))
+            .for_each(|pair| add(pair, LeakStrength::Copy));
         for word in
             input.windows(1).filter(|word| word[0].len() >= 3 && has_digit(&word[0]) && !is_round(&word[0]))
         {
-            add(word, if is_identifier(&word[0]) { Sign::Cue } else { Sign::Code });
+            add(word, if is_identifier(&word[0]) { LeakStrength::Cue } else { LeakStrength::Code });
         }
         // A few plain words beside a label are a keyword rule, which is a fair thing to write.
         if (2..WHOLE).contains(&input.len()) && (!is_label || input.iter().any(|word| has_digit(word))) {
-            add(&input, Sign::Cue);
+            add(&input, LeakStrength::Cue);
         }
         // If the answer is distinctive, two words of the input beside it are enough for a leak.
         if answer.concat().len() >= 3 && !is_round(&answer.concat()) && !holds(&input, &answer) {
             let says_much = |word: &String| word.len() >= 4 || has_digit(word);
-            input.windows(2).filter(|pair| pair.iter().all(says_much)).for_each(|pair| add(pair, Sign::Cue));
+            input
+                .windows(2)
+                .filter(|pair| pair.iter().all(says_much))
+                .for_each(|pair| add(pair, LeakStrength::Cue));
         }
     }
     index

@@ -68,7 +68,7 @@ impl Contest<'_> {
             self.candidates[number].score = own.or(self.candidates[leader].score);
             self.set_status(number, Status::Promoted, reason);
         }
-        self.crown(number);
+        self.set_leader(number);
         Ok(())
     }
 }

@@ -67,7 +67,7 @@ impl<'a> Contest<'a> {
     }
 
     /// Makes a candidate the leader, which is the one that is finally tested.
-    pub fn crown(&mut self, number: usize) {
+    pub fn set_leader(&mut self, number: usize) {
         (self.population.leader, self.candidates[number].led) = (number, true);
         self.touch(number);
     }
@@ -99,7 +99,7 @@ impl<'a> Contest<'a> {
     }
 
     /// Increments the version of the weights. The next save stores it.
-    pub fn count_training(&mut self) {
+    pub fn next_weights_version(&mut self) {
         self.search_state.weights += 1;
     }
 

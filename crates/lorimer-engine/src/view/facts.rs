@@ -37,7 +37,11 @@ pub(super) fn sample<'a>(contest: &Contest<'a>, number: usize) -> Result<Vec<Sam
     let (engine, mut sampled) = (contest.engine, Vec::new());
     let harness = contest.candidates[number].harness.unwrap_or_default();
     for &task in &contest.tasks {
-        let record = engine.archive.record(engine.run.id, harness, task.visible.id, 0, 0)?;
+        // The first trial, under the newest weights that the candidate has run on.
+        let mut records = (0..=contest.search_state().weights)
+            .rev()
+            .map(|weights| engine.archive.record(engine.run.id, harness, task.visible.id, 0, weights));
+        let record = records.find_map(Result::transpose).transpose()?;
         if let Some(record) = record.filter(|record| record.outcome.score.is_some()) {
             sampled.extend(engine.archive.execution(&record)?.map(|execution| (task, record, execution)));
         }

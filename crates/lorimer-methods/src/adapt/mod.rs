@@ -99,7 +99,8 @@ impl Method for Adapt {
                 ))
             }
         };
-        let mut running = futures::stream::iter(0..tasks.len()).map(one).buffer_unordered(engine.places());
+        let mut running =
+            futures::stream::iter(0..tasks.len()).map(one).buffer_unordered(engine.concurrency());
         while let Some(ended) = running.next().await {
             match ended {
                 Some((place, Ok(it))) => done.push((place, it)),

@@ -6,7 +6,7 @@ use lorimer_core::text::count;
 use lorimer_engine::EngineError;
 use lorimer_engine::contest::Status;
 
-use super::measure::{Ring, Sheet, Trouble};
+use super::measure::{PairedRunner, Sheet, Trouble};
 use super::seesaw::{Gain, Ruling, Scores};
 use super::{Attribution, Evolution, Fate, Link, Manifest, Pathology, Prediction, Roster, Stage};
 
@@ -140,7 +140,7 @@ impl Evolution<'_, '_> {
                 self.settle(place, Fate::RolledBack, "it did harm on new trials", reason.clone());
             }
         }
-        self.contest.crown(old.harness);
+        self.contest.set_leader(old.harness);
         (self.round.roster, self.round.retired) = (old, None);
     }
 
@@ -167,9 +167,10 @@ impl Evolution<'_, '_> {
         }
         scores.0.retain(|&task, _| before[task] != after[task]);
         let (seesaw, mut trouble) = (self.seesaw(self.round.roster.harness, 3), Trouble::default());
-        let mut ring = Ring { contest: self.contest, before: &before, after: &after, trouble: &mut trouble };
+        let mut ring =
+            PairedRunner { contest: self.contest, before: &before, after: &after, trouble: &mut trouble };
         let weighing = seesaw.rerun(scores, async |gate_trials: &[_]| ring.play(gate_trials).await).await?;
-        let ungraded = trouble.edits_own(&weighing);
+        let ungraded = trouble.caused_by_edit(&weighing);
         match weighing.ruling {
             Ruling::Breaks(tasks) | Ruling::Ungraded(tasks) => Ok(tasks),
             Ruling::Outage if !ungraded.is_empty() => Ok(ungraded),

@@ -31,7 +31,7 @@ impl Evolution<'_, '_> {
             Ok(review) => review,
             Err(fault) => {
                 self.fault(Role::Critic, &fault);
-                return self.rest("the Critic's reply could not be used");
+                return self.end_without_change("the Critic's reply could not be used");
             }
         };
         for opinion in review.verdicts.iter().filter(|opinion| opinion.reward_hacking) {
@@ -60,10 +60,10 @@ impl Evolution<'_, '_> {
                 || self.round.edits.iter().any(|it| ranked(it) && predicts(it))
         };
         match self.open_regressions().into_iter().find(|task| !addressed(task)).cloned() {
-            _ if !ships => self.rest("the Critic let nothing through"),
-            Some(task) => {
-                self.rest(format!("the regression on task {task} is neither addressed nor justified"))
-            }
+            _ if !ships => self.end_without_change("the Critic let nothing through"),
+            Some(task) => self.end_without_change(format!(
+                "the regression on task {task} is neither addressed nor justified"
+            )),
             None => {
                 self.round.stage = Stage::Gate;
                 Ok(())

@@ -54,16 +54,16 @@ impl Evolution<'_, '_> {
             Some(Class::AllFail) => 1.0,
             Some(Class::PartialPass) => 0.8,
             Some(Class::Fragile) => 0.3,
-            _ => return self.rest("every task passes cleanly"),
+            _ => return self.end_without_change("every task passes cleanly"),
         };
         if self.has_judges() && !self.round.digests.iter().any(|digest| digest.by_model) {
-            return self.rest("no reply of the Digester's could be used");
+            return self.end_without_change("no reply of the Digester's could be used");
         }
         self.round.stage = Stage::Plan;
         Ok(())
     }
 
-    /// Carries over the task's history from the variant's last round, and its diagnosis if `facts` are unchanged.
+    /// Carries over the task's history from the variant's last round, and its diagnosis if the rollouts are unchanged.
     fn recall(&self, digest: TaskDigest) -> TaskDigest {
         let on_this_variant = self.past.iter().rev().find(|round| round.variant == self.round.variant);
         let Some(old) =
@@ -71,7 +71,7 @@ impl Evolution<'_, '_> {
         else {
             return digest;
         };
-        let same = old.by_model && old.facts == digest.facts;
+        let same = old.by_model && (&old.facts, old.weights) == (&digest.facts, digest.weights);
         TaskDigest { rounds: old.rounds + 1, ..if same { old.clone() } else { digest } }
     }
 
@@ -167,6 +167,7 @@ fn digest_by_code(attempts: &[Attempt]) -> Option<TaskDigest> {
         class,
         rounds: 1,
         facts: attempts.iter().map(fact).collect(),
+        weights: attempts.first()?.record.weights,
         by_model: false,
         diagnosis: Diagnosis {
             category: category.into(),

@@ -63,9 +63,9 @@ impl Evolution<'_, '_> {
             }
             self.round.stage = Stage::Criticise;
             if failed {
-                self.rest("the Evolver failed")?;
+                self.end_without_change("the Evolver failed")?;
             } else if self.round.edits.is_empty() {
-                self.rest("the Evolver proposed nothing")?;
+                self.end_without_change("the Evolver proposed nothing")?;
             }
         }
         self.charge(Role::Evolver)?;

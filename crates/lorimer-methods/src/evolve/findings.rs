@@ -6,7 +6,7 @@ use lorimer_core::spend::Spend;
 use lorimer_engine::report::SearchFindings;
 use serde::{Deserialize, Serialize};
 
-use super::{Alarm, Fate, Figures, Passage, Pathology, Role, Round, Stage};
+use super::{Alarm, Fate, Figures, GateResult, Pathology, Role, Round, Stage};
 use crate::train::TrainFindings;
 
 /// A gain this large on the search tasks, with none on the held-out tasks, raises a reward-hacking alarm.
@@ -89,7 +89,7 @@ impl EvolveFindings {
             *spend_by_stage.entry(*role).or_default() += *spend;
         }
         let checks = rounds.iter().flat_map(Round::ships).flat_map(|edit| &edit.gates);
-        let mut gates_not_applied: Vec<String> = (checks.filter(|it| it.result == Passage::NotApplicable))
+        let mut gates_not_applied: Vec<String> = (checks.filter(|it| it.result == GateResult::NotApplicable))
             .map(|it| format!("{}: {}", it.gate.name(), it.reason))
             .collect();
         gates_not_applied.sort();

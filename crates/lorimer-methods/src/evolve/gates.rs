@@ -8,14 +8,14 @@ use lorimer_engine::{EngineError, Halt};
 
 use super::critic::claim_of;
 use super::replay::Replayed;
-use super::{Check, Edit, Evolution, Fate, Gate, Passage, Pathology, Stage};
+use super::{Check, Edit, Evolution, Fate, Gate, GateResult, Pathology, Stage};
 
 const REPLAYS: usize = 3;
 /// The most passing rollouts tried, to find `REPLAYS` that can be replayed.
 const REPLAY_TRIES: usize = 6;
 const SMOKE_TRIES: usize = 3;
 
-pub(super) type Finding = (Passage, String);
+pub(super) type GateOutcome = (GateResult, String);
 
 impl Evolution<'_, '_> {
     pub(super) async fn gate(&mut self) -> Result<(), EngineError> {
@@ -35,7 +35,7 @@ impl Evolution<'_, '_> {
             self.save()?;
         }
         if self.round.is_idle() {
-            return self.rest("no edit passed the gates");
+            return self.end_without_change("no edit passed the gates");
         }
         self.round.stage = Stage::Attribute;
         Ok(())
@@ -110,16 +110,16 @@ impl Evolution<'_, '_> {
     }
 
     /// Records what a gate found. Returns whether the edit goes on.
-    fn passes(&mut self, place: usize, gate: Gate, (result, reason): Finding) -> bool {
-        if result == Passage::Failed {
+    fn passes(&mut self, place: usize, gate: Gate, (result, reason): GateOutcome) -> bool {
+        if result == GateResult::Failed {
             let summary = format!("it failed the {} gate", gate.name());
             self.settle(place, Fate::Rejected, &summary, format!("{summary}: {reason}"));
         }
         self.round.edits[place].gates.push(Check { gate, result, reason });
-        result != Passage::Failed
+        result != GateResult::Failed
     }
 
-    fn structure(&mut self, place: usize, number: usize) -> Result<Finding, EngineError> {
+    fn structure(&mut self, place: usize, number: usize) -> Result<GateOutcome, EngineError> {
         let (edit, candidate) = (&self.round.edits[place], &self.contest.candidates()[number]);
         let mut faults = self.faults_of_form(edit)?;
         faults.extend(self.fault_of_strategy(&edit.manifest));
@@ -135,14 +135,14 @@ impl Evolution<'_, '_> {
             self.alarm(Pathology::RewardHacking, format!("in {}, {found}", edit.id()));
         }
         Ok(if faults.is_empty() {
-            (Passage::Passed, passed.into())
+            (GateResult::Passed, passed.into())
         } else {
-            (Passage::Failed, faults.join("; "))
+            (GateResult::Failed, faults.join("; "))
         })
     }
 
     /// Rejects a change that has already failed on the same clusters. It may still be tried on others.
-    fn novelty(&self, place: usize) -> Finding {
+    fn novelty(&self, place: usize) -> GateOutcome {
         let edit = &self.round.edits[place];
         let refutes = |old: &&Edit| {
             old.change == edit.change
@@ -151,30 +151,30 @@ impl Evolution<'_, '_> {
         };
         match self.earlier_edits().chain(&self.round.edits).find(refutes) {
             Some(old) => (
-                Passage::Failed,
+                GateResult::Failed,
                 format!("it makes the same change as {}, which was {}", old.id(), old.fate.name()),
             ),
-            None => (Passage::Passed, "no such change has been refuted".into()),
+            None => (GateResult::Passed, "no such change has been refuted".into()),
         }
     }
 
-    fn canonicalise(&mut self, number: usize) -> Result<Finding, EngineError> {
+    fn canonicalise(&mut self, number: usize) -> Result<GateOutcome, EngineError> {
         let [candidate, parent] = [number, self.incumbent()].map(|it| &self.contest.candidates()[it]);
         if candidate.status == Status::Failed {
-            return Ok((Passage::Failed, candidate.reason.clone().unwrap_or_default()));
+            return Ok((GateResult::Failed, candidate.reason.clone().unwrap_or_default()));
         } else if candidate.harness == parent.harness {
-            return Ok((Passage::Failed, "it is the same as its parent".into()));
+            return Ok((GateResult::Failed, "it is the same as its parent".into()));
         }
         Ok(match self.contest.compose(number)? {
-            Ok(()) => (Passage::Passed, "it loads, composes, and differs from its parent".into()),
-            Err(error) => (Passage::Failed, format!("it does not load: {error}")),
+            Ok(()) => (GateResult::Passed, "it loads, composes, and differs from its parent".into()),
+            Err(error) => (GateResult::Failed, format!("it does not load: {error}")),
         })
     }
 
-    async fn counterfactual(&self, number: usize) -> Result<Finding, EngineError> {
+    async fn counterfactual(&self, number: usize) -> Result<GateOutcome, EngineError> {
         let incumbent = self.incumbent();
         if let Some(reason) = self.why_no_replay(incumbent, number)? {
-            return Ok((Passage::NotApplicable, reason.into()));
+            return Ok((GateResult::NotApplicable, reason.into()));
         }
         let passed = |&task: &usize| {
             let mut samples = self.contest.member(incumbent).on(task).iter();
@@ -196,7 +196,7 @@ impl Evolution<'_, '_> {
                 Replayed::Holds => held += 1,
                 Replayed::Breaks(how) => {
                     return Ok((
-                        Passage::Failed,
+                        GateResult::Failed,
                         format!("replaying {}, which passed, {how}", attempt.name()),
                     ));
                 }
@@ -204,19 +204,19 @@ impl Evolution<'_, '_> {
             }
         }
         Ok(match (held, tried) {
-            (0, 0) => (Passage::NotApplicable, "there is no passing rollout to replay".into()),
+            (0, 0) => (GateResult::NotApplicable, "there is no passing rollout to replay".into()),
             (0, _) => (
-                Passage::NotApplicable,
+                GateResult::NotApplicable,
                 "the edit needs replies, results or files that no passing trace holds".into(),
             ),
-            _ => (Passage::Passed, format!("{} held when replayed", count(held, "passing rollout"))),
+            _ => (GateResult::Passed, format!("{} held when replayed", count(held, "passing rollout"))),
         })
     }
 
     /// Runs the edit on one task that its parent finishes. The seesaw reuses that rollout.
-    async fn smoke(&mut self, number: usize) -> Result<Finding, EngineError> {
+    async fn smoke(&mut self, number: usize) -> Result<GateOutcome, EngineError> {
         if let Err(cause) = self.contest.load(number).await? {
-            return Ok((Passage::Failed, format!("it does not start: {cause}")));
+            return Ok((GateResult::Failed, format!("it does not start: {cause}")));
         }
         let (mut tasks, member) = (self.tasks_of(&self.parent().clusters), self.incumbent());
         let planned_trials: Vec<PlannedTrial> =
@@ -236,21 +236,24 @@ impl Evolution<'_, '_> {
             match (outcome.score, outcome.exit) {
                 (None, _) => lost = Some(outcome),
                 (_, Exit::Error) => {
-                    return Ok((Passage::Failed, format!("it crashed on task {name}: {}", outcome.feedback)));
+                    return Ok((
+                        GateResult::Failed,
+                        format!("it crashed on task {name}: {}", outcome.feedback),
+                    ));
                 }
                 (Some(0.0), Exit::TimedOut) => {
-                    return Ok((Passage::Failed, format!("it timed out on task {name}")));
+                    return Ok((GateResult::Failed, format!("it timed out on task {name}")));
                 }
-                _ => return Ok((Passage::Passed, format!("it starts, and got through task {name}"))),
+                _ => return Ok((GateResult::Passed, format!("it starts, and got through task {name}"))),
             }
         }
         match lost {
             None => Ok((
-                Passage::NotApplicable,
+                GateResult::NotApplicable,
                 "it starts, but its parent gets through no task to try it on".into(),
             )),
             Some(lost) if defeats_grader(&lost) && parents.iter().all(|it| !it.ungraded) => {
-                Ok((Passage::Failed, format!("the grader fails on its outputs: {}", lost.feedback)))
+                Ok((GateResult::Failed, format!("the grader fails on its outputs: {}", lost.feedback)))
             }
             Some(lost) => Err(Halt::Outage(lost.feedback).into()),
         }

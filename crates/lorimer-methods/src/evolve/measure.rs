@@ -162,7 +162,7 @@ impl<'e, 'a> Evolution<'e, 'a> {
 }
 
 /// Runs paired trials for the seesaw.
-pub(super) struct Ring<'r, 'a> {
+pub(super) struct PairedRunner<'r, 'a> {
     pub contest: &'r mut Contest<'a>,
     /// The candidate on each side, by task.
     pub before: &'r [usize],
@@ -184,7 +184,7 @@ pub(super) struct Trouble {
 impl Trouble {
     /// The tasks that lack a score because the grader fails on the edit's outputs. They count against the edit:
     /// ignoring them could hide a broken task, and treating them as an outage would stop the run on every resume.
-    pub fn edits_own(&self, Weighing { ruling, scores, .. }: &Weighing) -> Vec<usize> {
+    pub fn caused_by_edit(&self, Weighing { ruling, scores, .. }: &Weighing) -> Vec<usize> {
         let counts = |task: usize, solved: bool| match ruling {
             Ruling::Outage => self.ungraded.len() > self.lost.len(),
             Ruling::Passes | Ruling::NoGain => solved && scores.0.get(&task).is_none_or(Vec::is_empty),
@@ -194,7 +194,7 @@ impl Trouble {
     }
 }
 
-impl Ring<'_, '_> {
+impl PairedRunner<'_, '_> {
     pub async fn play(&mut self, gate_trials: &[GateTrial]) -> Result<Vec<Pair>, EngineError> {
         let planned_trials = |&(task, trial): &GateTrial| {
             [self.before, self.after].map(|side| PlannedTrial { member: side[task], task, trial })

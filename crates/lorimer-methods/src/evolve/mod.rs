@@ -271,7 +271,7 @@ impl Evolution<'_, '_> {
     }
 
     /// Ends the round with nothing shipped.
-    fn rest(&mut self, reason: impl Into<String>) -> Result<(), EngineError> {
+    fn end_without_change(&mut self, reason: impl Into<String>) -> Result<(), EngineError> {
         let reason = reason.into();
         self.reject(|_| true, |_| reason.clone())?;
         self.note(&format!("no change: {reason}."));

@@ -25,7 +25,7 @@ impl Evolution<'_, '_> {
         }
         match landscape {
             Ok(landscape) if landscape.top_themes.is_empty() => {
-                self.rest("the Planner found nothing to act on")
+                self.end_without_change("the Planner found nothing to act on")
             }
             Ok(landscape) => {
                 (self.round.landscape, self.round.stage) = (Some(landscape), Stage::Evolve);
@@ -33,7 +33,7 @@ impl Evolution<'_, '_> {
             }
             Err(fault) => {
                 self.fault(Role::Planner, &fault);
-                self.rest("the Planner's reply could not be used")
+                self.end_without_change("the Planner's reply could not be used")
             }
         }
     }

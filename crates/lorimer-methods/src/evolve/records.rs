@@ -125,6 +125,9 @@ pub struct TaskDigest {
     pub rounds: u32,
     /// What code counted in its traces.
     pub facts: Vec<String>,
+    /// The version of the weights that made those traces.
+    #[serde(default)]
+    pub weights: u32,
     pub by_model: bool,
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
@@ -263,7 +266,8 @@ impl Edit {
 
     /// Whether it failed a gate that runs it, was rolled back, or was declined by a person.
     pub fn is_refuted(&self) -> bool {
-        let by_running = |check: &Check| check.result == Passage::Failed && check.gate > Gate::Canonicalise;
+        let by_running =
+            |check: &Check| check.result == GateResult::Failed && check.gate > Gate::Canonicalise;
         matches!(self.fate, Fate::RolledBack | Fate::Declined) || self.gates.iter().any(by_running)
     }
 }
@@ -334,14 +338,14 @@ impl Gate {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub gate: Gate,
-    pub result: Passage,
+    pub result: GateResult,
     pub reason: String,
 }
 
 /// Whether an edit passed a gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Passage {
+pub enum GateResult {
     Passed,
     Failed,
     NotApplicable,

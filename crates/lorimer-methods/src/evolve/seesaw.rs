@@ -113,7 +113,7 @@ fn gap(pairs: &[(f64, f64)]) -> f64 {
 }
 
 /// If only one side passes, scores the pair as 1 and 0, however near the miss.
-fn stark((before, after): (f64, f64)) -> (f64, f64) {
+fn binarise((before, after): (f64, f64)) -> (f64, f64) {
     match (before >= 1.0, after >= 1.0) {
         (true, false) => (1.0, 0.0),
         (false, true) => (0.0, 1.0),
@@ -150,7 +150,7 @@ impl Seesaw {
     }
 
     /// As [`Self::weigh`], but checks only for regressions, and requires no gain.
-    pub async fn spare<E>(
+    pub async fn check_regressions<E>(
         &self,
         tasks: &[usize],
         mut play: impl AsyncFnMut(&[GateTrial]) -> Result<Vec<Pair>, E>,
@@ -198,7 +198,7 @@ impl Seesaw {
         }
         let suspect = |(&task, pairs): (&usize, &Vec<(f64, f64)>)| Suspect {
             task,
-            pairs: pairs.iter().copied().map(stark).collect(),
+            pairs: pairs.iter().copied().map(binarise).collect(),
             evidence: 1.0,
             missing: 0,
         };
@@ -214,7 +214,7 @@ impl Seesaw {
                 open.iter().map(|it| (it.task, self.first_rerun + rerun)).collect();
             for (suspect, pair) in open.into_iter().zip(play(&gate_trials).await?) {
                 match pair {
-                    Some(pair) => together *= suspect.bet(stark(pair)),
+                    Some(pair) => together *= suspect.bet(binarise(pair)),
                     None => suspect.missing += 1,
                 }
             }

@@ -10,10 +10,10 @@ use lorimer_runtime::variants::Set;
 
 use super::change::Change;
 use super::digester::signs;
-use super::gates::Finding;
-use super::measure::{Ring, Trouble};
+use super::gates::GateOutcome;
+use super::measure::{PairedRunner, Trouble};
 use super::seesaw::{Ruling, Seesaw, Weighing};
-use super::{Approval, Bucket, Evolution, Fate, Passage, Pathology, Roster, Variant, variants};
+use super::{Approval, Bucket, Evolution, Fate, GateResult, Pathology, Roster, Variant, variants};
 
 /// One output that passes tasks with this many different targets counts as exploiting the grader.
 const TOO_MANY_TARGETS: usize = 3;
@@ -34,14 +34,14 @@ impl Evolution<'_, '_> {
         &mut self,
         place: usize,
         number: usize,
-    ) -> Result<(Finding, Option<GatedEdit>), EngineError> {
+    ) -> Result<(GateOutcome, Option<GatedEdit>), EngineError> {
         let (incumbent, tasks) = (self.incumbent(), self.tasks_of(&self.parent().clusters));
         let sides = [incumbent, number].map(|candidate| vec![candidate; self.cluster_of.len()]);
         let weighing = self.gate_trial(self.seesaw(incumbent, 0), &tasks, &sides, true).await?;
         let mut story = self.tell(&weighing);
         if let Some(exploit) = self.exploit(number, &weighing)? {
             self.alarm(Pathology::RewardHacking, format!("with {}, {exploit}", self.round.edits[place].id()));
-            return Ok(((Passage::Failed, exploit), None));
+            return Ok(((GateResult::Failed, exploit), None));
         }
         let (mut roster, first_trial) =
             (self.round.roster.clone(), FIRST_FRESH_TRIAL + self.round.number * self.trials());
@@ -54,7 +54,7 @@ impl Evolution<'_, '_> {
             let target = roster.place_of(self.round.variant);
             (roster.variants[target].candidate, roster.variants[target].first_trial) = (number, first_trial);
             return Ok((
-                (Passage::Passed, story),
+                (GateResult::Passed, story),
                 Some(GatedEdit { roster, fate: Fate::Shipped, retired: None }),
             ));
         }
@@ -63,7 +63,7 @@ impl Evolution<'_, '_> {
         let Some(clusters) =
             variants::worth_forking(&weighing, &self.cluster_of, published).filter(|_| forks)
         else {
-            return Ok(((Passage::Failed, story), None));
+            return Ok(((GateResult::Failed, story), None));
         };
         let id =
             self.past.iter().flat_map(|round| &round.roster.variants).map(|it| it.id).max().unwrap_or(0) + 1;
@@ -76,7 +76,7 @@ impl Evolution<'_, '_> {
         story =
             format!("as a variant for {labels}, {}. For all its parent's tasks, {story}", self.tell(&again));
         if again.ruling != Ruling::Passes {
-            return Ok(((Passage::Failed, story), None));
+            return Ok(((GateResult::Failed, story), None));
         }
         roster.variants.push(fork);
         clusters.iter().for_each(|&cluster| roster.hand_over(cluster, roster.variants.len() - 1));
@@ -84,10 +84,10 @@ impl Evolution<'_, '_> {
         if shipment.roster.variants.len() > most {
             let gain = again.scores.gain();
             if let Err(cost) = self.make_room(&mut shipment, gain.mean * gain.tasks as f64).await? {
-                return Ok(((Passage::Failed, format!("{story}. But {cost}. Raise --variants")), None));
+                return Ok(((GateResult::Failed, format!("{story}. But {cost}. Raise --variants")), None));
             }
         }
-        Ok(((Passage::Passed, story), Some(shipment)))
+        Ok(((GateResult::Passed, story), Some(shipment)))
     }
 
     /// Runs the seesaw on two sides, each of which names a candidate for every task. An outage stops the run.
@@ -99,12 +99,19 @@ impl Evolution<'_, '_> {
         must_gain: bool,
     ) -> Result<Weighing, EngineError> {
         let mut trouble = Trouble::default();
-        let mut ring =
-            Ring { contest: self.contest, before: &sides[0], after: &sides[1], trouble: &mut trouble };
+        let mut ring = PairedRunner {
+            contest: self.contest,
+            before: &sides[0],
+            after: &sides[1],
+            trouble: &mut trouble,
+        };
         let play = async |gate_trials: &[_]| ring.play(gate_trials).await;
-        let mut weighing =
-            if must_gain { seesaw.weigh(tasks, play).await? } else { seesaw.spare(tasks, play).await? };
-        let ungraded = trouble.edits_own(&weighing);
+        let mut weighing = if must_gain {
+            seesaw.weigh(tasks, play).await?
+        } else {
+            seesaw.check_regressions(tasks, play).await?
+        };
+        let ungraded = trouble.caused_by_edit(&weighing);
         if !ungraded.is_empty() {
             weighing.ruling = Ruling::Ungraded(ungraded);
         }
@@ -271,7 +278,7 @@ impl Evolution<'_, '_> {
             let name = format!("the set of {}", numbers.join(", "));
             roster.harness = self.contest.assemble(set, name, self.round.roster.harness, Status::Shipped)?;
         }
-        self.contest.crown(roster.harness);
+        self.contest.set_leader(roster.harness);
         (self.round.roster, self.round.retired, self.round.figures) = (roster, retired, None);
         self.note(&format!("{id} is {}: {story}.", fate.name()));
         Ok(())

@@ -8,7 +8,7 @@ use lorimer_engine::EngineError;
 use lorimer_engine::archive::{Archive, Run};
 use lorimer_viewer::document::terminal::table;
 
-use super::{Check, Edit, Fate, Link, Passage, ROUNDS, Round, RoundSummary, TaskDigest, Theme, Variant};
+use super::{Check, Edit, Fate, GateResult, Link, ROUNDS, Round, RoundSummary, TaskDigest, Theme, Variant};
 
 const DIGESTS_SHOWN: usize = 20;
 const TASKS_NAMED: usize = 8;
@@ -115,7 +115,7 @@ pub fn edit(it: &Edit) -> String {
             percent(it.hit_rate)
         )
     });
-    let failed_a_gate = it.gates.iter().any(|check| check.result == Passage::Failed);
+    let failed_a_gate = it.gates.iter().any(|check| check.result == GateResult::Failed);
     let facts = [
         ("Name", manifest.name.clone()),
         ("Buckets", buckets.join(", ")),
@@ -133,9 +133,9 @@ pub fn edit(it: &Edit) -> String {
     }
     let row = |check: &Check| {
         let result = match check.result {
-            Passage::Passed => "passed",
-            Passage::Failed => "FAILED",
-            Passage::NotApplicable => "does not apply",
+            GateResult::Passed => "passed",
+            GateResult::Failed => "FAILED",
+            GateResult::NotApplicable => "does not apply",
         };
         [check.gate.name().to_owned(), result.to_owned(), one_line(&check.reason, 600)]
     };

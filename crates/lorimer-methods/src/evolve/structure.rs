@@ -53,14 +53,14 @@ impl Evolution<'_, '_> {
 
     fn fault_of_descent(&self, manifest: &Manifest) -> Option<String> {
         let earlier = manifest.iterates_from.as_deref().filter(|id| !id.is_empty())?;
-        let search_state = || self.earlier_edits().filter(|edit| edit.fate.stands());
+        let shipped = || self.earlier_edits().filter(|edit| edit.fate.stands());
         let shown = text::one_line(earlier, 40);
-        if search_state().all(|edit| edit.id() != earlier) {
+        if shipped().all(|edit| edit.id() != earlier) {
             return Some(format!(
                 "`iterates_from` names {shown}, which is no earlier ship that still stands"
             ));
         }
-        let later = search_state().find(|edit| edit.manifest.iterates_from.as_deref() == Some(earlier))?;
+        let later = shipped().find(|edit| edit.manifest.iterates_from.as_deref() == Some(earlier))?;
         Some(format!("`iterates_from` names {shown}, which {} has superseded", later.id()))
     }
 

@@ -10,8 +10,10 @@ use lorimer_engine::{Engine, EngineError};
 use serde::{Deserialize, Serialize};
 
 use super::Evolution;
-use crate::train::checkpoints::{lasting_steps, model_folder, remove_model};
-use crate::train::{Buffer, Learning, TrainFindings, Trainable, Trainer, TrainingStep, check_serving, learn};
+use crate::train::checkpoints::{checkpointed_steps, model_folder, remove_model};
+use crate::train::{
+    Buffer, Learning, TrainFindings, Trainable, Trainer, TrainingStep, check_serving, prepare_examples,
+};
 
 const ROUNDS_IN_BUFFER: usize = 4;
 
@@ -40,7 +42,7 @@ impl CoEvolution {
 
     async fn start<'a>(&self, engine: &'a Engine) -> Result<Trainer<'a>, EngineError> {
         let (model, from) =
-            (self.model(&engine.project.config)?, lasting_steps(engine)?.last().map(|it| it.step));
+            (self.model(&engine.project.config)?, checkpointed_steps(engine)?.last().map(|it| it.step));
         Trainer::start(engine, &model, &self.learning.tuning, self.processes, from).await
     }
 
@@ -51,7 +53,7 @@ impl CoEvolution {
 
     /// Exports the last checkpoint, and routes rollouts of its version of the weights to it.
     async fn put_in_service(&self, engine: &Engine, trainer: &mut Trainer<'_>) -> Result<(), EngineError> {
-        let steps = lasting_steps(engine)?;
+        let steps = checkpointed_steps(engine)?;
         let Some(last) = steps.last() else { return Ok(()) };
         let version = trained_rounds(&steps).len() as u32;
         let folder = model_folder(engine, Some(version));
@@ -78,7 +80,7 @@ impl CoEvolution {
     }
 
     pub(super) fn findings(&self, engine: &Engine, contest: &Contest) -> Result<TrainFindings, EngineError> {
-        let (curve, version) = (lasting_steps(engine)?, contest.search_state().weights);
+        let (curve, version) = (checkpointed_steps(engine)?, contest.search_state().weights);
         let last = curve.last().filter(|_| version > 0);
         Ok(TrainFindings {
             trained: "agent".into(),
@@ -97,7 +99,7 @@ impl Evolution<'_, '_> {
     pub(super) async fn train(&mut self) -> Result<(), EngineError> {
         let (engine, number, settings) = (self.engine, self.round.number, &self.plan.settings);
         let Some(plan) = settings.co_evolve.as_ref().filter(|_| number > 0) else { return Ok(()) };
-        let steps = lasting_steps(engine)?;
+        let steps = checkpointed_steps(engine)?;
         if !trained_rounds(&steps).contains(&number) {
             let each_round = self.cluster_of.len() * self.trials() as usize * (settings.candidates + 1);
             let buffer = Buffer::new(
@@ -112,7 +114,8 @@ impl Evolution<'_, '_> {
             }
             // Started for each round, so that its memory is free while the rollouts run.
             let mut trainer = plan.start(engine).await?;
-            let lessons = learn(engine, &mut trainer, &buffer, self.contest.search_state().weights).await?;
+            let lessons =
+                prepare_examples(engine, &mut trainer, &buffer, self.contest.search_state().weights).await?;
             if lessons.is_empty() {
                 return Ok(());
             }
@@ -122,8 +125,9 @@ impl Evolution<'_, '_> {
             }
             plan.put_in_service(engine, &mut trainer).await?;
         }
-        if (self.contest.search_state().weights as usize) < trained_rounds(&lasting_steps(engine)?).len() {
-            self.contest.count_training();
+        if (self.contest.search_state().weights as usize) < trained_rounds(&checkpointed_steps(engine)?).len()
+        {
+            self.contest.next_weights_version();
             // New weights have no rollouts yet, so trials restart at 0, and the next digest and gates share them.
             self.round.roster.variants.iter_mut().for_each(|variant| variant.first_trial = 0);
             self.save()?;

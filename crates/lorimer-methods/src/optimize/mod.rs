@@ -42,7 +42,7 @@ pub struct Optimize {
     #[serde(skip)]
     pub tolerance: f64,
     /// The only stages to run besides the baseline and the test.
-    pub stages: Vec<Work>,
+    pub stages: Vec<StageKind>,
     /// Files whose own text is pruned too, and not only the changes to them.
     pub trim: Vec<String>,
     /// A harness to install as the leader before any stage, so that it can be pruned.
@@ -88,7 +88,13 @@ impl Method for Prune {
 }
 
 impl Optimize {
-    pub const ALL: [Work; 5] = [Work::Explore, Work::Consolidate, Work::Variants, Work::Prune, Work::Patches];
+    pub const ALL: [StageKind; 5] = [
+        StageKind::Explore,
+        StageKind::Consolidate,
+        StageKind::Variants,
+        StageKind::Prune,
+        StageKind::Patches,
+    ];
 
     async fn run_as(
         self,
@@ -105,7 +111,7 @@ impl Optimize {
         }
         // Replayed replies take no time, so they would distort the timings.
         options.replay &= self.goal != Goal::Fastest;
-        let edits = self.stages.contains(&Work::Explore);
+        let edits = self.stages.contains(&StageKind::Explore);
         let skill = project.config.editor.skill.as_ref().map(|_| read_skill(&project.config)).transpose()?;
         let editor = edits.then(|| {
             Digest::of([&editor::identity(&project.config).0[..], skill.unwrap_or_default().as_bytes()])
@@ -193,7 +199,7 @@ impl OptimizeRun<'_, '_> {
         for place in 0..self.course.stages.len() {
             // A consolidation that was skipped for lack of budget gets another chance, as exploring may have left more.
             if let [stage, later @ ..] = &mut self.course.stages[place..]
-                && (stage.name, stage.begun) == (Work::Consolidate, None)
+                && (stage.name, stage.begun) == (StageKind::Consolidate, None)
                 && stage.note.starts_with(plan::TOO_FEW)
                 && later.iter().all(|it| it.begun.is_none())
             {
@@ -210,16 +216,19 @@ impl OptimizeRun<'_, '_> {
     fn extend(&mut self) -> Result<(), EngineError> {
         let asked = self.plan.iterations(&self.engine.project.config);
         let stages = &self.course.stages;
-        let is_exploring = stages.iter().any(|it| (it.name, it.state) == (Work::Explore, State::Planned));
+        let is_exploring =
+            stages.iter().any(|it| (it.name, it.state) == (StageKind::Explore, State::Planned));
         if is_exploring || self.editor.is_none() || asked <= Some(self.course.explored) {
             return Ok(());
         }
         self.contest.reserve(0);
         let again = self.plan.stages(&self.engine.project, self.complete(), self.contest.left());
         // Stages that have not run keep their position, and only the test moves to the end.
-        self.course.stages.retain(|stage| stage.name != Work::Test);
+        self.course.stages.retain(|stage| stage.name != StageKind::Test);
         self.course.stages.extend(
-            again.into_iter().filter(|it| matches!(it.name, Work::Explore | Work::Prune | Work::Test)),
+            again
+                .into_iter()
+                .filter(|it| matches!(it.name, StageKind::Explore | StageKind::Prune | StageKind::Test)),
         );
         self.course.other_iterations = None;
         self.save()
@@ -228,15 +237,15 @@ impl OptimizeRun<'_, '_> {
     /// Runs one stage. It may spend whatever later stages have not reserved, and what it leaves goes to the next.
     async fn take(&mut self, place: usize) -> Result<(), EngineError> {
         let name = self.course.stages[place].name;
-        if name == Work::Prune && self.course.stages[place].begun.is_none() {
+        if name == StageKind::Prune && self.course.stages[place].begun.is_none() {
             self.course.for_retries = self.keep_for_retries()?;
         }
         let later = self.course.stages[place + 1..]
             .iter()
-            .filter(|it| it.state == State::Planned && it.name != Work::Test);
+            .filter(|it| it.state == State::Planned && it.name != StageKind::Test);
         // Whether variants will help is not known in advance, so that stage may use half of the later stages' reserve.
         let kept = |it: &Stage| {
-            if name == Work::Variants { it.rollouts / 2 } else { it.rollouts }
+            if name == StageKind::Variants { it.rollouts / 2 } else { it.rollouts }
         };
         self.contest.reserve(later.map(kept).sum::<u64>() + self.course.for_retries);
         // The stage's budget is fixed when it first starts, so that a resumed stage makes the same choices.
@@ -244,17 +253,17 @@ impl OptimizeRun<'_, '_> {
             *self.course.stages[place].begun.get_or_insert((self.contest.used(), self.contest.left()));
         self.save()?;
         let outcome = match name {
-            Work::Explore => self.explore().await,
-            Work::Consolidate => self.consolidate(allowed).await,
-            Work::Variants => self.try_variants(allowed).await,
-            Work::Prune if self.course.pruned == Some(self.contest.leader().number) => {
+            StageKind::Explore => self.explore().await,
+            StageKind::Consolidate => self.consolidate(allowed).await,
+            StageKind::Variants => self.try_variants(allowed).await,
+            StageKind::Prune if self.course.pruned == Some(self.contest.leader().number) => {
                 Ok(StageResult::Skipped("the leader is pruned already".into()))
             }
-            Work::Prune => {
+            StageKind::Prune => {
                 self.prune(allowed).await.inspect(|_| self.course.pruned = Some(self.contest.leader().number))
             }
-            Work::Patches => self.try_patches(allowed).await,
-            Work::Baseline | Work::Test => return Ok(()),
+            StageKind::Patches => self.try_patches(allowed).await,
+            StageKind::Baseline | StageKind::Test => return Ok(()),
         };
         let stage = &mut self.course.stages[place];
         (stage.state, stage.note) = match outcome {
@@ -293,7 +302,7 @@ impl OptimizeRun<'_, '_> {
         self.course.explored = asked.unwrap_or(self.contest.search_state().iterations.saturating_sub(others));
         self.contest.settle().await?;
         if self.plan.goal != Goal::Score {
-            self.contest.crown(self.cheapest_that_holds()?);
+            self.contest.set_leader(self.cheapest_that_holds()?);
         }
         let tried = count(self.contest.candidates().len() - 1, "candidate");
         Ok(StageResult::Done(format!("{tried}, and {}{early}", self.who_leads())))

@@ -10,7 +10,7 @@ use lorimer_core::{InputError, race};
 use lorimer_engine::{Project, brief, editor};
 use serde::Serialize;
 
-use super::{Optimize, Stage, State, Work};
+use super::{Optimize, Stage, StageKind, State};
 use crate::search::Goal;
 
 pub(super) const ROUNDS: u32 = 3;
@@ -44,7 +44,7 @@ pub(super) fn too_few(needed: u64, left: u64) -> String {
 impl Optimize {
     pub fn estimate(&self, project: &Project) -> Result<Estimate, InputError> {
         let (config, trials) = (&project.config, u64::from(self.rules.trials));
-        if self.stages.contains(&Work::Explore) {
+        if self.stages.contains(&StageKind::Explore) {
             editor::check_fit(project)?;
         }
         let tasks = project.select_search(&self.rules.search)?;
@@ -64,7 +64,7 @@ impl Optimize {
 
     /// About how many candidates' worth of rollouts the run will make. `None` if only the budget limits it.
     pub(super) fn planned(&self, config: &lorimer_core::config::Config) -> Option<u64> {
-        if self.stages.contains(&Work::Explore) {
+        if self.stages.contains(&StageKind::Explore) {
             self.search().planned(config)
         } else {
             Some(2 * MAX_PRUNING)
@@ -79,7 +79,7 @@ impl Optimize {
             |name, rollouts, note: String| Stage { name, state: State::Planned, note, rollouts, begun: None };
         let skipped =
             |name, reason: &str| Stage { state: State::Skipped, ..planned(name, 0, reason.to_owned()) };
-        let (explores, scores) = (self.stages.contains(&Work::Explore), self.goal == Goal::Score);
+        let (explores, scores) = (self.stages.contains(&StageKind::Explore), self.goal == Goal::Score);
         let exploring = self
             .planned(config)
             .map(|count| count.saturating_mul(if self.rules.race { complete / 2 } else { complete }));
@@ -95,42 +95,42 @@ impl Optimize {
             .map_or(0, |(free, exploring)| free.saturating_sub(exploring.saturating_add(pruning)));
         let consolidating = share(CONSOLIDATING, u64::MAX).max(spare).min(least * u64::from(ROUNDS) / 2);
         let consolidate = match () {
-            _ if !scores => skipped(Work::Consolidate, only_raises),
+            _ if !scores => skipped(StageKind::Consolidate, only_raises),
             _ if config.editor.kind == EditorKind::Manual => {
-                skipped(Work::Consolidate, "it would wait for your edits in every round")
+                skipped(StageKind::Consolidate, "it would wait for your edits in every round")
             }
             _ if config.editor.view != ViewLevel::Traces => {
-                skipped(Work::Consolidate, "it needs an editor that may read traces")
+                skipped(StageKind::Consolidate, "it needs an editor that may read traces")
             }
-            _ if consolidating < least => skipped(Work::Consolidate, &too_few(least, consolidating)),
+            _ if consolidating < least => skipped(StageKind::Consolidate, &too_few(least, consolidating)),
             _ => {
                 let reader = brief::reader(config).map_or("code", |model| &model.model);
                 let note =
                     format!("up to {ROUNDS} rounds through evolve's gates, with {reader} reading the traces");
-                planned(Work::Consolidate, consolidating, note)
+                planned(StageKind::Consolidate, consolidating, note)
             }
         };
         let variants = match groups.len() {
-            _ if !scores => skipped(Work::Variants, only_raises),
+            _ if !scores => skipped(StageKind::Variants, only_raises),
             _ if !config.include.is_empty() => {
-                skipped(Work::Variants, "files that lie in your repository can hold only one harness")
+                skipped(StageKind::Variants, "files that lie in your repository can hold only one harness")
             }
             0 | 1 => planned(
-                Work::Variants,
+                StageKind::Variants,
                 0,
                 "only if tasks with different words turn out to want different harnesses".into(),
             ),
             groups => planned(
-                Work::Variants,
+                StageKind::Variants,
                 share(SORTING, 2 * complete),
                 format!("if the {groups} groups want different harnesses"),
             ),
         };
         let patches = match config.models.get(Role::Patcher.name()) {
-            _ if !scores => skipped(Work::Patches, only_raises),
-            None => skipped(Work::Patches, "there is no [models.patcher]"),
+            _ if !scores => skipped(StageKind::Patches, only_raises),
+            None => skipped(StageKind::Patches, "there is no [models.patcher]"),
             Some(model) => planned(
-                Work::Patches,
+                StageKind::Patches,
                 share(SORTING, 2 * complete),
                 format!("if tasks disagree, a trial of a patch for each by {}", model.model),
             ),
@@ -140,7 +140,8 @@ impl Optimize {
         } else {
             format!("each part of {}", self.trim.join(", "))
         };
-        let prune = planned(Work::Prune, pruning, format!("take out {what}, and drop what does not help"));
+        let prune =
+            planned(StageKind::Prune, pruning, format!("take out {what}, and drop what does not help"));
         let mut later = vec![consolidate, variants, prune, patches];
         later.retain(|stage| self.stages.contains(&stage.name));
 
@@ -150,18 +151,18 @@ impl Optimize {
             None => format!("the {:?} editor", config.editor.kind).to_lowercase(),
         };
         let explore = planned(
-            Work::Explore,
+            StageKind::Explore,
             rest.into_iter().chain(exploring).min().unwrap_or(0),
             format!("search freely, with {by}"),
         );
         let baseline = planned(
-            Work::Baseline,
+            StageKind::Baseline,
             complete,
             format!("score your harness on {}", count(complete / trials, "search task")),
         );
         let held_out = project.select(Split::Test, &self.rules.test).map_or(0, |tasks| tasks.len()) as u64;
         let test = planned(
-            Work::Test,
+            StageKind::Test,
             2 * trials * held_out,
             format!("the result against your harness, once, on {}", count(held_out, "held-out task")),
         );

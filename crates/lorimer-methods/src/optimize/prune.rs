@@ -334,13 +334,13 @@ impl Pruner<'_> {
 
     /// Runs each task and trial without its changes, and notes what has a score.
     async fn run(&mut self, planned_trials: Vec<(Vec<usize>, usize, u32)>) -> Result<(), EngineError> {
-        let (mut orders, mut asked) = (Vec::new(), Vec::new());
+        let (mut requests, mut asked) = (Vec::new(), Vec::new());
         for same in planned_trials.chunk_by(|a, b| a.0 == b.0) {
             let Ok(harness) = self.engine.vet(&self.whole, &self.without(&same[0].0)).await? else {
                 continue;
             };
             for planned_trial @ &(_, task, trial) in same {
-                orders.push(RolloutRequest::to_select(
+                requests.push(RolloutRequest::to_select(
                     harness.clone(),
                     self.tasks[task],
                     FIRST_TRIAL + trial,
@@ -348,8 +348,8 @@ impl Pruner<'_> {
                 asked.push(planned_trial);
             }
         }
-        self.left = self.left.checked_sub(orders.len() as u64).ok_or(Halt::Rollouts)?;
-        let (batch, before) = (self.engine.run_all(&orders).await, self.seen.len());
+        self.left = self.left.checked_sub(requests.len() as u64).ok_or(Halt::Rollouts)?;
+        let (batch, before) = (self.engine.run_all(&requests).await, self.seen.len());
         batch.stop?;
         for ((left_out, task, _), outcome) in asked.into_iter().zip(batch.outcomes.iter().flatten()) {
             let omission =
@@ -358,7 +358,7 @@ impl Pruner<'_> {
             self.costs.extend(self.goal.cost_of(outcome).map(|cost| (left_out.clone(), cost)));
         }
         match batch.outcomes.iter().flatten().find(|it| it.score.is_none() && !it.ungraded) {
-            Some(lost) if 2 * (self.seen.len() - before) < orders.len() => {
+            Some(lost) if 2 * (self.seen.len() - before) < requests.len() => {
                 Err(Halt::Outage(lost.feedback.clone()).into())
             }
             _ => Ok(()),

@@ -12,7 +12,7 @@ pub(super) const COURSE: Collection<Course> = Collection::new("course");
 /// A stage of an optimisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Work {
+pub enum StageKind {
     Baseline,
     Explore,
     Consolidate,
@@ -34,7 +34,7 @@ pub enum State {
 /// One line of the plan, with what became of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
-    pub name: Work,
+    pub name: StageKind,
     pub state: State,
     /// What it will do, what came of it, or why it is skipped.
     pub note: String,
@@ -120,7 +120,7 @@ pub struct OptimizeFindings {
     pub saving: Option<Saving>,
 }
 
-impl Work {
+impl StageKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Baseline => "baseline",

@@ -117,7 +117,7 @@ impl TaskContext<'_> {
     pub(super) fn entries(&self, mark: i64) -> Result<Vec<library::Entry>, EngineError> {
         let (run, engine) = (self.run, &self.run.engine);
         let mut entries =
-            library::LESSONS.as_of(&engine.archive, [engine.run.id, run.library_owner()], mark)?;
+            library::ENTRIES.as_of(&engine.archive, [engine.run.id, run.library_owner()], mark)?;
         entries.retain(|entry| entry.domain == self.domain());
         entries.retain(|entry| !(run.plan.leave_one_out && entry.task == self.task().id));
         if run.plan.is_of_search_split() && entries.iter().any(|entry| entry.saw_search_targets) {

@@ -12,7 +12,7 @@ use lorimer_engine::{EngineError, Halt, SealedTask, judge_scores};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::run::UnscoredRun;
+use super::run::RefineRun;
 use super::{Attempt, Choice, Cost, Part, REFINE, Refinement, Status, Tasks, handover, store};
 
 const TEXT_KEPT: usize = 20_000;
@@ -166,7 +166,7 @@ fn multiple(amounts: [f64; 3], plain: [f64; 3]) -> Multiple {
     Multiple { tokens, usd, time }
 }
 
-impl UnscoredRun<'_> {
+impl RefineRun<'_> {
     /// Reports on all that is done. `worked` is how the method ended.
     pub fn conclude(self, worked: Result<(), EngineError>) -> Result<Report<RefineFindings>, EngineError> {
         let halt = match worked {

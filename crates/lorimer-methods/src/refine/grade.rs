@@ -6,10 +6,10 @@ use lorimer_core::Digest;
 use lorimer_engine::unscored::Ungraded;
 use lorimer_engine::{EngineError, SealedTask};
 
-use super::run::{UnscoredRun, all};
+use super::run::{RefineRun, all};
 use super::{Attempt, REFINE, Refinement};
 
-impl UnscoredRun<'_> {
+impl RefineRun<'_> {
     /// Grades the chosen deliverable and the references.
     pub(super) async fn grade(
         &self,

@@ -8,7 +8,7 @@ use lorimer_core::{Digest, InputError};
 use lorimer_engine::EngineError;
 use lorimer_engine::archive::{Archive, remove_path};
 
-use super::run::UnscoredRun;
+use super::run::RefineRun;
 use super::{Attempt, Ending, Refinement, Status, Tasks, library, store, transcript};
 
 pub(super) const DELIVERABLE: &str = "deliverable";
@@ -25,7 +25,7 @@ pub(super) fn check_empty(folder: &Path) -> Result<(), InputError> {
 }
 
 /// Lets the run write to its output folder: one that is new or empty, or that the run itself wrote before.
-pub(super) fn check_output(run: &UnscoredRun) -> Result<(), EngineError> {
+pub(super) fn check_output(run: &RefineRun) -> Result<(), EngineError> {
     let Some(output) = &run.plan.output else { return Ok(()) };
     let name = Digest::of([output.as_os_str().as_encoded_bytes()]);
     let mark = run.engine.archive.run_folder(run.engine.run.id).join(format!("wrote-{name}"));
@@ -37,7 +37,7 @@ pub(super) fn check_output(run: &UnscoredRun) -> Result<(), EngineError> {
 }
 
 /// Where the user finds a task's deliverable.
-pub(super) fn place_of(run: &UnscoredRun, task: Digest) -> PathBuf {
+pub(super) fn place_of(run: &RefineRun, task: Digest) -> PathBuf {
     match (&run.plan.output, &run.plan.tasks) {
         (Some(output), Tasks::Job(_)) => output.clone(),
         (Some(output), _) => output.join(task.short()),
@@ -66,7 +66,7 @@ pub fn write_deliverable(archive: &Archive, attempt: &Attempt, folder: &Path) ->
 }
 
 /// Removes the files left by an earlier completion of the task.
-pub(super) fn clear(run: &UnscoredRun, task: Digest) -> Result<(), EngineError> {
+pub(super) fn clear(run: &RefineRun, task: Digest) -> Result<(), EngineError> {
     let folder = run.folder_of(task);
     Ok([SUMMARY, HARNESS, DELIVERABLE, EXECUTIONS]
         .iter()
@@ -74,7 +74,7 @@ pub(super) fn clear(run: &UnscoredRun, task: Digest) -> Result<(), EngineError> 
 }
 
 /// Writes whatever is missing. A folder that is there stays as it is, since the user may have worked on it.
-pub(super) fn write(run: &UnscoredRun, record: &Refinement) -> Result<(), EngineError> {
+pub(super) fn write(run: &RefineRun, record: &Refinement) -> Result<(), EngineError> {
     let (archive, folder) = (&run.engine.archive, run.folder_of(record.task));
     // Each folder appears whole, so that a kill cannot leave one that looks altered.
     let fill = |name: &str, write: &dyn Fn(&Path) -> Result<(), EngineError>| {
@@ -112,7 +112,7 @@ pub(super) fn write(run: &UnscoredRun, record: &Refinement) -> Result<(), Engine
 
 /// If the user has edited a task's adopted harness, reopens the task with the edited files, so that they are executed
 /// and selected from again.
-pub(super) fn take_in_alterations(run: &UnscoredRun, record: &mut Refinement) -> Result<(), EngineError> {
+pub(super) fn take_in_alterations(run: &RefineRun, record: &mut Refinement) -> Result<(), EngineError> {
     let (engine, folder) = (&run.engine, run.folder_of(record.task).join(HARNESS));
     let Some(chosen) = record.chosen().filter(|_| folder.is_dir()).cloned() else { return Ok(()) };
     let found = harness::load(&folder, &Filter::default())

@@ -17,7 +17,7 @@ use super::validate::verdict_marker;
 use super::{EditRow, Experience};
 
 /// Library entries, by id. Shared ones are stored under `RunId::PROJECT`, and isolated or imported ones under a run.
-pub const LESSONS: Collection<Entry> = Collection::new("lesson");
+pub const ENTRIES: Collection<Entry> = Collection::new("lesson");
 
 const ENTRY_FILE: &str = "entry.json";
 /// The key in that file that keeps the entries' order.
@@ -93,14 +93,14 @@ pub fn add(archive: &Archive, owner: RunId, entries: &[(Entry, Harness)]) -> Res
     archive.transact(|transaction| {
         let add = |(entry, harness): &(Entry, Harness)| {
             transaction.put_harness(harness)?;
-            transaction.add(&LESSONS, owner, &entry.id, entry).map(usize::from)
+            transaction.add(&ENTRIES, owner, &entry.id, entry).map(usize::from)
         };
         entries.iter().map(add).sum()
     })
 }
 
 pub fn delete(archive: &Archive, owner: RunId, ids: &[&str]) -> Result<(), ArchiveError> {
-    archive.transact(|transaction| ids.iter().try_for_each(|id| transaction.remove(&LESSONS, owner, id)))
+    archive.transact(|transaction| ids.iter().try_for_each(|id| transaction.remove(&ENTRIES, owner, id)))
 }
 
 /// The folder that editors browse: `INDEX.md`, and each entry's `EXPERIENCE.md` and harness.

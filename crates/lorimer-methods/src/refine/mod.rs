@@ -47,7 +47,7 @@ use self::evidence::{Evidence, Tried};
 pub use self::findings::{Estimate, RefineFindings};
 pub use self::plan::{Plan, Tasks, can_consult, load};
 pub use self::records::*;
-use self::run::{UnscoredRun, all};
+use self::run::{RefineRun, all};
 use self::task_context::TaskContext;
 use crate::method::Method;
 
@@ -88,7 +88,7 @@ impl Method for Refine {
 
     async fn run(self, project: Project, options: Options) -> Result<Report<RefineFindings>, EngineError> {
         let engine = self.open(project, options)?;
-        let run = UnscoredRun::new(&engine, &self)?;
+        let run = RefineRun::new(&engine, &self)?;
         engine.progress().note(&report::estimate(&run.estimate));
         let worked = async {
             run.begin().await?;
@@ -102,7 +102,7 @@ impl Method for Refine {
 impl Refine {
     /// What the run should take. It spends nothing.
     pub fn estimate(&self, project: Project, options: Options) -> Result<Estimate, EngineError> {
-        Ok(UnscoredRun::new(&self.open(project, options)?, self)?.estimate)
+        Ok(RefineRun::new(&self.open(project, options)?, self)?.estimate)
     }
 
     fn open(&self, project: Project, options: Options) -> Result<Engine, EngineError> {
@@ -150,7 +150,7 @@ pub struct Settings {
 
 impl Settings {
     /// Refines every task, and then runs each baseline on it.
-    async fn refine_all(&self, run: &UnscoredRun<'_>, baselines: &[Baseline]) -> Result<(), EngineError> {
+    async fn refine_all(&self, run: &RefineRun<'_>, baselines: &[Baseline]) -> Result<(), EngineError> {
         run.each_task(REFINE, !self.without.library, async |task_context| self.refine(task_context).await)
             .await?;
         for baseline in baselines {

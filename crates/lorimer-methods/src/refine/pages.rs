@@ -13,7 +13,7 @@ use lorimer_viewer::pages::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::library::{Entry, LESSONS};
+use super::library::{ENTRIES, Entry};
 use super::{Attempt, Refinement, promote, show, store};
 
 pub(super) struct RefinePages;
@@ -205,8 +205,8 @@ fn step_trace(
 /// The lessons that this run can see, its own first. An export has only those.
 fn library_page(subject: &Subject, query: &Query) -> Result<Value, EngineError> {
     let (name, (skip, size)) = (subject.run.name(), query.span());
-    let mut entries = LESSONS.all(subject.archive, subject.run.id)?;
-    entries.extend(LESSONS.all(subject.archive, RunId::PROJECT)?);
+    let mut entries = ENTRIES.all(subject.archive, subject.run.id)?;
+    entries.extend(ENTRIES.all(subject.archive, RunId::PROJECT)?);
     entries.retain(|entry| query.rows.is_none() || entry.run == name);
     entries.sort_by_key(|entry| entry.run != name);
     let linked = |entry: &Entry| {

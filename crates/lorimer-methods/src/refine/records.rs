@@ -69,7 +69,7 @@ impl Sum for Cost {
 
 /// What code can tell from a trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Signs {
+pub struct TraceCounts {
     pub tool_calls: u32,
     pub tool_failures: u32,
     /// Tool calls that were the same as the one before.
@@ -92,7 +92,7 @@ pub struct Attempt {
     pub output: String,
     /// The first of the files that it made or changed.
     pub files: Vec<String>,
-    pub signs: Signs,
+    pub signs: TraceCounts,
     /// A hash of all that shaped it. A later run takes it over only if its own would be the same.
     #[serde(default)]
     pub identity: Option<Digest>,
@@ -113,7 +113,7 @@ impl Attempt {
 
     /// How badly it went, by what code can see. Less is better.
     pub fn trouble(&self) -> (bool, bool, u32) {
-        let Signs { tool_failures, repeats, cut_off, .. } = self.signs;
+        let TraceCounts { tool_failures, repeats, cut_off, .. } = self.signs;
         (!self.delivered(), self.exit != Exit::Done || cut_off, tool_failures + repeats)
     }
 }

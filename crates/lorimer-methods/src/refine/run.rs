@@ -26,7 +26,7 @@ use super::{Ending, Refine, Refinement, estimate, handover, library};
 const OUTAGES_IN_A_ROW: u32 = 3;
 
 /// The state shared by all the tasks of one run.
-pub struct UnscoredRun<'a> {
+pub struct RefineRun<'a> {
     pub(super) engine: &'a Engine,
     pub(super) plan: &'a Plan,
     pub(super) roles: Roles,
@@ -47,11 +47,11 @@ pub struct UnscoredRun<'a> {
     pub(super) started: Instant,
 }
 
-impl<'a> UnscoredRun<'a> {
+impl<'a> RefineRun<'a> {
     pub fn new(engine: &'a Engine, method: &'a Refine) -> Result<Self, EngineError> {
         let (plan, graded, manner) = (&method.plan, method.is_graded(), method.manner(&engine.project));
         let tasks = plan.tasks_of(&engine.project)?;
-        let turns = Semaphore::new(engine.places());
+        let turns = Semaphore::new(engine.concurrency());
         EditorProcess::new(engine)?;
         let shared = [engine.setting, engine.gateway.identity(Role::Editor), engine.project.in_use().id()];
         let roles = Roles::of(&engine.project)?;
@@ -152,7 +152,11 @@ impl<'a> UnscoredRun<'a> {
         let short_of_dollars = engine.dollars_left().zip(estimate.usd).is_some_and(|(left, usd)| left < usd);
         let by_hand = self.roles.editor == lorimer_core::config::EditorKind::Manual;
         let at_once = (estimate.executions as usize / self.tasks.len().max(1)).div_ceil(2).max(1);
-        if short_of_rollouts || short_of_dollars || by_hand { 1 } else { (engine.places() / at_once).max(1) }
+        if short_of_rollouts || short_of_dollars || by_hand {
+            1
+        } else {
+            (engine.concurrency() / at_once).max(1)
+        }
     }
 
     pub(super) fn base(&self) -> &Harness {

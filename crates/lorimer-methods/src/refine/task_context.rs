@@ -13,14 +13,14 @@ use lorimer_engine::unscored::Ungraded;
 use lorimer_engine::{EngineError, SealedTask};
 use lorimer_runtime::Pool;
 
-use super::library::{Entry, LESSONS};
+use super::library::{ENTRIES, Entry};
 use super::plan::Roles;
-use super::run::UnscoredRun;
+use super::run::RefineRun;
 use super::{Cost, Ending, Part, REFINE, Refinement, Status, components, handover, store};
 
 /// All that a method may do with one task. It gives no way to a target or a score.
 pub struct TaskContext<'a> {
-    pub(super) run: &'a UnscoredRun<'a>,
+    pub(super) run: &'a RefineRun<'a>,
     pub(super) editor_process: &'a EditorProcess<'a>,
     pub(super) task: SealedTask<'a>,
     domain: &'a str,
@@ -38,7 +38,7 @@ pub struct TaskContext<'a> {
 impl<'a> TaskContext<'a> {
     /// `None` for a baseline, when the task itself is not yet refined.
     pub(super) fn open(
-        run: &'a UnscoredRun<'a>,
+        run: &'a RefineRun<'a>,
         editor_process: &'a EditorProcess<'a>,
         task: SealedTask<'a>,
         domain: &'a str,
@@ -189,7 +189,7 @@ impl<'a> TaskContext<'a> {
         }
         Ok(engine.archive.transact(|transaction| {
             if let Some(entry) = &entry {
-                transaction.add(&LESSONS, run.library_owner(), &entry.id, entry)?;
+                transaction.add(&ENTRIES, run.library_owner(), &entry.id, entry)?;
             }
             store::put(transaction, engine.run.id, &record)
         })?)
@@ -242,7 +242,7 @@ impl<'a> TaskContext<'a> {
     }
 }
 
-impl UnscoredRun<'_> {
+impl RefineRun<'_> {
     /// Whose library its lessons go to: its own, or the project's, which lasts.
     pub(super) fn library_owner(&self) -> RunId {
         if self.plan.isolated { self.engine.run.id } else { RunId::PROJECT }

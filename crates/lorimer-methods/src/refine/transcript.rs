@@ -8,7 +8,7 @@ use lorimer_core::text::{clip, count, fence, one_line};
 use lorimer_core::trace::Event;
 use lorimer_runtime::documents;
 
-use super::Signs;
+use super::TraceCounts;
 
 /// The most characters shown of any one observation, answer or file.
 const PIECE: usize = 50_000;
@@ -74,8 +74,8 @@ fn line(page: &mut String, kind: &str, text: &str) {
     let _ = writeln!(page, "{kind} {}", clip(text.trim(), PIECE).replace('\n', "\n    "));
 }
 
-pub(super) fn signs(trace: &[Event]) -> Signs {
-    let (mut signs, mut last) = (Signs::default(), None);
+pub(super) fn signs(trace: &[Event]) -> TraceCounts {
+    let (mut signs, mut last) = (TraceCounts::default(), None);
     for event in trace {
         match event {
             Event::Tool { call, failed, .. } => {

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::buffer::{BufferedRollout, behaviour, calls_of, keep_behaviour, paid_for};
-use super::checkpoints::{keep_checkpoints, keep_step, lasting_steps, model_folder};
-use super::trainer::Lesson;
+use super::checkpoints::{checkpointed_steps, keep_checkpoints, keep_step, model_folder};
+use super::trainer::TrainingExample;
 use super::{Pace, Train, TrainFindings, Trainable, Trainer, TrainingStep, Tuning, announce, log};
 use crate::method::Method;
 
@@ -70,8 +70,8 @@ impl Buffer {
 }
 
 /// A buffer's calls, ready for gradient steps.
-pub(crate) struct Lessons {
-    lessons: Vec<Lesson>,
+pub(crate) struct TrainingExamples {
+    lessons: Vec<TrainingExample>,
     figures: TrainingStep,
     /// The calls that are too long to train on.
     pub dropped: usize,
@@ -79,12 +79,12 @@ pub(crate) struct Lessons {
 
 /// Turns a buffer into training examples. The trainer must hold the weights of `version`: the log-probabilities of that
 /// version's rollouts are cached now, since they cannot be computed once the weights change.
-pub(crate) async fn learn(
+pub(crate) async fn prepare_examples(
     engine: &Engine,
     trainer: &mut Trainer<'_>,
     Buffer(buffer): &Buffer,
     version: u32,
-) -> Result<Lessons, EngineError> {
+) -> Result<TrainingExamples, EngineError> {
     let models = &engine.project.config.models;
     let own = models.get(Role::Main.name()).map(|it| &it.model);
     let others: Vec<&str> =
@@ -112,7 +112,11 @@ pub(crate) async fn learn(
         for (_, advantage, calls, behaviour) in read.into_iter().filter(|it| it.1 != 0.0) {
             for (exchange, behaviour) in calls.into_iter().zip(behaviour.unwrap_or_default()) {
                 dropped += usize::from(behaviour.is_none());
-                lessons.extend(behaviour.is_some().then_some(Lesson { exchange, advantage, behaviour }));
+                lessons.extend(behaviour.is_some().then_some(TrainingExample {
+                    exchange,
+                    advantage,
+                    behaviour,
+                }));
             }
         }
     }
@@ -127,10 +131,10 @@ pub(crate) async fn learn(
         informative: buffer.iter().filter(|it| it.1 != 0.0).count(),
         ..TrainingStep::default()
     };
-    Ok(Lessons { lessons, figures, dropped })
+    Ok(TrainingExamples { lessons, figures, dropped })
 }
 
-impl Lessons {
+impl TrainingExamples {
     pub fn is_empty(&self) -> bool {
         self.lessons.is_empty()
     }
@@ -189,12 +193,12 @@ impl TrainAgent {
             ..TrainFindings::default()
         };
         let trained = async {
-            let done = lasting_steps(&engine)?.last().map(|it| it.step);
+            let done = checkpointed_steps(&engine)?.last().map(|it| it.step);
             let mut trainer =
                 Trainer::start(&engine, &model, &self.learning.tuning, self.pace.processes, done).await?;
             announce(&engine, &trainer);
             findings.machine = Some(trainer.machine.clone());
-            let mut lessons = learn(&engine, &mut trainer, &buffer, 0).await?;
+            let mut lessons = prepare_examples(&engine, &mut trainer, &buffer, 0).await?;
             (findings.dropped, lessons.figures.samples, lessons.figures.reward) =
                 (lessons.dropped, rollouts, reward);
             if lessons.is_empty() {
@@ -212,7 +216,7 @@ impl TrainAgent {
             Ok(())
         };
         let halt = halt_of(trained.await)?;
-        findings.curve = lasting_steps(&engine)?;
+        findings.curve = checkpointed_steps(&engine)?;
         engine.conclude(findings, None, halt)
     }
 }

@@ -27,7 +27,7 @@ pub fn has_checkpoint(engine: &Engine, step: &TrainingStep) -> bool {
 }
 
 /// The steps up to the last checkpoint. Later ones were lost when the trainer's process ended.
-pub fn lasting_steps(engine: &Engine) -> Result<Vec<TrainingStep>, EngineError> {
+pub fn checkpointed_steps(engine: &Engine) -> Result<Vec<TrainingStep>, EngineError> {
     let mut steps = STEPS.all(&engine.archive, engine.run.id)?;
     steps.truncate(steps.iter().rposition(|step| has_checkpoint(engine, step)).map_or(0, |last| last + 1));
     Ok(steps)

@@ -11,7 +11,7 @@ use lorimer_engine::archive::Outcome;
 use lorimer_engine::trajectories::Exchange;
 use lorimer_engine::{Engine, EngineError, Halt, RolloutRequest};
 
-use super::trainer::{Lesson, Sample, Sampling};
+use super::trainer::{Sample, Sampling, TrainingExample};
 use super::{Schedule, Server, Trainer, TrainingStep};
 use crate::adapt::{Choice, Decision, Patcher};
 
@@ -52,7 +52,7 @@ fn share(episodes: &[Episode], choice: Choice) -> Option<f64> {
     stats::mean(episodes.iter().map(|it| f64::from(it.decision.adaptation.choice == choice)))
 }
 
-fn moves(lessons: &[Lesson]) -> bool {
+fn moves(lessons: &[TrainingExample]) -> bool {
     lessons.iter().any(|it| it.advantage != 0.0)
 }
 
@@ -72,14 +72,14 @@ impl Episodes<'_> {
                 limit,
             ))
         };
-        let (mut groups, mut rewards): (Vec<Vec<Lesson>>, Vec<f64>) = Default::default();
+        let (mut groups, mut rewards): (Vec<Vec<TrainingExample>>, Vec<f64>) = Default::default();
         for group in episodes.chunks(samples) {
             // A sample that an outage left with no reward is neither good nor bad, so it leaves its group.
             let (known, own): (Vec<_>, Vec<_>) =
                 group.iter().filter_map(|it| Some((it, earned(it)?))).unzip();
             let lesson = |(it, advantage): (&Episode, f64)| {
                 let (messages, tokens) = (self.patcher.messages(&it.task.visible), it.sample.tokens.clone());
-                Lesson {
+                TrainingExample {
                     exchange: Exchange { messages, tokens, ..Exchange::default() },
                     advantage,
                     behaviour: None,
@@ -90,7 +90,7 @@ impl Episodes<'_> {
         }
         let informative = groups.iter().flatten().filter(|it| it.advantage != 0.0).count();
         groups.iter_mut().zip(tasks).for_each(|(group, task)| group.extend(self.rehearsal(task)));
-        let mut batches: Vec<Vec<Lesson>> =
+        let mut batches: Vec<Vec<TrainingExample>> =
             groups.chunks(mini_batch.unwrap_or(usize::MAX)).map(<[_]>::concat).collect();
         // Later mini-batches are off-policy, so cache their log-probabilities before the weights change.
         for lessons in batches.iter_mut().skip(1).filter(|lessons| moves(lessons)) {
@@ -121,11 +121,11 @@ impl Episodes<'_> {
 
     /// Every possible pick, each with the same small advantage. This keeps all of them sampled: a reward cannot recover
     /// a pick whose probability has fallen to zero.
-    fn rehearsal(&self, task: &Task) -> Vec<Lesson> {
+    fn rehearsal(&self, task: &Task) -> Vec<TrainingExample> {
         let Some(weight) = self.schedule.rehearse else { return Vec::new() };
         let picks = self.every_pick(task);
         let advantage = weight * self.schedule.samples as f64 / picks.len() as f64;
-        picks.into_iter().map(|exchange| Lesson { exchange, advantage, behaviour: None }).collect()
+        picks.into_iter().map(|exchange| TrainingExample { exchange, advantage, behaviour: None }).collect()
     }
 
     fn every_pick(&self, task: &Task) -> Vec<Exchange> {
@@ -214,11 +214,11 @@ impl Episodes<'_> {
         episodes: impl Iterator<Item = &'e Episode<'e>>,
     ) -> Result<HashMap<(Digest, Digest), Outcome>, EngineError> {
         let mut seen = HashSet::new();
-        let (keys, orders): (Vec<_>, Vec<_>) = episodes
+        let (keys, requests): (Vec<_>, Vec<_>) = episodes
             .filter(|it| seen.insert(it.key()))
             .map(|it| (it.key(), RolloutRequest::to_select(it.decision.harness.clone(), it.task, 0)))
             .unzip();
-        let batch = self.engine.run_all(&orders).await;
+        let batch = self.engine.run_all(&requests).await;
         batch.stop?;
         let outcomes: HashMap<_, _> = keys.into_iter().zip(batch.outcomes.into_iter().flatten()).collect();
         let lost: Vec<&Outcome> = outcomes.values().filter(|it| it.score.is_none()).collect();

@@ -24,7 +24,7 @@ use lorimer_engine::report::Report;
 use lorimer_engine::{Engine, EngineError, Options, Project};
 use lorimer_viewer::pages::Pages;
 
-pub(crate) use self::agent::{Buffer, learn};
+pub(crate) use self::agent::{Buffer, prepare_examples};
 pub use self::agent::{Learning, TrainAgent};
 pub use self::model::{Server, Trainable, trained_patcher};
 pub use self::patcher::{Schedule, TrainPatcher};

@@ -12,7 +12,7 @@ use lorimer_engine::{Engine, EngineError, Halt, Options, Project, Selection, hal
 use serde::Serialize;
 use serde_json::json;
 
-use super::checkpoints::{has_checkpoint, keep_checkpoints, keep_step, lasting_steps, model_folder};
+use super::checkpoints::{checkpointed_steps, has_checkpoint, keep_checkpoints, keep_step, model_folder};
 use super::episodes::Episodes;
 use super::{
     Pace, Train, TrainFindings, Trainable, Trainer, TrainingStep, Tuning, announce, check_serving, collapse,
@@ -86,7 +86,7 @@ impl TrainPatcher {
         };
         let mut ended = None;
         let trained = async {
-            let steps = lasting_steps(&engine)?;
+            let steps = checkpointed_steps(&engine)?;
             let from = steps.last().map(|it| it.step);
             let trainer =
                 Trainer::start(&engine, &model, &self.schedule.tuning, self.pace.processes, from).await?;
@@ -107,7 +107,7 @@ impl TrainPatcher {
             Ok(())
         };
         let halt = halt_of(trained.await)?;
-        findings.curve = lasting_steps(&engine)?;
+        findings.curve = checkpointed_steps(&engine)?;
         engine.conclude(findings, ended, halt)
     }
 }

@@ -58,7 +58,7 @@ pub struct Sample {
 
 /// One reply to learn from, with its advantage.
 #[derive(Clone, Debug, Serialize)]
-pub struct Lesson {
+pub struct TrainingExample {
     pub exchange: Exchange,
     pub advantage: f64,
     /// The behaviour policy's log-probabilities. `None` if the present weights wrote the reply.
@@ -162,7 +162,11 @@ impl<'a> Trainer<'a> {
     }
 
     /// One step of GRPO.
-    pub async fn update(&mut self, lessons: &[Lesson], temperature: f64) -> Result<Update, EngineError> {
+    pub async fn update(
+        &mut self,
+        lessons: &[TrainingExample],
+        temperature: f64,
+    ) -> Result<Update, EngineError> {
         self.ask("update", json!({"lessons": lessons, "temperature": temperature})).await
     }
 

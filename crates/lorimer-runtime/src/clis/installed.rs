@@ -223,7 +223,7 @@ impl Installed {
         let (exit, cause) = match (end, report.failure, fault) {
             (End::Exited(lorimer_sandbox::Exit::Code(code)), ..) if LAUNCH_FAILURES.contains(&code) => {
                 let problem = with_stderr(format!("{title} does not start in the sandbox"), &stderr);
-                return stop(format!("{problem}\nMend that, and repeat the command to go on."));
+                return stop(format!("{problem}\nFix that, and repeat the command to go on."));
             }
             (End::Steps, ..) => {
                 let calls = text::count(self.limits.steps, "model call");
@@ -245,7 +245,7 @@ impl Installed {
             (End::Exited(lorimer_sandbox::Exit::Code(0)), None, Some(fault)) => {
                 let problem = format!("{title} ended as if all were well, but {fault}");
                 if self.is_own && !self.has_worked.load(Relaxed) {
-                    return stop(format!("{problem}\nMend the harness, and repeat the command."));
+                    return stop(format!("{problem}\nFix the harness, and repeat the command."));
                 }
                 (Exit::Error, problem)
             }

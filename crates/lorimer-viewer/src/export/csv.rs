@@ -5,6 +5,7 @@ use lorimer_core::InputError;
 use lorimer_core::rollout::Exit;
 use lorimer_core::task::Split;
 use lorimer_engine::EngineError;
+use lorimer_engine::archive::Record;
 
 use super::Exported;
 use crate::pages::{CsvRow, Subject};
@@ -68,7 +69,7 @@ fn rollouts(subject: &Subject, mut write: impl FnMut(CsvRow)) -> Result<(), Engi
             let (output, outcome) = (archive.output(&record)?, &record.outcome);
             write(CsvRow {
                 candidate: &owners[trial.harness].map(|it| it.number.to_string()).unwrap_or_default(),
-                harness: record.harness.short(),
+                harness: Record::harness_name(record.harness, record.weights),
                 task: row.id.short(),
                 split: Some(row.split),
                 trial: Some(record.trial),

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 pub use self::method::*;
 pub use self::runs::State;
 pub use self::trace::Trace;
-use crate::sheet::{Row, Sheet, Trial};
+use crate::sheet::{Row, ScoreTable, Trial};
 
 /// The most characters of a diff that a page is sent.
 const DIFF_SHOWN: usize = 400_000;
@@ -69,7 +69,7 @@ pub struct Subject<'a> {
     pub method: Presenter,
     pub state: State,
     pub candidates: &'a [Candidate],
-    pub sheet: &'a Sheet,
+    pub sheet: &'a ScoreTable,
     /// Whether the test split's tasks may be shown.
     pub shows_test: bool,
     /// Whether to leave out errors and warnings, since any of them may quote a test task.
@@ -82,7 +82,7 @@ impl<'a> Subject<'a> {
         mut run: Run,
         method: Presenter,
         running: bool,
-        sheet: &'a Sheet,
+        sheet: &'a ScoreTable,
     ) -> Self {
         let state = State::of(&mut run, running);
         // Showing a partial test would let the user stop when it looks good.

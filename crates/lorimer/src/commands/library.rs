@@ -75,7 +75,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         .transpose()?
         .map_or(RunId::PROJECT, |(_, run)| run.id);
     let mut entries =
-        archive.as_ref().map(|archive| library::LESSONS.all(archive, run)).transpose()?.unwrap_or_default();
+        archive.as_ref().map(|archive| library::ENTRIES.all(archive, run)).transpose()?.unwrap_or_default();
     entries.retain(|entry| args.domain.as_ref().is_none_or(|domain| *domain == entry.domain));
     match (args.action.unwrap_or(Action::List), archive.filter(|_| !entries.is_empty())) {
         (Action::List, _) => context.show(&json!({"entries": entries}), || list(&entries)),

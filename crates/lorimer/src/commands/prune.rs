@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use lorimer_core::harness::Patterns;
 use lorimer_core::{InputError, nearest};
 use lorimer_engine::{EngineError, Project};
-use lorimer_methods::optimize::{Optimize, Prune, Work};
+use lorimer_methods::optimize::{Optimize, Prune, StageKind};
 use lorimer_methods::search::Goal;
 
 use super::optimize::{Testing, carry_out};
@@ -98,7 +98,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         iterations: None,
         goal: if start.is_some() { Goal::Score } else { Goal::Cheapest },
         tolerance: args.testing.tolerance,
-        stages: vec![Work::Prune],
+        stages: vec![StageKind::Prune],
         trim,
         start,
     };

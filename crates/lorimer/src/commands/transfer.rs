@@ -73,7 +73,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
             let mut project = Project::load(config)?;
             project.chosen = Some(found.clone());
             project.select(Split::Test, &evaluation.selection)?;
-            project.rehearse(options.no_sandbox)?;
+            project.validate(options.no_sandbox)?;
             cells.push((
                 path.map_or("your test split".to_owned(), |path| path.display().to_string()),
                 project,

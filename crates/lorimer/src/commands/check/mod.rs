@@ -58,7 +58,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     lorimer_sandbox::remove_leftovers();
     let (project, test) = Project::load_with_test(context.config()?)?;
     let tasks: Vec<&Task> = project.search.iter().chain(test.iter()).collect();
-    let (gateway, runtime) = project.rehearse(context.globals.no_sandbox)?;
+    let (gateway, runtime) = project.validate(context.globals.no_sandbox)?;
     let (config, mut checks) = (&project.config, Checks::default());
     runtime.set_up(&|text| context.terminal.tell(text)).await??;
     let prepared = runtime.prepare(&project.harness, &config.harness_folder())?;

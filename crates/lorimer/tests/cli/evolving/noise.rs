@@ -15,8 +15,9 @@ fn refusals(before: impl Fn(usize) -> f64, after: impl Fn(usize) -> f64) -> usiz
             gate_trials.iter().map(|&(task, _)| Some((roll(before(task)), roll(after(task))))).collect(),
         )
     };
-    let mut breaks =
-        |_: &u32| matches!(block_on(seesaw.spare(&tasks, &mut play)).unwrap().ruling, Ruling::Breaks(_));
+    let mut breaks = |_: &u32| {
+        matches!(block_on(seesaw.check_regressions(&tasks, &mut play)).unwrap().ruling, Ruling::Breaks(_))
+    };
     (0..200).filter(&mut breaks).count()
 }
 

@@ -119,6 +119,8 @@ fn co_evolution_improves_harness_and_weights_from_one_buffer() {
             .any(|seen| last["lora_name"] == seen.model && seen.last_user().contains(CANARY))
     );
 
+    let trained = format!("\"{}.2\"", &report["best"]["harness"].as_str().unwrap()[..12]);
+    rig.say("export csv --with-test").prints(&trained);
     rig.say("apply --dry-run").exits(0).tells("weights that it trained");
     rig.run("frontier --test").exits(2).tells("different weights");
     rig.run(&format!("{line} 1 --full")).exits(2).tells("LoRA");
