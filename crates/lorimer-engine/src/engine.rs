@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use lorimer_archive::{Account, Archive, JobLedger, NewRun, Run, RunLedger};
@@ -17,64 +16,13 @@ use lorimer_gateway::{Gateway, StandIn};
 use lorimer_runtime::{Prepared, Runtime};
 use serde::Serialize;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
 use crate::identity::{project_id, setting_id};
 use crate::learning::Memories;
 use crate::report::Report;
 use crate::schedule::Allowance;
-use crate::work::{Executor, ExecutorFactory};
-use crate::{EngineError, Halt, Progress, Project, Silent, lock};
-
-/// How a command is run. Changing any of these but `replay` still resumes the same run.
-#[derive(Clone)]
-pub struct Options {
-    /// Rollouts in flight at once.
-    pub jobs: usize,
-    /// The user chose `jobs`, so it does not grow with a cluster.
-    pub jobs_are_fixed: bool,
-    /// `None` in a build that cannot use a cluster.
-    pub executor_factory: Option<ExecutorFactory>,
-    /// Start a new run with a cap of its own, even if the same command has been given before.
-    pub new: bool,
-    /// With `new`: reuse nothing that earlier runs have measured, in this run or in any later one.
-    pub afresh: bool,
-    pub part_of: Option<PartOf>,
-    /// Serve a request from another harness's record when it is the same.
-    pub replay: bool,
-    pub no_sandbox: bool,
-    pub progress: Arc<dyn Progress>,
-    /// Cancel this to stop cleanly.
-    pub interrupt: CancellationToken,
-}
-
-/// A command that makes several runs under one cap.
-#[derive(Clone)]
-pub struct PartOf {
-    pub command: &'static str,
-    /// The project whose archive keeps them all.
-    pub root: PathBuf,
-    /// The name of its first run, once there is one.
-    pub first: Option<String>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        let (progress, interrupt) = (Arc::new(Silent), CancellationToken::new());
-        Self {
-            jobs: 16,
-            jobs_are_fixed: false,
-            executor_factory: None,
-            new: false,
-            afresh: false,
-            part_of: None,
-            replay: true,
-            no_sandbox: false,
-            progress,
-            interrupt,
-        }
-    }
-}
+use crate::work::Executor;
+use crate::{EngineError, Halt, Options, Progress, Project, lock};
 
 /// One run in progress. Every rollout and every call of that run goes through it.
 pub struct Engine {

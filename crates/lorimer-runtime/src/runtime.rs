@@ -1,6 +1,6 @@
 //! The one door to running and grading a harness.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -13,8 +13,7 @@ use lorimer_core::task_environment::Verifier;
 use lorimer_core::{Digest, InputError};
 use lorimer_gateway::{Gateway, Session};
 
-use crate::agent::fault_of;
-use crate::agent::{Agent, Approver, Ended, Setting};
+use crate::agent::{Agent, Approver, Ended, Setting, fault_of};
 use crate::clis::{self, Installed};
 use crate::command::standalone::ModelNames;
 use crate::command::{OwnTools, Program, at_command};
@@ -22,12 +21,14 @@ use crate::graders::{self, Grader, Proof, Work};
 use crate::hooks::Fault;
 use crate::load_check::compile_python;
 use crate::memory::{self, Teacher};
+use crate::prepared::{Loaded, Prepared};
 use crate::spec::{Runner, Spec};
-use crate::task_environment;
 use crate::trusted::Trusted;
 use crate::variants::{self, Variants};
 use crate::workspace::produced::Kept;
-use crate::{Episode, Isolation, Pool, Reach, RunError, Tried, Workspace, processors, setup};
+use crate::{
+    Episode, Isolation, Pool, Reach, RunError, Tried, Workspace, processors, setup, task_environment,
+};
 
 /// Checks, runs and grades harnesses for one project.
 #[derive(Clone)]
@@ -39,22 +40,6 @@ pub struct Runtime {
     own: Harness,
     own_tools: Arc<OnceLock<Result<Arc<OwnTools>, InputError>>>,
     model_names: Arc<ModelNames>,
-}
-
-/// A harness that has passed the static checks, ready for any number of rollouts.
-pub struct Prepared {
-    pub harness: Harness,
-    pub spec: Spec,
-    folder: PathBuf,
-    engine: Engine,
-    surroundings: OnceLock<Option<Digest>>,
-}
-
-enum Engine {
-    Builtin(Box<Agent>),
-    Command(Box<Program>),
-    Cli(Box<Installed>),
-    Variants(Variants),
 }
 
 /// What one rollout is given. No target is among it.
@@ -85,81 +70,6 @@ pub struct Finished {
 impl<'a> Job<'a> {
     pub fn new(task: &'a Visible, pool: &'a Pool) -> Self {
         Self { task, pool, memory: None, episode: None, approver: None, offline: false, is_edit: false }
-    }
-}
-
-impl Prepared {
-    /// The harness that takes this task: one of its variants, or else itself.
-    pub fn route<'a>(self: &'a Arc<Self>, task: &Visible) -> &'a Arc<Self> {
-        match &self.engine {
-            Engine::Variants(variants) => variants.route(task),
-            _ => self,
-        }
-    }
-
-    /// Its variants, or else itself alone.
-    pub fn members(self: &Arc<Self>) -> &[Arc<Self>] {
-        match &self.engine {
-            Engine::Variants(variants) => &variants.members,
-            _ => std::slice::from_ref(self),
-        }
-    }
-
-    /// Whether a task's images and documents reach it. A program has to read them itself.
-    pub fn takes_attachments(&self) -> bool {
-        match &self.engine {
-            Engine::Command(program) => !self.learns() && program.reads_attachments,
-            Engine::Variants(variants) => variants.members.iter().all(|member| member.takes_attachments()),
-            Engine::Builtin(_) | Engine::Cli(_) => true,
-        }
-    }
-
-    /// The agent CLI that runs it, if one does.
-    pub fn cli(&self) -> Option<&clis::Program> {
-        match &self.engine {
-            Engine::Cli(cli) => Some(cli.program()),
-            _ => None,
-        }
-    }
-
-    /// Whether [`Runtime::learn`] must come before its rollouts.
-    pub fn learns(&self) -> bool {
-        self.spec.memory.is_some() && matches!(self.engine, Engine::Command(_))
-    }
-
-    /// How many times it answers a task while it learns from this many examples.
-    pub fn predictions_to_learn(&self, examples: usize) -> usize {
-        self.spec
-            .memory
-            .as_ref()
-            .filter(|_| self.learns())
-            .map_or(0, |spec| memory::predictions(spec, examples))
-    }
-
-    /// Whether its outputs depend on the examples, directly or through what it learns.
-    pub fn uses_pool(&self) -> bool {
-        match &self.engine {
-            Engine::Builtin(agent) => agent.uses_pool(),
-            Engine::Command(program) => program.reads_examples || self.learns(),
-            Engine::Cli(_) => false,
-            Engine::Variants(variants) => variants.members.iter().any(|member| member.uses_pool()),
-        }
-    }
-
-    /// Whether it finds examples by meaning.
-    pub fn embeds(&self) -> bool {
-        match &self.engine {
-            Engine::Variants(variants) => variants.members.iter().any(|member| member.embeds()),
-            _ => self.spec.processors.iter().any(crate::processors::embeds),
-        }
-    }
-
-    pub fn runs_code(&self) -> bool {
-        match &self.engine {
-            Engine::Builtin(agent) => agent.runs_code(),
-            Engine::Command(_) | Engine::Cli(_) => true,
-            Engine::Variants(variants) => variants.members.iter().any(|member| member.runs_code()),
-        }
     }
 }
 
@@ -213,12 +123,12 @@ impl Runtime {
         *prepared.surroundings.get_or_init(|| {
             let mut parts = Vec::from_iter(prepared.runs_code().then(|| self.isolation.policy_id()));
             match &prepared.engine {
-                Engine::Command(program) => parts.push(program.toolchain_id(&self.isolation)),
-                Engine::Cli(cli) => parts.push(cli.id()),
-                Engine::Variants(set) => {
+                Loaded::Command(program) => parts.push(program.toolchain_id(&self.isolation)),
+                Loaded::Cli(cli) => parts.push(cli.id()),
+                Loaded::Variants(set) => {
                     parts.extend(set.members.iter().filter_map(|it| self.surroundings_id(it)))
                 }
-                Engine::Builtin(_) => {}
+                Loaded::Builtin(_) => {}
             }
             let reads_answers = prepared.spec.processors.iter().any(processors::reads_answers);
             parts.extend(reads_answers.then(|| Digest::of([lorimer_core::answer::VERSION])));
@@ -326,21 +236,21 @@ impl Runtime {
         clis::check_runner(&self.config, harness, &spec, &self.own)?;
         let engine = match spec.runner {
             _ if harness.files().contains_key(variants::FILE_NAME) => {
-                Engine::Variants(Variants::new(self, harness, folder)?)
+                Loaded::Variants(Variants::new(self, harness, folder)?)
             }
             Runner::Codex | Runner::Claude | Runner::Opencode => {
-                Engine::Cli(Box::new(Installed::new(&self.isolation, harness, &spec)?.beside(&self.own)?))
+                Loaded::Cli(Box::new(Installed::new(&self.isolation, harness, &spec)?.beside(&self.own)?))
             }
             Runner::Builtin => {
                 let agent = Agent::compose(harness, &spec)?;
                 agent.check(&self.isolation)?;
-                Engine::Builtin(Box::new(agent))
+                Loaded::Builtin(Box::new(agent))
             }
             Runner::Command => {
                 self.isolation.sandbox()?;
                 let program =
                     self.program(harness, folder, &spec).map_err(|error| at_command(harness, error))?;
-                Engine::Command(Box::new(program))
+                Loaded::Command(Box::new(program))
             }
         };
         let (harness, folder) = (harness.clone(), folder.to_owned());
@@ -377,8 +287,8 @@ impl Runtime {
         }
         let workspace = Workspace::new();
         let (policy, program) = match &prepared.engine {
-            Engine::Command(program) => (program.policy(&self.isolation, workspace.path()?), Some(program)),
-            Engine::Variants(variants) => {
+            Loaded::Command(program) => (program.policy(&self.isolation, workspace.path()?), Some(program)),
+            Loaded::Variants(variants) => {
                 for member in &variants.members {
                     if let failed @ Err(_) = Box::pin(self.load_check(member)).await? {
                         return Ok(failed);
@@ -386,7 +296,7 @@ impl Runtime {
                 }
                 return Ok(Ok(()));
             }
-            Engine::Builtin(_) | Engine::Cli(_) => {
+            Loaded::Builtin(_) | Loaded::Cli(_) => {
                 let mut policy = self.isolation.policy(workspace.path()?);
                 self.isolation.show_harness(&mut policy, &prepared.folder)?;
                 (policy, None)
@@ -395,10 +305,10 @@ impl Runtime {
         let first = program.and_then(|program| program.argv.first()).map(String::as_str);
         let compiled = compile_python(&self.isolation, policy, first, &prepared.harness, &self.own).await?;
         match &prepared.engine {
-            Engine::Command(program) if compiled.is_ok() && prepared.learns() => {
+            Loaded::Command(program) if compiled.is_ok() && prepared.learns() => {
                 memory::check(program, &self.isolation).await
             }
-            Engine::Builtin(agent) if compiled.is_ok() => {
+            Loaded::Builtin(agent) if compiled.is_ok() => {
                 agent.load_check(&self.isolation, &prepared.folder).await
             }
             _ => Ok(compiled),
@@ -412,7 +322,7 @@ impl Runtime {
         examples: &[Example],
         session: &Session,
     ) -> Result<Result<String, String>, RunError> {
-        let (Engine::Command(program), Some(spec)) = (&prepared.engine, &prepared.spec.memory) else {
+        let (Loaded::Command(program), Some(spec)) = (&prepared.engine, &prepared.spec.memory) else {
             return Ok(Err("it has no [memory] to teach".to_owned()));
         };
         let isolation = &self.isolation.reaching(Reach { declared: true, hosts: Vec::new() });
@@ -433,7 +343,7 @@ impl Runtime {
         session: &Session,
     ) -> Result<Finished, RunError> {
         let prepared = match &prepared.engine {
-            Engine::Variants(variants) => variants.route(job.task),
+            Loaded::Variants(variants) => variants.route(job.task),
             _ => prepared,
         };
         // Before the clock starts, and before any call: on a worker, a rollout that waited for the pool while it held
@@ -450,20 +360,20 @@ impl Runtime {
         let Job { task, pool, memory, approver, .. } = job;
         let input = task.input.as_str();
         let Ended { output, mut exit, mut cause, .. } = match &prepared.engine {
-            Engine::Builtin(agent) => {
+            Loaded::Builtin(agent) => {
                 let (episode, folder) = (job.episode.as_mut(), Some(prepared.folder.as_path()));
                 let plain = Setting::of_task(task, pool, session, isolation, &workspace);
                 let setting = Setting { memory, episode, folder, approver, ..plain };
                 agent.run(setting).await?
             }
-            Engine::Command(program) if prepared.learns() => {
+            Loaded::Command(program) if prepared.learns() => {
                 memory::answer(program, isolation, &workspace, session, memory, input).await?
             }
-            Engine::Command(program) => program.run(isolation, &job, &workspace, session).await?,
-            Engine::Cli(cli) => Box::pin(cli.run(isolation, &job, &workspace, session)).await?,
-            Engine::Variants(_) => return Err(RunError::Outage("variants cannot be nested".to_owned())),
+            Loaded::Command(program) => program.run(isolation, &job, &workspace, session).await?,
+            Loaded::Cli(cli) => Box::pin(cli.run(isolation, &job, &workspace, session)).await?,
+            Loaded::Variants(_) => return Err(RunError::Outage("variants cannot be nested".to_owned())),
         };
-        if let Engine::Command(_) = &prepared.engine
+        if let Loaded::Command(_) = &prepared.engine
             && let Some(fault) = self
                 .model_names
                 .check(session, &self.own, job.is_edit.then_some(&prepared.harness))

@@ -89,7 +89,7 @@ fn change(it: &Worth) -> [String; 5] {
     let interval = it.interval.map_or("not measured".to_owned(), |ends| range(ends, points));
     let fate = if it.kept { "kept" } else { "dropped" };
     [
-        one_line(&format!("{place}: {what}"), 64),
+        one_line(&format!("{place}: {what}"), 100),
         fate.to_owned(),
         points(it.worth),
         interval,

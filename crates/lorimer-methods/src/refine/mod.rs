@@ -8,6 +8,7 @@ mod baselines;
 mod briefs;
 mod catalog;
 mod components;
+mod conclude;
 mod estimate;
 mod evidence;
 mod execute;

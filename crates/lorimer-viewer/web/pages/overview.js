@@ -210,10 +210,11 @@ function frontier({ candidates, frontier, best }) {
 /** @param {Overview} data @returns {View} */
 export function overviewPage(data) {
   const { candidates, best } = data;
+  const tables = sections(data.blocks).filter(Boolean);
   const content = [
     verdict(data),
-    h("div.columns.uneven", data.diff && change(data), bill(data)),
-    sections(data.blocks),
+    h("div.columns.uneven", data.diff ? change(data) : tables.shift(), bill(data)),
+    tables,
     h("div.columns", progress(data), frontier(data)),
     candidates.length > 1 &&
       section(
