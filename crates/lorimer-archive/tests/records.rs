@@ -1,5 +1,7 @@
 //! The store of methods' own records.
 
+#![allow(clippy::unwrap_used)]
+
 use lorimer_archive::{Archive, ArchiveError, Collection, RunId};
 
 const WORDS: Collection<String> = Collection::new("word");

@@ -1,5 +1,7 @@
 //! The engine, in process, against a scripted model.
 
+#![allow(clippy::unwrap_used)]
+
 use lorimer_core::Digest;
 use lorimer_core::config::Config;
 use lorimer_core::stats::Verdict;

@@ -1,5 +1,6 @@
 //! The methods, in process, against scripted models.
 
+#![allow(clippy::unwrap_used)]
 // The methods' futures are nested deeply.
 #![recursion_limit = "256"]
 

@@ -8,13 +8,12 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+#[cfg(target_os = "linux")]
 use super::census::Census;
 use super::ending::ENDING;
 use super::scratch::Scratch;
 use crate::sys::{self, Pid};
 use crate::{Exit, Limits};
-
-#[cfg(target_os = "linux")]
 
 /// How often memory and processes are counted.
 const TICK: Duration = Duration::from_millis(50);
