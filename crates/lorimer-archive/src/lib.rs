@@ -128,8 +128,16 @@ impl Archive {
         self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `change` in one transaction.
+    /// [`Self::in_transaction`], for a change that only SQLite can fail.
     fn write<T>(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> rusqlite::Result<T> {
+        self.in_transaction(change)
+    }
+
+    /// Runs `change` in one transaction.
+    fn in_transaction<T, E: From<rusqlite::Error>>(
+        &self,
+        change: impl FnOnce(&Connection) -> Result<T, E>,
+    ) -> Result<T, E> {
         let mut connection = self.connection();
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let value = change(&transaction)?;

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -84,11 +84,7 @@ impl Archive {
         &self,
         change: impl FnOnce(&Transaction) -> Result<T, ArchiveError>,
     ) -> Result<T, ArchiveError> {
-        let mut connection = self.connection();
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let value = change(&Transaction { db: &transaction })?;
-        transaction.commit()?;
-        Ok(value)
+        self.in_transaction(|db| change(&Transaction { db }))
     }
 
     /// A number that is lower than that of any record yet to be written.

@@ -24,7 +24,7 @@ pub mod train;
 use lorimer_viewer::pages::Presenter;
 
 pub use self::method::{Method, SearchFlags};
-pub use self::registration::Registration;
+pub use self::registration::{Registration, run_and_describe};
 
 /// Every method. `show`, `apply`, the viewer and the exports know of them through this alone.
 pub const REGISTRY: &[Registration] = &[

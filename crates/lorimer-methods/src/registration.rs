@@ -31,8 +31,17 @@ fn start<M: Method>(flags: SearchFlags, project: Project, options: Options) -> R
     Box::pin(async move {
         let from_flags =
             M::FROM_FLAGS.ok_or_else(|| EngineError::Fault(format!("{} takes no flags", M::NAME)))?;
-        let report = from_flags(flags).run(project, options).await?;
-        let document = Document::of(&report);
-        Ok((report.map(|findings| json!(findings)), document))
+        run_and_describe(from_flags(flags), project, options).await
     })
+}
+
+/// Runs a method, and gives its report in the forms that every method shares: JSON and a document.
+pub async fn run_and_describe(
+    method: impl Method,
+    project: Project,
+    options: Options,
+) -> Result<(Report<Value>, Document), EngineError> {
+    let report = method.run(project, options).await?;
+    let document = Document::of(&report);
+    Ok((report.map(|findings| json!(findings)), document))
 }

@@ -44,22 +44,17 @@ impl Evolution<'_, '_> {
     ) -> Result<Replayed, EngineError> {
         let Execution { output, exit, .. } = &attempt.execution;
         let same = |ended: &Ended| ended.exit == *exit && ended.output == *output;
-        let Some(ended) = self
-            .engine
-            .replay(&self.contest.harness(edit)?, attempt.task, &attempt.name(), &attempt.execution.trace)
-            .await?
-        else {
+        let replay_through = async |candidate: usize| {
+            let harness = self.contest.harness(candidate)?;
+            self.engine.replay(&harness, attempt.task, &attempt.name(), &attempt.execution.trace).await
+        };
+        let Some(ended) = replay_through(edit).await? else {
             return Ok(Replayed::Unknown);
         };
         if same(&ended) {
             return Ok(Replayed::Holds);
         }
-        if !self
-            .engine
-            .replay(&self.contest.harness(parent)?, attempt.task, &attempt.name(), &attempt.execution.trace)
-            .await?
-            .is_some_and(|ended| same(&ended))
-        {
+        if !replay_through(parent).await?.is_some_and(|ended| same(&ended)) {
             return Ok(Replayed::Unknown);
         }
         let quote = |text: &str| format!("{:?}", text::one_line(text, 120));

@@ -310,9 +310,7 @@ impl OptimizeRun<'_, '_> {
 
     async fn consolidate(&mut self, allowed: Option<u64>) -> Result<StageResult, EngineError> {
         let (leader, least) = (self.contest.leader().clone(), plan::least_to_consolidate(self.complete()));
-        if leader.score >= Some(1.0)
-            && evolve::ROUNDS.all(&self.engine.archive, self.engine.run.id)?.is_empty()
-        {
+        if leader.score >= Some(1.0) && evolve::ROUNDS.count(&self.engine.archive, self.engine.run.id)? == 0 {
             return Ok(StageResult::Skipped("every search task already passes".into()));
         }
         let Some(editor) = self.editor.as_mut().filter(|_| allowed.is_none_or(|allowed| allowed >= least))

@@ -43,10 +43,10 @@ pub struct TrainAgent {
 pub(crate) struct Buffer(Vec<(BufferedRollout, f64)>);
 
 impl Buffer {
-    pub fn new(mut rollout: Vec<BufferedRollout>, capacity: usize) -> Self {
-        rollout.sort_by_key(BufferedRollout::id);
+    pub fn new(mut rollouts: Vec<BufferedRollout>, capacity: usize) -> Self {
+        rollouts.sort_by_key(BufferedRollout::id);
         let mut groups: BTreeMap<Digest, Vec<BufferedRollout>> = BTreeMap::new();
-        for it in rollout.split_off(rollout.len().saturating_sub(capacity)) {
+        for it in rollouts.split_off(rollouts.len().saturating_sub(capacity)) {
             groups.entry(it.task).or_default().push(it);
         }
         let weigh = |group: Vec<BufferedRollout>| {

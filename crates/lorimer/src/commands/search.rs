@@ -7,9 +7,7 @@ use lorimer_core::stats::Verdict;
 use lorimer_engine::contest::Rules;
 use lorimer_engine::{EngineError, Project, Selection};
 use lorimer_methods::search::{Goal, Search};
-use lorimer_methods::{Method, REGISTRY, SearchFlags};
-use lorimer_viewer::document::Document;
-use serde_json::json;
+use lorimer_methods::{REGISTRY, SearchFlags, run_and_describe};
 
 use super::eval::Sample;
 use crate::context::{Context, Spending, Status, between};
@@ -84,9 +82,7 @@ pub async fn search(args: Args, config: Config, context: &Context) -> Result<Sta
         Some(start) => start(SearchFlags { rules, candidates, iterations }, project, options).await?,
         None => {
             let search = Search { rules, candidates, iterations, baselines, goal: Goal::Score };
-            let report = search.run(project, options).await?;
-            let document = Document::of(&report);
-            (report.map(|findings| json!(findings)), document)
+            run_and_describe(search, project, options).await?
         }
     };
     let next = match document.headline.verdict {
