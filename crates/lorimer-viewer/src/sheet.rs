@@ -7,7 +7,7 @@ use lorimer_core::stats::mean;
 use lorimer_core::task::Split;
 use lorimer_engine::EngineError;
 use lorimer_engine::archive::{Archive, Mark, Record, Run};
-use lorimer_engine::contest::{Candidate, PICKING_TRIAL};
+use lorimer_engine::contest::{Candidate, is_evidence};
 
 /// A run's scores, by task and candidate.
 #[derive(Default)]
@@ -76,7 +76,7 @@ impl ScoreTable {
         });
         self.splits[harness][usize::from(mark.split == Split::Test)] = true;
         // A trial that picked hard tasks is paid for, and is no part of any score.
-        if mark.trial != PICKING_TRIAL {
+        if is_evidence(mark.trial) {
             let place = *self.task_places.entry(mark.task).or_insert_with(|| {
                 self.tasks.push(Row { id: mark.task, split: mark.split, trials: Vec::with_capacity(1) });
                 self.tasks.len() - 1
@@ -230,7 +230,7 @@ mod tests {
 
     #[test]
     fn the_trial_that_picked_a_task_is_paid_for_and_not_scored() {
-        let picked = sheet(&[(1, PICKING_TRIAL, Some(0.0)), (1, 0, Some(1.0))]);
+        let picked = sheet(&[(1, lorimer_engine::contest::PICKING_TRIAL, Some(0.0)), (1, 0, Some(1.0))]);
         assert_eq!((picked.tasks[0].score(), picked.payments.len()), (Some(1.0), 2));
     }
 }

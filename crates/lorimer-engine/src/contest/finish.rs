@@ -8,7 +8,7 @@ use lorimer_core::task::Split;
 use lorimer_core::text::count;
 use serde::Serialize;
 
-use super::{Contest, Status, start};
+use super::{Contest, Status, is_evidence};
 use crate::compare::{Compared, Design};
 use crate::evaluate::{Sheet, halt_of};
 use crate::report::{Comparison, Measured, Report, SearchFindings};
@@ -212,7 +212,7 @@ impl<'a> Contest<'a> {
             .engine
             .archive
             .records(self.engine.run.id, self.candidates[number].harness.unwrap_or_default())?;
-        for record in records.into_iter().filter(|record| record.trial != start::PICKING_TRIAL) {
+        for record in records.into_iter().filter(|record| is_evidence(record.trial)) {
             by_task.entry(record.task).or_default().push(record.outcome);
         }
         Ok(Sheet(

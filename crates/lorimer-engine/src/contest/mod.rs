@@ -30,7 +30,7 @@ pub use self::admit::{Draft, MAX_SECONDS, MAX_STEPS, Proposal};
 pub use self::finish::{Closed, Ending, Tested};
 pub use self::leaks::Screen;
 pub use self::plan::test_power;
-pub use self::start::PICKING_TRIAL;
+pub use self::start::{DRAFT_TRIALS, PICKING_TRIAL, is_evidence};
 use crate::evaluate::means_by_name;
 use crate::rollout::RolloutRequest;
 use crate::{Engine, EngineError, Selection};
@@ -198,7 +198,7 @@ impl<'a> Contest<'a> {
             for record in self.engine.archive.records(self.engine.run.id, harness)? {
                 if let Some(&task) = places.get(&record.task)
                     && self.engine.is_final(harness, &record.outcome)
-                    && record.trial != start::PICKING_TRIAL
+                    && is_evidence(record.trial)
                 {
                     self.note(
                         PlannedTrial { member, task, trial: record.trial },

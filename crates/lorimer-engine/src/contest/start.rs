@@ -1,5 +1,6 @@
 //! Picks the search tasks, and measures the baseline on them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use lorimer_core::race::{self, FIRST_FRESH_TRIAL};
@@ -13,12 +14,19 @@ use crate::rollout::{Purpose, RolloutRequest};
 
 /// Hard tasks are picked on a separate trial, since scoring the baseline on that trial would bias it downwards.
 pub const PICKING_TRIAL: u32 = FIRST_FRESH_TRIAL - 1;
+/// The trials on which an editor tries a draft. It can keep the one that was lucky, so these are no evidence.
+pub const DRAFT_TRIALS: Range<u32> = 700..PICKING_TRIAL;
 /// Under a dollar cap, this many rollouts are run first to learn what one costs.
 const PILOT: usize = 8;
 /// The most tasks tried for each hard one wanted.
 const TRIED_FOR_EACH_HARD: usize = 10;
 const FLOOR: f64 = 0.02;
 const CEILING: f64 = 0.95;
+
+/// Whether a search rollout with this trial number counts towards a candidate's score.
+pub fn is_evidence(trial: u32) -> bool {
+    trial != PICKING_TRIAL && !DRAFT_TRIALS.contains(&trial)
+}
 
 impl Contest<'_> {
     /// Prints the expected cost, reserves the final test's budget, and evaluates the baseline. On resume it also reruns

@@ -3,19 +3,20 @@
 //! `Search::explore` is the loop: the [`Editor`] proposes from `brief.md` and `skill.md`, and the [`Contest`] admits
 //! and races the candidates. The contest stores everything, and a resumed run continues at its next iteration.
 
+mod brief;
 mod goal;
 
 use lorimer_core::config::{Config, EditorKind};
 use lorimer_core::harness::Harness;
 use lorimer_core::trace::Event;
 use lorimer_core::{Digest, InputError, decode};
-use lorimer_engine::brief::{self, describe_grader};
-use lorimer_engine::contest::{Contest, Ending, MAX_SECONDS, MAX_STEPS, Rules};
-use lorimer_engine::editor::{self, Cli, Editor};
+
+use lorimer_engine::contest::{Contest, Ending, Rules};
+use lorimer_engine::editor::{self, Editor};
 use lorimer_engine::report::{Report, SearchFindings};
-use lorimer_engine::view::folder_name;
+
 use lorimer_engine::{Engine, EngineError, Halt, Options, Project};
-use minijinja::context;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::goal::Goal;
@@ -115,7 +116,7 @@ impl Search {
             }
             contest.check_room()?;
             engine.progress().stage(&format!("Iteration {iteration}: editing"));
-            let brief = self.brief(engine, iteration, contest.leader().number, &skill)?;
+            let brief = self.brief(engine, iteration, contest, &skill)?;
             let Some(proposal) = editor.propose(contest, &brief, self.candidates).await? else {
                 engine.progress().note("The catalog has nothing more to try.");
                 return Ok(Ending::Complete);
@@ -141,50 +142,6 @@ impl Search {
                 None => {}
             }
         }
-    }
-
-    /// History is browsed and never pasted in, so the brief is the same size however long the search has run.
-    fn brief(
-        &self,
-        engine: &Engine,
-        iteration: u32,
-        leader: usize,
-        skill: &str,
-    ) -> Result<String, EngineError> {
-        let (project, config) = (&engine.project, &engine.project.config);
-        let has_guides = brief::has_guides(project);
-        let pools = project
-            .sets()
-            .map(|set| (set, project.pool(set)))
-            .filter(|(_, pool)| has_guides && !pool.examples().is_empty());
-        let pools = pools.map(
-            |(set, pool)| context! { set, examples => pool.examples().len(), labels => pool.labels().len() },
-        );
-        let other_models = config.models.iter().filter(|(_, model)| model.for_harness).map(|(name, _)| name);
-        let values = context! {
-            iteration,
-            goal => self.goal,
-            skill => skill.trim_end(),
-            leader => folder_name(leader),
-            count => self.candidates,
-            race => self.rules.race,
-            smoke => self.rules.smoke,
-            steps => (config.editor.kind == EditorKind::Agent || Cli::of_editor(config.editor.kind).is_some()).then_some(config.editor.steps),
-            minutes => (config.editor.kind != EditorKind::Manual).then_some(config.editor.seconds.div_ceil(60)),
-            most_seconds => MAX_SECONDS,
-            most_steps => MAX_STEPS,
-            view => config.editor.view,
-            screen => config.editor.screen,
-            imported => engine.has_imports()?,
-            pinned => config.pinned,
-            grader => describe_grader(config),
-            model => config.models.get("main").map(|main| &main.model),
-            other_models => other_models.collect::<Vec<_>>(),
-            pools => pools.collect::<Vec<_>>(),
-            guide => brief::guide(project).trim_end(),
-            has_guides,
-        };
-        brief::render(include_str!("brief.md"), values)
     }
 }
 
