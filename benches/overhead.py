@@ -141,7 +141,7 @@ def long_search(lorimer: Path, options: argparse.Namespace) -> None:
             folder = Path(scratch) / "project"
             with product.world_project(folder, World("null", seed=0), size) as server:
                 # Each rule replaces the prompt, so that a late rollout is no more work than an early one.
-                (folder / "edit.sh").write_text(product.EDITOR.replace(">>", ">"))
+                (folder / "edit.sh").write_text(product.editor_script(size).replace(">>", ">"))
                 usage, marks = measure([lorimer, "search", "--json"], folder)
             describe("search", server.calls, usage, folder)
             print(f"  {max(it.candidate for it in marks)} candidates")

@@ -52,7 +52,7 @@ def run(lorimer: Path, folder: Path, command: str) -> None:
 def make_search(lorimer: Path, folder: Path, rollouts: int) -> None:
     with product.world_project(folder, World("null", seed=0), rollouts):
         # Each rule replaces the prompt, so that a late rollout is no larger than an early one.
-        (folder / "edit.sh").write_text(product.EDITOR.replace(">>", ">"))
+        (folder / "edit.sh").write_text(product.editor_script(rollouts).replace(">>", ">"))
         run(lorimer, folder, "search")
 
 

@@ -3,37 +3,49 @@
 from __future__ import annotations
 
 import json
-import subprocess
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from rig.outcome import Outcome
-from rig.product import ENVIRONMENT, BenchError, world_project
-from rig.worlds import World
+from rig import text_editor
+from rig.hard_worlds import Text
+from rig.outcome import Outcome, outcome_of
+from rig.product import BenchError, editor_script, json_report, world_project, write_rows
+from rig.scenario import CANDIDATES, Scenario
+from rig.worlds import World, task_row
 
 
-def search(
-    lorimer: Path, world: World, budget: int, flags: Sequence[str] = (), method: str = "search"
-) -> Outcome:
+def _write_editor(folder: Path, world: World, limit: int) -> None:
+    if isinstance(world, Text):
+        shutil.copy(text_editor.__file__, folder)
+        command = json.dumps(["python3", "-S", "text_editor.py", str(world.seed), str(limit)])
+        config = folder / "lorimer.toml"
+        config.write_text(config.read_text().replace('["sh", "edit.sh"]', command))
+    else:
+        (folder / "edit.sh").write_text(editor_script(limit))
+
+
+def search(lorimer: Path, command: Sequence[str], scenario: Scenario, seed: int) -> Outcome:
+    world, budget = scenario.make_world(seed), scenario.budget
+    limit = scenario.proposals or budget
+    flags = ["--iterations", str(scenario.proposals // CANDIDATES)] if scenario.proposals else []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "project"
-        command = [str(lorimer), method, "--json", "--seed", str(world.seed), *flags]
-        with world_project(folder, world, budget) as server:
-            done = subprocess.run(
-                command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, check=False
-            )
-        if done.returncode != 0:
-            raise BenchError(f"seed {world.seed} ended with status {done.returncode}:\n{done.stderr[-2000:]}")
-        report = json.loads(done.stdout)
+        with world_project(folder, world, budget, limit) as server:
+            (folder / "harness" / "system.md").write_text(world.baseline)
+            write_rows(folder / "search.jsonl", map(task_row, range(scenario.search_tasks)))
+            write_rows(folder / "test.jsonl", map(task_row, range(scenario.search_tasks, scenario.tasks)))
+            _write_editor(folder, world, limit)
+            report = json_report(lorimer, folder, seed, *command, *flags)
         billed = report["spend"]["calls"]
         if billed != server.calls or billed > budget:
-            raise BenchError(f"seed {world.seed} made {server.calls} calls of {budget}, and billed {billed}")
-        prompt = (folder / report["best"]["path"] / "system.md").read_text()
-        return Outcome(
-            true_gain=world.true_gain(prompt),
-            rules=len(world.rules_in(prompt)),
-            helpful_rules=sum(sum(rule) > 0 for rule in world.rules_in(prompt)),
+            raise BenchError(f"seed {seed} made {server.calls} calls of {budget}, and billed {billed}")
+        if report["statuses"].get("unchanged") == report["candidates"]:
+            raise BenchError(f"the editor changed nothing with seed {seed}")
+        return outcome_of(
+            world,
+            (folder / report["best"]["path"] / "system.md").read_text(),
             shown_gain=report["gain"],
             presents_winner=report["verdict"] == "better",
             candidates=report["candidates"],

@@ -12,17 +12,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rig.worlds import BASELINE, SEARCH_TASKS, TASKS, World, task_row
 
 ROOT = Path(__file__).resolve().parents[2]
 OUTPUT = ROOT / "target" / "bench"
 
-# Appends the next rule to each copy of the leader, as `worlds.rule_text` words it.
 EDITOR = """\
 rule=$(( (LORIMER_ITERATION - 1) * LORIMER_CANDIDATES ))
 for folder in candidates/*/; do
     echo "Follow rule $rule." >> "$folder/system.md"
+    [ $rule -lt {limit} ] || rm -r "$folder"
     rule=$((rule + 1))
 done
 """
@@ -80,6 +81,14 @@ def lorimer_binary(given: Path | None, scratch: Path, features: str = "") -> Pat
     return Path(shutil.copy(given, scratch / "lorimer"))
 
 
+def json_report(lorimer: Path, folder: Path, seed: int, *arguments: str) -> dict[str, Any]:
+    command = [str(lorimer), *arguments, "--json", "--seed", str(seed)]
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise BenchError(f"seed {seed} ended with status {done.returncode}:\n{done.stderr[-2000:]}")
+    return dict(json.loads(done.stdout))
+
+
 def server_binary() -> Path:
     source = ROOT / "crates" / "lorimer-bench" / "src"
     binary = OUTPUT / f"server-{fingerprint(*sorted(source.glob('*.rs')))}"
@@ -114,20 +123,25 @@ def write_rows(path: Path, rows: Iterable[dict[str, str]]) -> None:
         file.writelines(json.dumps(row) + "\n" for row in rows)
 
 
+def editor_script(limit: int) -> str:
+    """Appends the next rule to each candidate, as `World.edit` does, or withdraws it past the limit."""
+    return EDITOR.format(limit=limit)
+
+
 def write_project(folder: Path, url: str, budget: int) -> None:
     (folder / "harness").mkdir(parents=True)
     (folder / "harness" / "system.md").write_text(BASELINE)
-    (folder / "edit.sh").write_text(EDITOR)
+    (folder / "edit.sh").write_text(editor_script(budget))
     (folder / "lorimer.toml").write_text(CONFIG.format(url=url, budget=budget))
     write_rows(folder / "search.jsonl", map(task_row, range(SEARCH_TASKS)))
     write_rows(folder / "test.jsonl", map(task_row, range(SEARCH_TASKS, TASKS)))
 
 
 @contextmanager
-def world_project(folder: Path, world: World, budget: int) -> Iterator[Server]:
+def world_project(folder: Path, world: World, budget: int, rules: int | None = None) -> Iterator[Server]:
     """Makes `folder` a project whose model is `world`. The world's file lies outside it."""
     table = folder.with_suffix(".world")
-    table.write_text(world.for_server(rules=budget))
+    table.write_text(world.for_server(rules or budget))
     with serving("--world", str(table)) as server:
         write_project(folder, server.url, budget)
         yield server

@@ -40,8 +40,8 @@ WORLDS: dict[str, Callable[[random.Random], Effects]] = {
 }
 
 
-def rule_text(number: int) -> str:
-    return f"Follow rule {number}.\n"
+def rule_numbers(prompt: str) -> list[int]:
+    return [int(number) for number in re.findall(r"Follow rule (\d+)\.", prompt)]
 
 
 def task_row(number: int, padding: str = "") -> dict[str, str]:
@@ -49,6 +49,8 @@ def task_row(number: int, padding: str = "") -> dict[str, str]:
 
 
 class World:
+    baseline = BASELINE
+
     def __init__(self, rules: str | Callable[[random.Random], Effects], seed: int) -> None:
         """`rules` names one of WORLDS, or draws a rule."""
         self.seed = seed
@@ -63,20 +65,39 @@ class World:
             self._rules.append(self._draw_rule(self._rng))
         return self._rules[number]
 
+    def edit(self, prompt: str, number: int) -> str:
+        """The editor's proposal of that number."""
+        return f"{prompt}Follow rule {number}.\n"
+
     def rules_in(self, prompt: str) -> list[Effects]:
-        return [self.rule(int(number)) for number in re.findall(r"Follow rule (\d+)\.", prompt)]
+        """A rule that is said twice counts once."""
+        return [self.rule(number) for number in dict.fromkeys(rule_numbers(prompt))]
+
+    def redundant(self, prompt: str) -> list[Effects]:
+        """The helpful rules that add nothing to another in the prompt."""
+        return []
+
+    def faults(self, prompt: str) -> int:
+        """The signs of a bad merge."""
+        return 0
+
+    def cost(self, prompt: str) -> float:
+        """How far the prompt falls short of the sum of its rules, in log-odds."""
+        return 0.0
 
     def chances(self, prompt: str, tasks: Sequence[int] = range(TASKS)) -> list[float]:
-        rules = self.rules_in(prompt)
-        effects = [sum(rule[kind] for rule in rules) for kind in range(KINDS)]
+        rules, cost = self.rules_in(prompt), self.cost(prompt)
+        effects = [sum(rule[kind] for rule in rules) - cost for kind in range(KINDS)]
         return [1 / (1 + math.exp(-self.eases[task] - effects[task % KINDS])) for task in tasks]
 
     def true_gain(self, prompt: str) -> float:
         """The change in expected pass rate over all the tasks."""
-        return (sum(self.chances(prompt)) - sum(self.chances(BASELINE))) / TASKS
+        return (sum(self.chances(prompt)) - sum(self.chances(self.baseline))) / TASKS
 
     def for_server(self, rules: int) -> str:
         lines = [f"seed {self.seed}"]
         lines += [f"task {ease!r} {task % KINDS}" for task, ease in enumerate(self.eases)]
-        lines += ["rule " + " ".join(map(repr, self.rule(number))) for number in range(rules)]
-        return "\n".join(lines)
+        return "\n".join(lines + self.rule_lines(rules))
+
+    def rule_lines(self, rules: int) -> list[str]:
+        return ["rule " + " ".join(map(repr, self.rule(number))) for number in range(rules)]

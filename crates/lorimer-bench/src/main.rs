@@ -5,6 +5,8 @@
 //! With `--hold`, no call is answered until N are open. It needs only the standard library, so `rustc` alone
 //! builds it.
 
+mod draw;
+mod layout;
 mod world;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -85,7 +87,7 @@ impl Server {
     fn answer(&self, request: &str) -> Option<String> {
         let task = numbers_after("Solve task ", request).next()?;
         let rules: Vec<usize> = numbers_after("Follow rule ", request).collect();
-        let passes = self.world.as_ref().map_or(Some(true), |world| world.passes(task, &rules))?;
+        let passes = self.world.as_ref().map_or(Some(true), |world| world.passes(task, &rules, request))?;
         Some(if passes { format!("The answer is A{task}Z.") } else { "The answer is unclear.".to_owned() })
     }
 
