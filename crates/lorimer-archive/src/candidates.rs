@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use lorimer_core::Digest;
+use lorimer_core::figures::percent;
+use lorimer_core::harness::EditSet;
 use lorimer_core::trace::Event;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +25,10 @@ pub enum Status {
     /// It became the leader without running every search task.
     Promoted,
     RacedOut,
+    /// Its edit is tested in combinations with others, and the leader holds it.
+    Combined,
+    /// Its edit is tested in combinations with others, and the leader lacks it. Later rollouts may change that.
+    LeftOut,
     /// The same bytes as an earlier candidate.
     Unchanged,
     /// It did not load, or crashed on its first task.
@@ -53,6 +59,8 @@ impl Status {
             Self::Evaluated => "evaluated",
             Self::Promoted => "promoted",
             Self::RacedOut => "raced_out",
+            Self::Combined => "combined",
+            Self::LeftOut => "left_out",
             Self::Unchanged => "unchanged",
             Self::Failed => "failed",
             Self::Void => "void",
@@ -74,9 +82,18 @@ impl Status {
         matches!(self, Self::Pending | Self::Racing | Self::Partial | Self::Unconfirmed)
     }
 
-    /// Whether its score is an estimate, from a race that picked its tasks.
+    /// Whether its score comes from a model, since it met only tasks that were picked for it, or none.
     pub fn is_estimated(self) -> bool {
-        matches!(self, Self::Promoted | Self::RacedOut)
+        self.is_combined() || matches!(self, Self::Promoted | Self::RacedOut | Self::Racing | Self::Partial)
+    }
+
+    pub fn is_combined(self) -> bool {
+        matches!(self, Self::Combined | Self::LeftOut)
+    }
+
+    /// Whether it has passed the checks that every candidate must.
+    pub fn is_sound(self) -> bool {
+        !matches!(self, Self::Pending | Self::Unchanged | Self::Failed | Self::Void | Self::Flagged)
     }
 }
 
@@ -111,11 +128,20 @@ pub struct Candidate {
     pub detail: Option<String>,
     /// It has been the leader.
     pub led: bool,
-    /// Code built it, not an editor: a set of variants, a member of the user's set, or a pruned harness.
+    /// Code built it, not an editor: a combination, a set of variants, a member of the user's set, or a pruned harness.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub assembled: bool,
-    /// On the search split. For one that was promoted or raced out, this and `delta` are estimates.
+    /// In a search that combines edits: the candidates whose edits it holds, itself included if it made one.
+    #[serde(default, skip_serializing_if = "EditSet::is_empty")]
+    pub edits: EditSet,
+    /// What its own edit is worth to the leader.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worth: Option<EditWorth>,
+    /// On the search split.
     pub score: Option<f64>,
+    /// `score` and `delta` are estimates, since it has not been measured on every search task.
+    #[serde(default)]
+    pub estimated: bool,
     /// Its paired gain over the leader.
     pub delta: Option<f64>,
     pub context_chars: Option<f64>,
@@ -123,6 +149,32 @@ pub struct Candidate {
     pub rollouts: usize,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub by_set: BTreeMap<String, f64>,
+}
+
+impl Candidate {
+    pub fn has_own_edit(&self) -> bool {
+        self.edits.contains(&self.number)
+    }
+
+    pub fn is_estimated(&self) -> bool {
+        self.estimated || self.status.is_estimated()
+    }
+
+    /// Its score, as in "an estimated 61.0%".
+    pub fn shown_score(&self) -> String {
+        format!("{}{}", if self.is_estimated() { "an estimated " } else { "" }, percent(self.score))
+    }
+}
+
+/// The score that an edit adds to the leader's on the search tasks, as a fitted model estimates it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EditWorth {
+    pub gain: f64,
+    pub interval: [f64; 2],
+    /// The scored rollouts that carried it.
+    pub rollouts: usize,
+    /// How it gets on with other edits, and with kinds of task.
+    pub notes: Vec<String>,
 }
 
 /// One turn of the editor.
@@ -149,4 +201,31 @@ pub struct SearchState {
     /// The version of the model's weights: how many times the run has trained them.
     #[serde(default)]
     pub weights: u32,
+    #[serde(default)]
+    pub combining: Combining,
+    /// The trials of each task that were chosen for the test, if that is more than the user asked for.
+    #[serde(default)]
+    pub test_trials: u32,
+    /// A test has begun.
+    #[serde(default)]
+    pub is_tested: bool,
+}
+
+/// Where the testing of edits in combinations has got to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Combining {
+    /// The edits that are tested in combinations, and not raced.
+    pub edits: EditSet,
+    /// The edits that are no longer tested, each with its effect in log-odds.
+    pub retired: BTreeMap<usize, f64>,
+    /// Sets of edits that do not load.
+    pub unloadable: Vec<EditSet>,
+    /// The rollouts that are kept until the editor has finished.
+    pub kept_for_last: u64,
+    /// How many rollouts of combinations there should have been by the end of this iteration.
+    pub due: u64,
+    /// How many of them had a score when the leader was last chosen.
+    pub weighed: usize,
+    /// More rollouts would change nothing, until there are new edits.
+    pub is_decided: bool,
 }

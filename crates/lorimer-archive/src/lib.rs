@@ -30,7 +30,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::bill::{Account, Bill};
-pub use self::candidates::{Candidate, Claim, Iteration, SearchState, Status};
+pub use self::candidates::{Candidate, Claim, Combining, EditWorth, Iteration, SearchState, Status};
 pub use self::error::ArchiveError;
 pub use self::exposures::{ExposedTask, Exposure};
 pub use self::imports::Imported;

@@ -7,11 +7,12 @@ use futures::StreamExt;
 use lorimer_archive::{Outcome, Pairing};
 use lorimer_core::Digest;
 use lorimer_core::harness::Harness;
-use lorimer_core::stats::{self, Estimate, Paired, Verdict};
+use lorimer_core::stats::{self, Estimate, Needed, Paired, Verdict};
 use lorimer_core::task::{Split, Task};
 use lorimer_core::text::count;
 use lorimer_runtime::{Prepared, RunError, Work};
 
+use crate::costs::Costs;
 use crate::judged::Judged;
 use crate::report::{Comparison, EvalFindings, Report};
 use crate::{Engine, EngineError, Evaluation, Halt, Purpose, RolloutRequest, SealedTask, Sheet, halt_of};
@@ -244,6 +245,7 @@ impl<'a> Compared<'a> {
             return Self { sheets, comparison: Err(halt) };
         }
         let (comparison, counts_seen) = judge(&paired, seen);
+        let comparison = Comparison { costs: Costs::of(&sheets), ..comparison };
         for sheet in &mut sheets {
             for ((task, outcomes), paired) in sheet.0.iter_mut().zip(&paired) {
                 let counts = counts_seen || !seen.contains(&task.visible.id);
@@ -288,6 +290,10 @@ fn judge(tasks: &[Paired], seen: &HashSet<Digest>) -> (Comparison, bool) {
         test_groups: Some(stats::by_unit(gains.iter().copied()).len()).filter(|groups| *groups < gains.len()),
         dropped_tasks: counted.len() - gains.len(),
         seen_tasks: tasks.len() - unseen.len(),
+        test_trials: tasks.first().map_or(0, |it| it.trials.len()),
+        needed: estimate
+            .filter(|it| Verdict::of(it) == Verdict::Inconclusive)
+            .and_then(|_| Needed::for_tasks(counted)),
         tasks_won: gains.iter().filter(|(_, gain)| *gain > 0.0).count(),
         tasks_lost: gains.iter().filter(|(_, gain)| *gain < 0.0).count(),
         ..Comparison::default()

@@ -14,6 +14,7 @@ mod bundle;
 pub mod calibration;
 mod compare;
 pub mod contest;
+pub mod costs;
 pub mod editor;
 mod engine;
 mod error;

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use lorimer_archive::Bill;
 use lorimer_core::Digest;
-use lorimer_core::stats::{Detectable, LabelReport, Verdict};
+use lorimer_core::figures::dollars;
+use lorimer_core::stats::{Detectable, LabelReport, Needed, Verdict};
 use lorimer_core::task::Split;
 use lorimer_core::text::count;
 use serde::{Deserialize, Serialize};
 
 use crate::Halt;
+use crate::costs::Costs;
 use crate::judged::JudgeCheck;
 
 /// What every command that spends reports, around its own findings.
@@ -128,6 +130,14 @@ pub struct Comparison {
     /// Present if a model judge contributed to the scores.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judge: Option<JudgeCheck>,
+    /// The trials of each task on each side.
+    #[serde(default)]
+    pub test_trials: usize,
+    #[serde(default)]
+    pub costs: Costs,
+    /// After `inconclusive`: a test that would probably settle it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needed: Option<Needed>,
 }
 
 /// What every method that searches reports: the winner, its diff and its verdict.
@@ -156,7 +166,28 @@ impl Comparison {
     pub fn tasks(&self, kind: &str) -> String {
         let kind = if self.seen_tasks > 0 { "task".to_owned() } else { format!("{kind} task") };
         let groups = self.test_groups.map(|groups| format!(" in {}", count(groups, "group")));
-        count(self.test_tasks, &kind) + &groups.unwrap_or_default()
+        let trials = (self.test_trials > 1).then(|| format!(", {} trials each", self.test_trials));
+        count(self.test_tasks, &kind) + &groups.unwrap_or_default() + &trials.unwrap_or_default()
+    }
+
+    /// For an inconclusive comparison: what it does rule out, and what an answer would take.
+    pub fn what_remains(&self) -> Option<String> {
+        let [low, high] = self.interval?.map(|end| 100.0 * end.abs());
+        let ruled_out = format!(
+            "This may be luck. The test rules out a gain above {high:.1} points, and a loss above {low:.1}."
+        );
+        let Some(needed) = self.needed else { return Some(ruled_out) };
+        let test = match needed.trials as usize > self.test_trials {
+            true => format!("{} trials of as many tasks", needed.trials),
+            false => format!("about {} tasks", needed.tasks),
+        };
+        let usd = self.costs.usd.map(|it| needed.rollouts() as f64 * (it.before + it.after) / 2.0);
+        Some(format!(
+            "{ruled_out} To show a true difference of {:.0} points would take a new test with {test}: {} rollouts{}.",
+            100.0 * needed.difference,
+            needed.rollouts(),
+            usd.map(|usd| format!(", or about {} for the agent's calls", dollars(usd))).unwrap_or_default()
+        ))
     }
 
     /// A sentence for each kind of task that could not count in full, and then those on the judge.

@@ -124,6 +124,7 @@ async fn search_waits_for_a_person_and_a_playbook_then_patches_each_task() {
         candidates: 1,
         iterations: None,
         baselines: Vec::new(),
+        stops_at_ceiling: false,
         goal: Goal::Score,
     };
     let waiting = search().run(project(&colours), Options::default()).await.unwrap();

@@ -15,7 +15,7 @@ export const SIGNS = { good: "✓", bad: "✕", warn: "!", plain: "–", live: "
 
 /** @type {Record<Tone, string>} */
 const NAMES = {
-  good: "better shipped variant forked passed accept complete helped patched won all_pass finished kept done",
+  good: "better shipped combined variant forked passed accept complete helped patched won all_pass finished kept done",
   bad: "worse failed void flagged rejected declined rolled_back reject base-failed hurt lost all_fail error",
   warn: "inconclusive partial unconfirmed held ask_more stopped killed fell_back partial_pass fragile confounded",
   live: "running racing pending",

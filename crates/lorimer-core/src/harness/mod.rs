@@ -2,11 +2,14 @@
 
 mod changes;
 mod clutter;
+mod constraints;
 mod diff;
 mod folder;
+mod hunks;
 mod passages;
 pub mod secrets;
 mod variables;
+mod weave;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
@@ -16,7 +19,9 @@ use std::{fs, io};
 
 pub use self::changes::{Change, Changes};
 pub use self::clutter::{is_code, is_litter};
+pub use self::constraints::{Constraints, EditSet};
 pub use self::folder::{Filter, Loaded, MAX_BYTES, MAX_FILES, Patterns, load, load_included};
+pub use self::weave::Weave;
 use crate::{Digest, InputError, decode};
 
 pub const SYSTEM_FILE: &str = "system.md";
@@ -109,6 +114,11 @@ impl Harness {
     pub fn changed_paths<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
         let paths = self.files.keys().chain(other.files.keys());
         paths.filter(|path| self.files.get(*path) != other.files.get(*path)).map(String::as_str).collect()
+    }
+
+    /// Whether all that `other` changes is text that a model reads as it stands.
+    pub fn differs_only_in_prose(&self, other: &Self) -> bool {
+        self.changed_paths(other).into_iter().all(|path| passages::Form::of(path) == passages::Form::Prose)
     }
 
     pub fn write_to(&self, folder: &Path) -> io::Result<()> {

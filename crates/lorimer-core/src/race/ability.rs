@@ -5,7 +5,8 @@
 //! rollouts teach the tasks' eases, a challenger is compared with far more than the leader's one trial.
 //! It only steers spending: verdicts never use it.
 
-use crate::stats::{normal_cdf, solve};
+use super::regression::sigmoid;
+use crate::stats::{Cholesky, normal_cdf};
 
 /// The spread, in log-odds, expected of tasks' eases, and of a harness with no known parent.
 const EASE_SPREAD: f64 = 1.5;
@@ -26,7 +27,7 @@ pub(super) struct Abilities {
     abilities: Vec<f64>,
     eases: Vec<f64>,
     /// The abilities' joint precision, with the eases integrated out.
-    precision: Vec<Vec<f64>>,
+    precision: Cholesky,
 }
 
 impl Abilities {
@@ -35,7 +36,7 @@ impl Abilities {
         let mut fit = Self {
             abilities: vec![0.0; parents.len()],
             eases: vec![0.0; tasks.len()],
-            precision: Vec::new(),
+            precision: Cholesky::default(),
         };
         for _ in 0..MAX_STEPS {
             if fit.step(parents, tasks) < 0.02 {
@@ -70,7 +71,8 @@ impl Abilities {
             }
             eliminated.push((ease_slope, ease_precision, links));
         }
-        let mut moves = solve(precision.clone(), slope);
+        self.precision = Cholesky::of(precision);
+        let mut moves = self.precision.solve(slope);
         let ease_moves: Vec<f64> = (eliminated.iter())
             .map(|(slope, precision, links)| {
                 (slope - links.iter().map(|&(a, w)| w * moves[a]).sum::<f64>()) / precision
@@ -85,7 +87,7 @@ impl Abilities {
             .chain(&mut self.eases)
             .zip(moves)
             .for_each(|(value, step)| *value += damping * step);
-        self.precision = precision;
+
         size
     }
 
@@ -112,15 +114,11 @@ impl Abilities {
     pub fn chance_ahead(&self, a: usize, b: usize, margin: f64) -> f64 {
         let mut contrast = vec![0.0; self.abilities.len()];
         (contrast[a], contrast[b]) = (1.0, -1.0);
-        let solved = solve(self.precision.clone(), contrast);
-        normal_cdf((self.abilities[a] - self.abilities[b] - margin) / (solved[a] - solved[b]).sqrt())
+        let error = self.precision.variance(contrast).sqrt();
+        normal_cdf((self.abilities[a] - self.abilities[b] - margin) / error)
     }
 
     pub fn expected_score(&self, harness: usize, task: usize) -> f64 {
         sigmoid(self.abilities[harness] + self.eases[task])
     }
-}
-
-pub(super) fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + (-x).exp())
 }

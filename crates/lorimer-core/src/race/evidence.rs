@@ -1,10 +1,12 @@
 //! The scores that bear on one race, with replayed outcomes counted only once.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ability::{Abilities, Cell};
+use super::edit_model::{Carried, EditModel, Experiment};
 use super::pairs::{Pairs, Stratum};
 use super::population::{FIRST_FRESH_TRIAL, Population};
+use crate::harness::EditSet;
 use crate::stats;
 
 /// Older candidates add little, and leaving them out keeps each decision's cost the same as a run grows.
@@ -150,20 +152,38 @@ impl<'a> Evidence<'a> {
         Pairs::of(&strata)
     }
 
-    /// The challenger's likely score over all the search tasks, and its likely gain over the leader.
-    pub fn estimate(&self) -> (f64, f64) {
-        let gap = |task| {
-            Some(
-                self.expected_score(self.challenger, task)
-                    - self.expected_score(self.population.leader, task),
-            )
+    /// Candidates' likely scores over all the search tasks. The race's own fit doubts a large gain on purpose, so these
+    /// come from the model that learns how large edits are, with each candidate as one edit of its parent.
+    pub fn estimates<const N: usize>(&self, of: [usize; N]) -> [f64; N] {
+        let population = self.population;
+        let edits_of = |member: usize| -> EditSet {
+            let line = std::iter::successors(Some(member), |&it| population.members[it].parent);
+            line.filter(|it| *it > 0 && self.members.contains(it)).collect()
         };
-        let gain = if self.repeats.are_steady() {
-            self.pairs().gain
-        } else {
-            self.population.mean(gap).unwrap_or(0.0)
-        };
-        ((self.population.mean(|task| Some(self.level(task))).unwrap_or(0.0) + gain).clamp(0.0, 1.0), gain)
+        let mut rollouts = Vec::new();
+        for &member in &self.members {
+            let edits = edits_of(member);
+            // An echo is no evidence of its own, but it does show that the edit changed nothing.
+            let scores =
+                population.samples(member).filter_map(|(task, sample, _)| Some((task, sample.score?)));
+            rollouts.extend(scores.map(|(task, score)| Carried { edits: edits.clone(), task, score }));
+        }
+        let model = EditModel::fit(Experiment {
+            weights: population.weights.clone(),
+            kinds: vec![0; population.weights.len()],
+            rollouts,
+            open: self.members.iter().copied().filter(|it| *it > 0).collect(),
+            retired: BTreeMap::new(),
+            leader: edits_of(population.leader),
+        });
+        of.map(|member| {
+            let expected = model.expected(&edits_of(member), 0.0);
+            let is_whole = population.members[member].tasks_scored() == expected.len();
+            let seen = |task| {
+                population.score_on(member, task).filter(|_| is_whole || self.repeats != Repeats::Vary)
+            };
+            population.mean(|task| Some(seen(task).unwrap_or(expected[task]))).unwrap_or(0.0)
+        })
     }
 
     fn place(&self, member: usize) -> usize {

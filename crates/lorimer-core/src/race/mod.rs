@@ -1,18 +1,25 @@
-//! Racing: which rollouts to buy next, and when a challenger has lost or won.
+//! Which rollouts to buy next: in a race, until a challenger has lost or won, and in combinations of edits.
 //!
 //! Each decision is a pure function of the scores so far, so it is the same on any number of jobs.
 //! `docs/selection.md` gives the reasoning.
 
 mod ability;
+mod combinations;
+mod edit_model;
 mod effects;
 mod evidence;
+mod interactions;
 mod pairs;
 mod planned_trials;
 mod population;
+mod regression;
 
 use self::ability::EDIT_SPREAD;
+pub use self::combinations::{NEGLIGIBLE, enough_for_an_edit, is_scarce};
+pub use self::edit_model::{Carried, EditModel, Experiment};
 pub use self::effects::{Effects, Omission};
 use self::evidence::{Evidence, Repeats};
+pub use self::interactions::Interaction;
 use self::pairs::Pairs;
 pub use self::planned_trials::PlannedTrial;
 pub use self::population::{FIRST_FRESH_TRIAL, Population, Sample, ScoredCandidate};
@@ -146,10 +153,12 @@ impl Population {
         Step::Run(planned_trials)
     }
 
-    /// For a challenger that has not met every task: its likely score on all of them, and its likely gain over the
-    /// leader. Its plain mean would mislead, since the race picked its tasks.
-    pub fn estimate(&self, challenger: usize) -> (f64, f64) {
-        Evidence::gather(self, challenger, None).estimate()
+    /// For a challenger that has not met every task: its likely score on all of them, and its likely gain over
+    /// `leader`. Its plain mean would mislead, since the race picked its tasks.
+    pub fn estimate(&self, challenger: usize, leader: usize) -> (f64, f64) {
+        let evidence = Evidence::gather(self, challenger, Some(leader));
+        let [score, bar] = evidence.estimates([challenger, leader]);
+        (score, score - bar)
     }
 
     /// The candidate to hand over at the end: the leader, unless a ranked one now looks better on every count.

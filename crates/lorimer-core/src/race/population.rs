@@ -110,6 +110,13 @@ impl Population {
             .find(|&other| self.members[other].on(task).iter().any(same))
     }
 
+    /// Each of a candidate's samples, with its task and whether it only echoes an earlier candidate's.
+    pub fn samples(&self, member: usize) -> impl Iterator<Item = (usize, &Sample, bool)> {
+        self.members[member].samples.iter().flat_map(move |(&task, samples)| {
+            samples.iter().map(move |sample| (task, sample, self.echoed(member, task, sample).is_some()))
+        })
+    }
+
     /// A candidate's score on a task. Where it has only echoed another, all of that one's trials speak for it, and
     /// not just the one that it happened to replay.
     pub(super) fn score_on(&self, mut member: usize, task: usize) -> Option<f64> {

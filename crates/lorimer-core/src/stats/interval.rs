@@ -5,6 +5,9 @@
 //! end. For pass-or-fail scores it is the Clopper-Pearson interval, and for their paired differences it
 //! leaves out zero just when the exact McNemar test does. Unlike a t or bootstrap interval, it does not
 //! shrink to nothing when a handful of tasks happen to agree.
+//!
+//! For differences, the worst possible value would hide every small, even gain, however many trials confirmed it. So
+//! where enough tasks show how large differences are, the imagined task has the largest of them, the other way.
 
 use std::f64::consts::PI;
 
@@ -14,6 +17,10 @@ use super::normal_cdf;
 
 const TAIL: f64 = 0.025;
 const HALVINGS: usize = 48;
+/// With fewer tasks than this, a kind that makes up a tenth of all tasks is missed over one time in twenty. So the
+/// imagined difference grows, to be the worst possible at `FEW`.
+const ENOUGH: f64 = 30.0;
+const FEW: f64 = 20.0;
 
 /// One value, with its weight in the mean.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +44,14 @@ impl Estimate {
 
     /// For paired differences of scores, one for each task.
     pub fn of_gains(gains: &[Observation]) -> Option<Self> {
-        Self::within(gains, -1.0, 1.0)
+        let imagined = imagined_loss(gains);
+        Self::within(gains, -imagined, imagined)
+    }
+
+    /// For paired differences that have no bound, such as of cost.
+    pub fn of_differences(differences: &[Observation]) -> Option<Self> {
+        let largest = largest(differences);
+        Self::within(differences, -largest, largest)
     }
 
     fn within(values: &[Observation], least: f64, most: f64) -> Option<Self> {
@@ -52,6 +66,29 @@ impl Observation {
         let total: f64 = values.iter().map(|it| it.weight).sum();
         (total > 0.0).then(|| values.iter().map(|it| it.value * it.weight).sum::<f64>() / total)
     }
+}
+
+/// The number of equally weighted values that would be worth as much as these: Kish's effective number.
+pub(super) fn effective_count(weights: impl IntoIterator<Item = f64>) -> f64 {
+    let (sum, squares) =
+        weights.into_iter().fold((0.0, 0.0), |(sum, squares), it| (sum + it, squares + it * it));
+    sum * sum / squares
+}
+
+/// How much the imagined task loses. The largest difference says little when few tasks differ at all.
+pub(super) fn imagined_loss(gains: &[Observation]) -> f64 {
+    let differing = gains.iter().filter(|it| it.value.abs() > 1e-9).count() as f64;
+    largest(gains)
+        .max(1.0 / (1.0 + differing))
+        .max(least_imagined(effective_count(gains.iter().map(|it| it.weight))))
+}
+
+pub(super) fn least_imagined(tasks: f64) -> f64 {
+    ((ENOUGH - tasks) / (ENOUGH - FEW)).clamp(0.0, 1.0)
+}
+
+pub(super) fn largest(values: &[Observation]) -> f64 {
+    values.iter().map(|it| it.value.abs()).fold(0.0, f64::max)
 }
 
 fn lower_end(values: &[Observation], least: f64, mean: f64) -> f64 {

@@ -1,21 +1,53 @@
 //! Small systems of linear equations.
 
-/// Solves `matrix * x = vector`. The matrix is small and positive definite, so it needs no pivoting.
-pub fn solve(mut matrix: Vec<Vec<f64>>, mut vector: Vec<f64>) -> Vec<f64> {
-    for pivot in 0..vector.len() {
-        let (above, below) = matrix.split_at_mut(pivot + 1);
-        for (offset, row) in below.iter_mut().enumerate() {
-            let factor = row[pivot] / above[pivot][pivot];
-            row[pivot..]
-                .iter_mut()
-                .zip(&above[pivot][pivot..])
-                .for_each(|(value, top)| *value -= factor * top);
-            vector[pivot + 1 + offset] -= factor * vector[pivot];
+/// The lower triangle `L` for which `L * transpose(L)` is a given positive definite matrix.
+#[derive(Clone, Debug, Default)]
+pub struct Cholesky(Vec<Vec<f64>>);
+
+impl Cholesky {
+    /// Only the lower triangle of `matrix` is read.
+    pub fn of(mut matrix: Vec<Vec<f64>>) -> Self {
+        for index in 0..matrix.len() {
+            let (above, below) = matrix.split_at_mut(index);
+            let row = &mut below[0];
+            for (column, other) in above.iter().enumerate() {
+                row[column] = (row[column] - dot(&row[..column], other)) / other[column];
+            }
+            row[index] = (row[index] - dot(&row[..index], row)).max(1e-12).sqrt();
         }
+        Self(matrix)
     }
-    for row in (0..vector.len()).rev() {
-        let known: f64 = matrix[row][row + 1..].iter().zip(&vector[row + 1..]).map(|(a, x)| a * x).sum();
-        vector[row] = (vector[row] - known) / matrix[row][row];
+
+    /// The `x` for which `matrix * x = vector`.
+    pub fn solve(&self, vector: Vec<f64>) -> Vec<f64> {
+        self.backward(self.forward(vector))
     }
-    vector
+
+    /// Where the matrix is a precision: the variance of the sum of the variables, each times its weight.
+    pub fn variance(&self, weights: Vec<f64>) -> f64 {
+        let solved = self.forward(weights);
+        dot(&solved, &solved)
+    }
+
+    /// Solves with `transpose(L)`. It turns standard normal draws into draws that have the matrix as their precision.
+    pub fn backward(&self, mut vector: Vec<f64>) -> Vec<f64> {
+        for (index, row) in self.0.iter().enumerate().rev() {
+            let solved = vector[index] / row[index];
+            vector[index] = solved;
+            vector[..index].iter_mut().zip(row).for_each(|(value, factor)| *value -= factor * solved);
+        }
+        vector
+    }
+
+    fn forward(&self, mut vector: Vec<f64>) -> Vec<f64> {
+        let first = vector.iter().position(|value| *value != 0.0).unwrap_or(vector.len());
+        for (index, row) in self.0.iter().enumerate().skip(first) {
+            vector[index] = (vector[index] - dot(&row[first..index], &vector[first..])) / row[index];
+        }
+        vector
+    }
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

@@ -5,6 +5,7 @@ mod interval;
 mod labels;
 mod linear;
 mod paired;
+mod power;
 
 use std::collections::BTreeMap;
 
@@ -13,8 +14,9 @@ use serde::{Deserialize, Serialize};
 pub use self::frontier::{Point, frontier};
 pub use self::interval::{Estimate, Observation};
 pub use self::labels::{Confusion, LabelRecall, LabelReport};
-pub use self::linear::solve;
+pub use self::linear::Cholesky;
 pub use self::paired::{Paired, by_unit, paired_gain};
+pub use self::power::Needed;
 
 /// What a paired comparison shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,9 +83,7 @@ impl Detectable {
         const LOSSES: f64 = 0.1;
         /// Normal quantiles: 97.5% for the interval, and 80% for the power.
         const Z: [f64; 2] = [1.96, 0.8416];
-        let (sum, squares) =
-            weights.into_iter().fold((0.0, 0.0), |(sum, squares), it| (sum + it, squares + it * it));
-        let n = sum * sum / squares;
+        let n = interval::effective_count(weights);
         let shows = |gain: &f64| {
             let changed = gain + 2.0 * LOSSES;
             gain - 1.0 / n >= (Z[0] * changed.sqrt() + Z[1] * (changed - gain * gain).sqrt()) / n.sqrt()

@@ -3,12 +3,14 @@
 
 mod answers;
 mod changes;
+mod combinations;
 mod config;
 mod harness;
 mod hosts;
 mod patch;
 mod race;
 mod stats;
+mod weave;
 
 use proptest::test_runner::{Config, RngSeed};
 

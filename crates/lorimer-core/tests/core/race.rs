@@ -139,3 +139,17 @@ fn fresh_trials_lost_to_an_outage_are_no_measurement() {
     }
     assert!(member.fresh_trials() == 0 && member.keeps_erring(8));
 }
+
+#[test]
+fn an_estimate_believes_a_large_gain_once_the_scores_show_it() {
+    let members = vec![ScoredCandidate::new(None, true), ScoredCandidate::new(Some(0), false)];
+    let mut population = Population { weights: vec![1.0; 200], trials: 1, seed: 0, members, leader: 1 };
+    for (member, tasks) in [(0, 200), (1, 35)] {
+        for task in 0..tasks {
+            let passed = if member == 0 { task == 100 } else { task >= 2 };
+            population.members[member].add(task, sample(PlannedTrial { member, task, trial: 0 }, passed));
+        }
+    }
+    let (score, gain) = population.estimate(1, 0);
+    assert!((score - 33.0 / 35.0).abs() < 0.04 && (score - gain - 0.005).abs() < 1e-9, "{score}, {gain}");
+}

@@ -40,6 +40,29 @@ fn a_few_agreeing_tasks_prove_nothing() {
 }
 
 #[test]
+fn a_small_even_gain_counts_once_there_are_tasks_enough_to_show_a_rare_loss() {
+    assert_eq!(verdict(&[(0.1, 34)]), Verdict::Better);
+    assert_eq!(verdict(&[(0.05, 20)]), Verdict::Inconclusive);
+    assert_eq!(verdict(&[(0.05, 33), (-0.6, 1)]), Verdict::Inconclusive);
+    let [low, high] = Estimate::of_gains(&tasks(&[(0.0, 34)])).unwrap().interval;
+    assert!(low < -0.1 && high > 0.1, "ties rule out no rare loss: {low} to {high}");
+}
+
+#[test]
+#[ignore = "slow"]
+fn gains_that_a_tenth_of_tasks_cancel_are_seldom_better_however_many_tasks_there_are() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for size in [10, 20, 25, 30, 40, 100] {
+        let mut is_better = |_: &u32| {
+            let gains = (0..size).map(|_| ("", if random.f64() < 0.1 { -0.45 } else { 0.05 }));
+            Verdict::of(&Estimate::of_gains(&stats::by_set(gains)).unwrap()) == Verdict::Better
+        };
+        let wrong = (0..2000).filter(&mut is_better).count();
+        assert!(wrong <= 100, "{wrong} of 2,000 with {size} tasks");
+    }
+}
+
+#[test]
 #[ignore = "slow"]
 fn intervals_cover_the_truth_for_few_tasks_and_skewed_fractions() {
     let worlds: [&[(f64, f64)]; 4] = [

@@ -121,27 +121,26 @@ impl<'a> Contest<'a> {
         Ok(Closed { findings, ended, halt })
     }
 
-    /// Finishes evaluating a leader that was promoted early, and picks the winner. If the budget allows, the previous
+    /// Finishes testing edits together and evaluating a leader that was promoted early, and picks the winner. If the budget allows, the previous
     /// leader is evaluated in full too, in case it lost by chance.
     pub async fn settle(&mut self) -> Result<(), EngineError> {
+        if self.is_combining() {
+            self.finish_combining().await?;
+        }
         self.set_aside(false);
         let leader = self.population.leader;
-        for number in [Some(leader), self.candidates[leader].challenged].into_iter().flatten() {
-            let planned_trials = self.remaining(number);
-            let affordable =
-                number == leader || self.search_left().is_none_or(|left| left >= planned_trials.len() as u64);
+        let previous = self.candidates[leader].challenged.filter(|_| !self.is_combining());
+        for number in [Some(leader), previous].into_iter().flatten() {
+            let needed = self.remaining(number).len() as u64;
+            let affordable = number == leader || self.search_left().is_none_or(|left| left >= needed);
             if self.candidates[number].status == Status::Promoted && affordable {
-                self.engine.progress().stage(&format!("Measuring candidate {number} on every search task"));
-                match self.run(&planned_trials).await {
-                    Ok(_) if !self.lost_too_much(number) => self.set_status(number, Status::Evaluated, None),
-                    Err(error) if !matches!(&error, EngineError::Halt(halt) if halt.is_budget()) => {
-                        return Err(error);
-                    }
-                    _ => {}
-                }
+                self.complete_evaluation(number).await?;
             }
         }
-        let winner = self.population.winner();
+        // Far more rollouts chose a combination than one evaluation has, so where scores vary it need only beat the baseline.
+        let stands =
+            self.is_combining() && self.noise().variance > 0.0 && self.population.gain(leader, 0) > Some(0.0);
+        let winner = if stands { leader } else { self.population.winner() };
         (self.population.leader, self.candidates[winner].led) = (winner, true);
         if winner != 0 {
             self.set_status(
@@ -150,13 +149,27 @@ impl<'a> Contest<'a> {
                 None,
             );
         }
+        if self.is_combining() && winner != leader {
+            self.record_estimates(&self.fit(&self.candidates[winner].edits));
+        }
         self.save()
+    }
+
+    /// Runs a candidate on the search tasks that it has not met, as far as the budget allows.
+    pub(super) async fn complete_evaluation(&mut self, number: usize) -> Result<(), EngineError> {
+        self.set_aside(false);
+        self.engine.progress().stage(&format!("Measuring candidate {number} on every search task"));
+        let ran = self.run(&self.remaining(number)).await.map(drop);
+        self.save()?;
+        halt_of(ran)?.filter(|halt| !halt.is_budget()).map_or(Ok(()), |halt| Err(halt.into()))
     }
 
     /// Compares a candidate with the baseline on the test split. Also returns what cut the test short, if anything.
     pub async fn test(&mut self, candidate: usize) -> Result<(Tested, Option<Halt>), EngineError> {
         let (engine, arms) = (self.engine, [self.prepared(0)?, self.prepared(candidate)?]);
         engine.ready(&self.test.iter().map(|task| &task.visible).collect::<Vec<_>>()).await?;
+        self.search_state.is_tested = true;
+        self.save()?;
         engine.allowance.set_aside(0);
         engine.gateway.set_aside(0.0);
         engine.progress().stage(&format!(
@@ -171,7 +184,7 @@ impl<'a> Contest<'a> {
             pairing: engine.pairing([arms[0].harness.id(), member]),
             tasks: self.test.iter().map(|&task| (task.into(), arms.clone())).collect(),
             split: Split::Test,
-            trials: self.rules.trials,
+            trials: self.test_trials(),
             weights,
             seen: engine.seen_tasks(&arms[1].harness, &arms[0].harness, Split::Test)?,
             one_sided: Vec::new(),

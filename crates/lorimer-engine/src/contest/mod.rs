@@ -3,14 +3,18 @@
 //! Every step is saved as it is taken, so a contest made again from the archive goes on where it stopped.
 
 mod admit;
+mod combine;
+mod edits;
 mod finish;
+mod known;
 mod leaks;
 mod plan;
 mod race;
-
 mod stages;
 mod start;
 mod steer;
+mod test_trials;
+mod waves;
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
@@ -28,20 +32,23 @@ use serde::{Deserialize, Serialize};
 
 pub use self::admit::{Draft, MAX_SECONDS, MAX_STEPS, Proposal};
 pub use self::finish::{Closed, Ending, Tested};
+pub(crate) use self::known::Known;
 pub use self::leaks::Screen;
 pub use self::plan::test_power;
+pub(crate) use self::start::is_combined;
 pub use self::start::{DRAFT_TRIALS, PICKING_TRIAL, is_evidence};
+use self::waves::Combinations;
 use crate::evaluate::means_by_name;
 use crate::rollout::RolloutRequest;
 use crate::{Engine, EngineError, Selection};
-pub use lorimer_archive::{Candidate, Claim, Iteration, SearchState, Status};
+pub use lorimer_archive::{Candidate, Claim, EditWorth, Iteration, SearchState, Status};
 
 /// How candidates are measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
     pub trials: u32,
     pub seed: u64,
-    /// Drop weak candidates early. If false, every candidate is evaluated on every search task.
+    /// Drop weak candidates early, and test edits together. If false, every candidate is evaluated on every search task.
     pub race: bool,
     pub smoke: bool,
     /// Search on this many tasks that the baseline finds hard.
@@ -68,6 +75,10 @@ pub struct Contest<'a> {
     /// The first candidate with each harness.
     pub(crate) seen: HashMap<Digest, usize>,
     ready: HashMap<usize, Arc<Prepared>>,
+    /// Present if edits may be tested together.
+    combinations: Option<Combinations>,
+    /// The final test may run more trials than the rules ask for.
+    sizes_test: bool,
     costs: Vec<Cost>,
     editor_usd: f64,
     usd_aside: Cell<f64>,
@@ -91,6 +102,14 @@ struct Cost {
     rollouts: u64,
 }
 
+impl Cost {
+    fn add(&mut self, outcome: &Outcome) {
+        if outcome.score.is_some() {
+            *self = Self { usd: self.usd + outcome.usd, rollouts: self.rollouts + 1 };
+        }
+    }
+}
+
 impl<'a> Contest<'a> {
     /// Loads the run's saved contest, or starts one with the baseline as candidate 0. It spends nothing.
     pub fn new(engine: &'a Engine, rules: Rules, planned: Option<u64>) -> Result<Self, EngineError> {
@@ -111,6 +130,8 @@ impl<'a> Contest<'a> {
             open: BTreeSet::new(),
             seen: HashMap::new(),
             ready: HashMap::new(),
+            combinations: None,
+            sizes_test: false,
             costs: Vec::new(),
             editor_usd: 0.0,
             usd_aside: Cell::default(),
@@ -212,15 +233,13 @@ impl<'a> Contest<'a> {
     }
 
     fn note(&mut self, planned_trial: PlannedTrial, weights: u32, outcome: &Outcome) {
-        let Outcome { score, context_chars, replayed, usd, exit, .. } = *outcome;
+        let Outcome { score, context_chars, replayed, exit, .. } = *outcome;
         self.population.members[planned_trial.member].add(
             planned_trial.task,
             Sample { trial: planned_trial.trial, weights, score, context_chars, replayed },
         );
-        if score.is_some() {
-            let cost = &mut self.costs[planned_trial.member];
-            *cost = Cost { usd: cost.usd + usd, rollouts: cost.rollouts + 1 };
-        } else {
+        self.costs[planned_trial.member].add(outcome);
+        if score.is_none() {
             self.errors.insert(planned_trial.member, outcome.clone());
         }
         if planned_trial.member == 0 && exit != Exit::Done {
@@ -288,18 +307,36 @@ impl<'a> Contest<'a> {
         self.save_with(|_| Ok(()))
     }
 
+    /// A candidate's score is its mean once it has met every task, and until then an estimate.
+    fn update_score(&mut self, number: usize) {
+        let is_whole = self.population.untried(number).is_empty();
+        if is_whole && self.candidates[number].status == Status::Promoted && !self.lost_too_much(number) {
+            self.set_status(number, Status::Evaluated, None);
+        }
+        let is_combining = self.is_combining();
+        let (population, candidate) = (&self.population, &mut self.candidates[number]);
+        let tasks_scored = population.members[number].tasks_scored();
+        if number == 0 || !candidate.status.is_estimated() {
+            candidate.score = population.score(number);
+            candidate.delta = candidate.challenged.and_then(|leader| population.gain(number, leader));
+        } else if tasks_scored > 0
+            && !(is_combining && candidate.score.is_some() && !candidate.status.is_open())
+        {
+            let (score, gain) = population.estimate(number, candidate.challenged.unwrap_or(0));
+            (candidate.score, candidate.delta) = (Some(score), Some(gain));
+        }
+        let is_partial = !candidate.status.is_ranked() && tasks_scored < self.tasks.len();
+        candidate.estimated = candidate.score.is_some() && (is_partial || candidate.status.is_estimated());
+    }
+
     /// Updates the changed candidates' scores, and saves them in one transaction with whatever `records` writes.
     pub fn save_with(
         &mut self,
         records: impl FnOnce(&Transaction) -> Result<(), ArchiveError>,
     ) -> Result<(), EngineError> {
-        for &number in &self.unsaved {
-            let (population, candidate) = (&self.population, &mut self.candidates[number]);
-            let member = &population.members[number];
-            if !candidate.status.is_estimated() {
-                candidate.score = population.score(number);
-                candidate.delta = candidate.challenged.and_then(|leader| population.gain(number, leader));
-            }
+        for number in self.unsaved.clone() {
+            self.update_score(number);
+            let (member, candidate) = (&self.population.members[number], &mut self.candidates[number]);
             candidate.context_chars =
                 candidate.score.filter(|_| member.tasks_scored() > 0).map(|_| member.context());
             (candidate.tasks, candidate.rollouts) = (member.tasks_scored(), member.all().count());

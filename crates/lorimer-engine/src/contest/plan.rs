@@ -17,17 +17,18 @@ const MET_BY_PROMOTION: u64 = 32;
 impl Contest<'_> {
     /// The rollouts of one harness on the test split.
     pub(super) fn test_arm(&self) -> u64 {
-        self.test.len() as u64 * u64::from(self.rules.trials)
+        self.test.len() as u64 * u64::from(self.test_trials())
     }
 
-    fn complete(&self) -> u64 {
+    pub(super) fn complete(&self) -> u64 {
         self.tasks.len() as u64 * u64::from(self.rules.trials)
     }
 
-    /// What a rollout of this candidate has cost. One that has not run yet is taken to cost what the leader does.
+    /// What a rollout of this candidate has cost. One that has not run yet is taken to cost what the leader does, or
+    /// else the newest combinations, or else the baseline.
     fn usd_each(&self, number: usize) -> f64 {
-        let known = [number, self.population.leader]
-            .map(|it| self.costs[it])
+        let combined = self.combinations.as_ref().map(|it| it.cost).unwrap_or_default();
+        let known = [self.costs[number], self.costs[self.population.leader], combined, self.costs[0]]
             .into_iter()
             .find(|cost| cost.rollouts > 0);
         known.map_or(0.0, |cost| cost.usd / cost.rollouts as f64) + self.judge_usd_each()
@@ -57,7 +58,7 @@ impl Contest<'_> {
     }
 
     /// Reserves budget for the final test. While `searching`, it also reserves enough to finish evaluating a leader
-    /// that was promoted early.
+    /// that was promoted early, and what combinations keep for last.
     pub(super) fn set_aside(&self, searching: bool) {
         let leader = self.population.leader;
         let hold = |unfinished: u64| {
@@ -69,7 +70,9 @@ impl Contest<'_> {
             self.engine.gateway.set_aside(self.usd_aside.get());
         };
         hold(0);
-        if searching && self.rules.race && self.population.members[0].ranked {
+        if searching && self.is_combining() {
+            hold(self.complete() + self.search_state.combining.kept_for_last);
+        } else if searching && self.rules.race && self.population.members[0].ranked {
             hold(match self.population.members[leader].ranked {
                 false => self.population.untried(leader).len() as u64,
                 true if self.patience().is_hurried() => self.complete().saturating_sub(MET_BY_PROMOTION),
@@ -101,15 +104,17 @@ impl Contest<'_> {
     }
 
     pub(super) fn patience(&self) -> Patience {
-        let usd_each = self.usd_each(self.population.leader);
         let Some(left) = self.search_left() else { return Patience::FULL };
-        let decided = (self.candidates.len() - 1 - self.open.len()) as u64;
-        let shared =
-            self.planned.map_or(0.0, |planned| left as f64 / planned.saturating_sub(decided).max(1) as f64);
+        let shared = self.to_come().map_or(0.0, |count| left as f64 / count as f64);
         // When proposals are expensive, each gets more rollouts before it is dropped.
-        let to_write =
-            if usd_each > 0.0 { self.editor_usd / self.candidates.len() as f64 / usd_each } else { 0.0 };
-        Patience::given(shared.max(to_write.min(left as f64)), self.complete() as usize)
+        Patience::given(shared.max(self.rollouts_to_write().min(left as f64)), self.complete() as usize)
+    }
+
+    /// How many rollouts cost as much as the editor has taken to write a candidate.
+    pub(super) fn rollouts_to_write(&self) -> f64 {
+        let usd_each = self.usd_each(self.population.leader);
+        let written = self.candidates.iter().filter(|it| !it.assembled).count() as f64;
+        if usd_each > 0.0 { self.editor_usd / written / usd_each } else { 0.0 }
     }
 
     /// Refuses a budget that cannot buy one proposal. `tasks` is how many the baseline will run.

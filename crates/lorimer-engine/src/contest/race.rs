@@ -49,8 +49,28 @@ impl Contest<'_> {
     }
 
     async fn race_open(&mut self) -> Result<(), EngineError> {
+        let is_together = self.should_combine();
         self.set_aside(true);
-        self.vet().await?;
+        self.vet(is_together).await?;
+        if self.combinations.is_some() {
+            self.weave_new()?;
+        }
+        if is_together {
+            self.enter_combinations()?;
+        }
+        self.race_alone().await?;
+        if self.is_combining() {
+            return self.combine().await;
+        }
+        while self.combinations.is_some() && self.enter_runner_up().await? {
+            self.vet(false).await?;
+            self.race_alone().await?;
+        }
+        self.choose_test_trials();
+        Ok(())
+    }
+
+    async fn race_alone(&mut self) -> Result<(), EngineError> {
         let mut stop = Ok(());
         while !self.open.is_empty() {
             self.set_aside(true);
@@ -80,7 +100,8 @@ impl Contest<'_> {
     }
 
     /// Load-checks each pending candidate and smoke-tests it on one task. That rollout counts in its evaluation.
-    async fn vet(&mut self) -> Result<(), EngineError> {
+    /// Prose cannot crash, so an edit of prose alone is spared that if edits will be tested together.
+    async fn vet(&mut self, is_together: bool) -> Result<(), EngineError> {
         let (engine, mut loading) = (self.engine, Vec::new());
         for number in self.open.clone() {
             if self.candidates[number].status == Status::Pending {
@@ -95,10 +116,14 @@ impl Contest<'_> {
         engine.check_interrupt()?;
         let mut smoke = Vec::new();
         for ((number, prepared), check) in loading.into_iter().zip(checks) {
+            let parent =
+                self.candidates[number].parent.filter(|&parent| self.candidates[parent].status.is_sound());
+            let is_spared =
+                is_together && self.harness(parent.unwrap_or(0))?.differs_only_in_prose(&prepared.harness);
             self.ready.insert(number, prepared);
             match check? {
                 Err(cause) => self.fail(number, format!("it does not load: {cause}"), None),
-                Ok(()) => match self.smoke_planned_trial(number) {
+                Ok(()) => match self.smoke_planned_trial(number).filter(|_| !is_spared) {
                     Some(planned_trial) => smoke.push(planned_trial),
                     None => self.set_status(number, Status::Racing, None),
                 },
@@ -178,10 +203,8 @@ impl Contest<'_> {
                 self.search_state.last_fruitful =
                     self.search_state.last_fruitful.max(self.candidates[number].iteration);
                 if !whole {
-                    let ((score, gain), candidate) =
-                        (self.population.estimate(number), &mut self.candidates[number]);
-                    (candidate.score, candidate.delta) = (Some(score), Some(gain));
-                    candidate.challenged = Some(self.population.leader);
+                    self.candidates[number].challenged = Some(self.population.leader);
+                    self.candidates[number].score = None;
                 }
             }
             match step {
@@ -233,7 +256,7 @@ impl Contest<'_> {
                 let (score, gain, tasks) =
                     (100.0 * it.score.unwrap_or(0.0), 100.0 * delta.unwrap_or(0.0), count(it.tasks, "task"));
                 let fate = if it.led { "takes the lead" } else { "evaluated" };
-                match it.status.is_estimated() {
+                match it.is_estimated() {
                     true => format!("{fate}: about {gain:+.0} points, judging by {tasks}"),
                     false => format!("{fate}: {score:.1}% on {tasks}, {gain:+.1} points"),
                 }

@@ -3,7 +3,7 @@
 use lorimer_core::harness::Harness;
 use lorimer_core::race::PlannedTrial;
 
-use super::{Contest, Status};
+use super::{Contest, Status, is_evidence};
 use crate::report::Scores;
 use crate::{EngineError, halt_of};
 
@@ -40,7 +40,8 @@ impl Contest<'_> {
                 let number = self.assemble(harness, name.to_owned(), leader, Status::Promoted)?;
                 // Pruning may already have run this harness.
                 for record in self.engine.archive.records(self.engine.run.id, id)? {
-                    if let Some(task) = self.tasks.iter().position(|it| it.visible.id == record.task) {
+                    let task = self.tasks.iter().position(|it| it.visible.id == record.task);
+                    if let Some(task) = task.filter(|_| is_evidence(record.trial)) {
                         self.note(
                             PlannedTrial { member: number, task, trial: record.trial },
                             record.weights,

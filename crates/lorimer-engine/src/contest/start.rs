@@ -16,6 +16,8 @@ use crate::rollout::{Purpose, RolloutRequest};
 pub const PICKING_TRIAL: u32 = FIRST_FRESH_TRIAL - 1;
 /// The trials on which an editor tries a draft. It can keep the one that was lucky, so these are no evidence.
 pub const DRAFT_TRIALS: Range<u32> = 700..PICKING_TRIAL;
+/// Rollouts of combinations are numbered from here. They chose the leader, so they would flatter its own score.
+pub(super) const FIRST_COMBINED_TRIAL: u32 = 1_000_000;
 /// Under a dollar cap, this many rollouts are run first to learn what one costs.
 const PILOT: usize = 8;
 /// The most tasks tried for each hard one wanted.
@@ -25,7 +27,12 @@ const CEILING: f64 = 0.95;
 
 /// Whether a search rollout with this trial number counts towards a candidate's score.
 pub fn is_evidence(trial: u32) -> bool {
-    trial != PICKING_TRIAL && !DRAFT_TRIALS.contains(&trial)
+    trial != PICKING_TRIAL && !DRAFT_TRIALS.contains(&trial) && !is_combined(trial)
+}
+
+/// Whether a rollout with this trial number is of a combination of edits.
+pub(crate) fn is_combined(trial: u32) -> bool {
+    trial >= FIRST_COMBINED_TRIAL
 }
 
 impl Contest<'_> {

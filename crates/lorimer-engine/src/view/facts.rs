@@ -36,11 +36,16 @@ pub(super) type Sampled<'a> = (&'a Task, Record, Execution);
 pub(super) fn sample<'a>(contest: &Contest<'a>, number: usize) -> Result<Vec<Sampled<'a>>, EngineError> {
     let (engine, mut sampled) = (contest.engine, Vec::new());
     let harness = contest.candidates[number].harness.unwrap_or_default();
-    for &task in &contest.tasks {
+    // A combination that has just taken the lead has no rollouts of its own.
+    let is_combination = contest.is_combining() && number == contest.leader().number;
+    let nearest = if is_combination { contest.nearest_to_leader() } else { Default::default() };
+    for (place, &task) in contest.tasks.iter().enumerate() {
+        let stand_in = nearest.get(&place).and_then(|(_, rollouts)| rollouts.last());
+        let (harness, trial) = stand_in.map_or((harness, 0), |it| (it.harness, it.trial));
         // The first trial, under the newest weights that the candidate has run on.
         let mut records = (0..=contest.search_state().weights)
             .rev()
-            .map(|weights| engine.archive.record(engine.run.id, harness, task.visible.id, 0, weights));
+            .map(|weights| engine.archive.record(engine.run.id, harness, task.visible.id, trial, weights));
         let record = records.find_map(Result::transpose).transpose()?;
         if let Some(record) = record.filter(|record| record.outcome.score.is_some()) {
             sampled.extend(engine.archive.execution(&record)?.map(|execution| (task, record, execution)));

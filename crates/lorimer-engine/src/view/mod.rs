@@ -1,6 +1,7 @@
 //! An editor's plain-file view of a run. It holds the search split alone, and only as much as its level allows.
 
 pub(crate) mod facts;
+mod leader;
 mod summary;
 
 use std::collections::{HashMap, HashSet};
@@ -16,10 +17,10 @@ use lorimer_core::task::{Example, Task};
 use lorimer_core::{Digest, text};
 use serde_json::json;
 
-use crate::contest::{self, Candidate, Contest};
+use crate::contest::{self, Candidate, Contest, DRAFT_TRIALS};
 use crate::{EngineError, transcript};
 
-const COLUMNS: &str = "candidate\tstatus\tscore\tdelta\tcontext_chars\ttasks\tparent\tname\n";
+const COLUMNS: &str = "candidate\tstatus\tscore\tdelta\tcontext_chars\ttasks\tparent\tname\testimated\n";
 const MEMORY_SHOWN: usize = 1 << 20;
 
 pub(crate) struct View {
@@ -27,8 +28,9 @@ pub(crate) struct View {
     level: ViewLevel,
     /// A file outside the view, holding the id of the last record whose trace has been written.
     bookmark: PathBuf,
-    /// The candidates that have their row in `summary.jsonl`. Empty until this process first updates the view.
-    summarised: HashSet<usize>,
+    /// For each candidate in the lists, the lengths of `summary.jsonl` and `candidates.tsv` before its rows, and then
+    /// their whole lengths. Empty until this process first updates the view.
+    lengths: Vec<[u64; 2]>,
 }
 
 /// The name of a candidate's folder.
@@ -38,14 +40,16 @@ pub fn folder_name(number: usize) -> String {
 
 impl View {
     pub fn new(folder: PathBuf, level: ViewLevel, bookmark: PathBuf) -> Self {
-        Self { folder, level, bookmark, summarised: HashSet::new() }
+        Self { folder, level, bookmark, lengths: Vec::new() }
     }
 
     /// Writes what has changed since the last update.
     pub async fn update(&mut self, contest: &mut Contest<'_>) -> Result<(), EngineError> {
-        if self.summarised.is_empty() {
+        if self.lengths.is_empty() {
             self.lay_out(contest)?;
+            self.lengths.push([0, COLUMNS.len() as u64]);
         }
+        self.list(contest, contest.unshown.first().copied().unwrap_or(usize::MAX))?;
         for number in contest.unshown.clone() {
             self.show_candidate(contest, number).await?;
             contest.unshown.remove(&number);
@@ -53,8 +57,37 @@ impl View {
         if self.level == ViewLevel::Traces {
             self.show_traces(contest)?;
         }
+        leader::write(contest, &self.folder, self.level)?;
         let rows: String = contest::frontier(&contest.candidates).into_iter().map(row).collect();
         Ok(fs::write(self.folder.join("frontier.tsv"), format!("{COLUMNS}{rows}"))?)
+    }
+
+    /// Rewrites the lists of candidates, from the first whose rows have changed.
+    fn list(&mut self, contest: &Contest, changed: usize) -> Result<(), EngineError> {
+        self.lengths.truncate(changed.saturating_add(1));
+        let first = self.lengths.len() - 1;
+        let (kept, mut added) = (self.lengths[first], [String::new(), String::new()]);
+        for number in first..contest.candidates.len() {
+            let candidate = self.visible(contest, number);
+            let _ = writeln!(added[0], "{}", json!(candidate));
+            added[1] += &row(&candidate);
+            self.lengths.push([0, 1].map(|list| kept[list] + added[list].len() as u64));
+        }
+        for (list, name) in ["summary.jsonl", "candidates.tsv"].into_iter().enumerate() {
+            let mut file = OpenOptions::new().append(true).open(self.folder.join(name))?;
+            file.set_len(kept[list])?;
+            file.write_all(added[list].as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// A candidate's record, as far as the level allows.
+    fn visible(&self, contest: &Contest, number: usize) -> Candidate {
+        let candidate = &contest.candidates[number];
+        Candidate {
+            detail: candidate.detail.clone().filter(|_| self.level == ViewLevel::Traces),
+            ..candidate.clone()
+        }
     }
 
     /// Writes the files that are written once per invocation. Lists are rewritten, since a kill may have cut a row.
@@ -109,10 +142,9 @@ impl View {
         self.folder.join("candidates").join(folder_name(number))
     }
 
-    async fn show_candidate(&mut self, contest: &mut Contest<'_>, number: usize) -> Result<(), EngineError> {
+    async fn show_candidate(&self, contest: &mut Contest<'_>, number: usize) -> Result<(), EngineError> {
         let folder = self.candidate_folder(number);
-        let detail = contest.candidates[number].detail.clone().filter(|_| self.level == ViewLevel::Traces);
-        let candidate = Candidate { detail, ..contest.candidates[number].clone() };
+        let candidate = self.visible(contest, number);
         // `about.json` is written last, so a folder that has it is whole.
         if !folder.join("about.json").exists() {
             fs::create_dir_all(&folder)?;
@@ -131,12 +163,7 @@ impl View {
             }
         }
         fs::write(folder.join("scores.tsv"), scores)?;
-        fs::write(folder.join("about.json"), format!("{:#}\n", json!(candidate)))?;
-        append(&self.folder.join("candidates.tsv"), &row(&candidate))?;
-        if self.summarised.insert(number) {
-            append(&self.folder.join("summary.jsonl"), &format!("{}\n", json!(candidate)))?;
-        }
-        Ok(())
+        Ok(fs::write(folder.join("about.json"), format!("{:#}\n", json!(candidate)))?)
     }
 
     /// The parts of a candidate's folder that never change.
@@ -154,7 +181,7 @@ impl View {
         if let Some(parent) = candidate.parent {
             fs::write(folder.join("changes.diff"), contest.harness(parent)?.diff(&harness))?;
         }
-        if candidate.tasks == 0 {
+        if candidate.tasks == 0 && candidate.number != contest.leader().number {
             return Ok(());
         }
         if self.level == ViewLevel::Summaries {
@@ -189,10 +216,13 @@ impl View {
             let records = archive.search_records_after(run, last)?;
             let Some(newest) = records.last() else { return Ok(()) };
             for record in records.iter().filter(|record| record.outcome.score.is_some()) {
-                let (Some(task), Some(&number)) =
-                    (tasks.get(&record.task), contest.seen.get(&record.harness))
-                else {
-                    continue;
+                let Some(task) = tasks.get(&record.task) else { continue };
+                let folder = match contest.seen.get(&record.harness) {
+                    _ if contest::is_combined(record.trial) => self.folder.join("combinations"),
+                    Some(&number) if !DRAFT_TRIALS.contains(&record.trial) => {
+                        self.candidate_folder(number).join("traces")
+                    }
+                    _ => continue,
                 };
                 // Trials are numbered afresh for each version of the weights, and the view holds the newest.
                 if record.weights > weights {
@@ -205,8 +235,7 @@ impl View {
                     continue;
                 }
                 let task = Example { input: task.visible.input.clone(), target: task.hidden.target.clone() };
-                let folder = self.candidate_folder(number).join("traces");
-                if made.insert(number) {
+                if made.insert(folder.clone()) {
                     fs::create_dir_all(&folder)?;
                 }
                 let page = transcript::rollout(record, &task, archive.execution(record)?.as_ref());
@@ -224,17 +253,14 @@ fn row(it: &Candidate) -> String {
     let (context, name) = (cell(it.context_chars.map(f64::round)), text::one_line(&it.claim.name, 60));
     let (number, status) = (folder_name(it.number), it.status.name());
     format!(
-        "{number}\t{status}\t{}\t{}\t{context}\t{}\t{parent}\t{name}\n",
+        "{number}\t{status}\t{}\t{}\t{context}\t{}\t{parent}\t{name}\t{}\n",
         cell(it.score),
         cell(it.delta),
-        it.tasks
+        it.tasks,
+        it.is_estimated()
     )
 }
 
 fn rounded(value: f64) -> String {
     ((value * 1e4).round() / 1e4).to_string()
-}
-
-fn append(path: &Path, text: &str) -> std::io::Result<()> {
-    OpenOptions::new().append(true).open(path)?.write_all(text.as_bytes())
 }

@@ -7,10 +7,11 @@ tab=$(printf '\t')
 usage() {
     cat >&2 <<'TEXT'
 usage: archive/query frontier        the candidates that none beats on both score and context
-       archive/query top [N]         the N best candidates (10), those measured on every task first
+       archive/query top [N]         the N candidates (10) with the highest scores, measured or estimated
+       archive/query edits           what each edit is estimated to be worth
        archive/query diff A B        how the files of B differ from those of A
        archive/query disagree A B    the tasks on which A and B scored differently
-       archive/query failures A      the tasks on which A fell short
+       archive/query failures [A]    the tasks on which A fell short, or the leader is known to
 A and B are candidates' numbers.
 TEXT
     exit 2
@@ -24,14 +25,13 @@ folder() {
 }
 
 case ${1:-}:$# in
-frontier:1)
-    cat "$archive/frontier.tsv"
+frontier:1 | edits:1 | failures:1)
+    cat "$archive/$1.tsv"
     ;;
 top:1 | top:2)
     head -n 1 "$archive/candidates.tsv"
-    # A candidate's last row is its current one.
-    awk -F '\t' 'NR > 1 && $3 != "" { row[$1] = $0 } END { for (number in row) print row[number] }' "$archive/candidates.tsv" |
-        LC_ALL=C sort -t "$tab" -k6,6nr -k3,3nr -k5,5n | head -n "${2:-10}"
+    awk -F '\t' 'NR > 1 && $3 != ""' "$archive/candidates.tsv" |
+        LC_ALL=C sort -t "$tab" -k3,3nr -k6,6nr -k5,5n | head -n "${2:-10}"
     ;;
 diff:3)
     a=$(folder "$2")

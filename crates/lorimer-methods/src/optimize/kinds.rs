@@ -1,13 +1,13 @@
 //! The stages for tasks that need different harnesses: a variant for each kind of task, or a patch for each task.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use lorimer_core::stats;
 use lorimer_core::task::Task;
 use lorimer_core::text::count;
-use lorimer_engine::contest::Status;
+
 use lorimer_engine::{EngineError, Prepared, RolloutRequest};
 use lorimer_runtime::variants::{Cues, Set};
 
@@ -38,17 +38,17 @@ impl OptimizeRun<'_, '_> {
             tasks.iter().map(|task| Cues::cluster_of(&clusters, &task.visible)).collect();
         let of_kind =
             |kind: usize| (0..tasks.len()).filter(|&task| kind_of[task] == kind).collect::<Vec<_>>();
-        let is_sound =
-            |status| !matches!(status, Status::Failed | Status::Void | Status::Flagged | Status::Unchanged);
-        let mut suspects: Vec<(f64, usize, usize)> = (0..clusters.len())
-            .filter_map(|kind| {
-                let sound = self.contest.candidates().iter().filter(|it| is_sound(it.status));
-                let leads =
-                    sound.map(|it| (z_score(&self.gains(leader, it.number, of_kind(kind))), kind, it.number));
-                leads.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|it| it.0 >= SUSPECTED)
-            })
-            .collect();
+        let mut suspects = self.contest.specialists()?;
+        for kind in 0..clusters.len() {
+            let sound = self.contest.candidates().iter().filter(|it| it.status.is_sound());
+            let leads = sound.map(|it| (z_score(&self.gains(leader, it.number, of_kind(kind))), it.number));
+            if let Some((z, number)) = leads.max_by(|a, b| a.0.total_cmp(&b.0)) {
+                suspects.push((z, kind, self.contest.harness(number)?));
+            }
+        }
         suspects.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut listed = BTreeSet::new();
+        suspects.retain(|&(z, kind, _)| z >= SUSPECTED && kind < clusters.len() && listed.insert(kind));
         let Some(&(_, first, _)) = suspects.first() else {
             return Ok(StageResult::Skipped("no kind of task did better under another candidate".into()));
         };
@@ -58,10 +58,10 @@ impl OptimizeRun<'_, '_> {
         }
         self.engine.progress().stage("Trying variants");
         let incumbent = self.engine.prepare_own(&own).await?;
-        for &(_, kind, number) in suspects.iter().take(MAX_KINDS) {
+        for (_, kind, harness) in suspects.into_iter().take(MAX_KINDS) {
             let theirs: Vec<&Task> = of_kind(kind).into_iter().map(|task| tasks[task]).collect();
             let Some(rest) = left.checked_sub(2 * theirs.len() as u64) else { continue };
-            let Ok(rival) = self.engine.vet(&own, &self.contest.harness(number)?).await? else { continue };
+            let Ok(rival) = self.engine.vet(&own, &harness).await? else { continue };
             left = rest;
             let pairs: Vec<_> = theirs.into_iter().map(|task| (task, rival.clone())).collect();
             if z_score(&self.gains_over(&incumbent, &pairs).await?) >= CONFIRMED {

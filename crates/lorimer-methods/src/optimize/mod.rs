@@ -5,6 +5,7 @@
 //! saved around each stage, and a resumed run continues at the first that is still planned.
 
 mod alternative;
+mod credited;
 mod kinds;
 mod pages;
 mod plan;
@@ -118,7 +119,8 @@ impl Optimize {
         });
         let identity = Identity { settings: &self, start: self.start.as_ref().map(Harness::id), editor };
         let engine = Engine::open(project, command, &identity, options)?;
-        let contest = Contest::new(&engine, self.rules.clone(), self.planned(&engine.project.config))?;
+        let mut contest = Contest::new(&engine, self.rules.clone(), self.planned(&engine.project.config))?;
+        contest.size_test();
         let course = COURSE.get(&engine.archive, engine.run.id, "")?.unwrap_or_default();
         let editor = edits.then(|| Editor::new(&engine)).transpose()?;
         let mut it = OptimizeRun { plan: &self, engine: &engine, contest, editor, course };
@@ -160,7 +162,14 @@ impl Optimize {
     fn search(&self) -> Search {
         let (rules, candidates, iterations, goal) =
             (self.rules.clone(), self.candidates, self.iterations, self.goal);
-        Search { rules, candidates, iterations, baselines: Vec::new(), goal }
+        Search {
+            rules,
+            candidates,
+            iterations,
+            baselines: Vec::new(),
+            goal,
+            stops_at_ceiling: goal == Goal::Score,
+        }
     }
 
     fn saving(&self, findings: &SearchFindings) -> Option<Saving> {
@@ -197,7 +206,7 @@ impl OptimizeRun<'_, '_> {
         }
         self.extend()?;
         for place in 0..self.course.stages.len() {
-            // A consolidation that was skipped for lack of budget gets another chance, as exploring may have left more.
+            // A consolidation that the budget ruled out gets another chance, as exploring may have left more.
             if let [stage, later @ ..] = &mut self.course.stages[place..]
                 && (stage.name, stage.begun) == (StageKind::Consolidate, None)
                 && stage.note.starts_with(plan::TOO_FEW)
@@ -295,7 +304,8 @@ impl OptimizeRun<'_, '_> {
         save(self.engine, &mut self.contest, &self.course)?;
         let mut early = ended_early(search.explore(self.engine, &mut self.contest, editor).await)?;
         // If the baseline still leads, later stages have little to do, so release their reserve and explore further.
-        if self.contest.leader().number == 0 && self.plan.goal == Goal::Score {
+        if self.contest.leader().number == 0 && self.plan.goal == Goal::Score && !self.contest.is_combining()
+        {
             self.contest.reserve(0);
             early = ended_early(search.explore(self.engine, &mut self.contest, editor).await)?;
         }
@@ -304,13 +314,16 @@ impl OptimizeRun<'_, '_> {
         if self.plan.goal != Goal::Score {
             self.contest.set_leader(self.cheapest_that_holds()?);
         }
-        let tried = count(self.contest.candidates().len() - 1, "candidate");
+        let tried =
+            count(self.contest.candidates()[1..].iter().filter(|it| !it.assembled).count(), "candidate");
         Ok(StageResult::Done(format!("{tried}, and {}{early}", self.who_leads())))
     }
 
     async fn consolidate(&mut self, allowed: Option<u64>) -> Result<StageResult, EngineError> {
-        let (leader, least) = (self.contest.leader().clone(), plan::least_to_consolidate(self.complete()));
-        if leader.score >= Some(1.0) && evolve::ROUNDS.count(&self.engine.archive, self.engine.run.id)? == 0 {
+        let least = plan::least_to_consolidate(self.complete());
+        if self.contest.is_at_ceiling()
+            && evolve::ROUNDS.count(&self.engine.archive, self.engine.run.id)? == 0
+        {
             return Ok(StageResult::Skipped("every search task already passes".into()));
         }
         let Some(editor) = self.editor.as_mut().filter(|_| allowed.is_none_or(|allowed| allowed >= least))
@@ -370,7 +383,7 @@ impl OptimizeRun<'_, '_> {
         match self.contest.leader() {
             leader if leader.number == 0 => "the baseline still leads".to_owned(),
             leader => {
-                format!("candidate {} leads with {:.1}%", leader.number, 100.0 * leader.score.unwrap_or(0.0))
+                format!("candidate {} leads with {}", leader.number, leader.shown_score())
             }
         }
     }

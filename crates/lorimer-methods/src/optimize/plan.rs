@@ -83,7 +83,16 @@ impl Optimize {
         let exploring = self
             .planned(config)
             .map(|count| count.saturating_mul(if self.rules.race { complete / 2 } else { complete }));
-        let pruning = share(if explores { PRUNING } else { 1.0 }, MAX_PRUNING * complete);
+        // Where rollouts are scarce, edits are tested together. That weighs each of them, so pruning needs no share.
+        let is_scarce = explores
+            && self.rules.race
+            && free.is_some_and(|free| race::is_scarce(free, self.planned(config), complete));
+        let exploring = exploring.filter(|_| !is_scarce);
+        let pruning = match (explores, is_scarce) {
+            (false, _) => share(1.0, MAX_PRUNING * complete),
+            (true, false) => share(PRUNING, MAX_PRUNING * complete),
+            (true, true) => 0,
+        };
         let groups: BTreeSet<_> =
             project.search.iter().filter_map(|task| task.visible.group.as_ref()).collect();
         let only_raises = "it can only raise a score, which is not the goal";
@@ -93,7 +102,9 @@ impl Optimize {
         let spare = free
             .zip(exploring)
             .map_or(0, |(free, exploring)| free.saturating_sub(exploring.saturating_add(pruning)));
-        let consolidating = share(CONSOLIDATING, u64::MAX).max(spare).min(least * u64::from(ROUNDS) / 2);
+        let consolidating = share(if is_scarce { 0.0 } else { CONSOLIDATING }, u64::MAX)
+            .max(spare)
+            .min(least * u64::from(ROUNDS) / 2);
         let consolidate = match () {
             _ if !scores => skipped(StageKind::Consolidate, only_raises),
             _ if config.editor.kind == EditorKind::Manual => {
@@ -140,8 +151,9 @@ impl Optimize {
         } else {
             format!("each part of {}", self.trim.join(", "))
         };
+        let when = if is_scarce { "with what exploring leaves, " } else { "" };
         let prune =
-            planned(StageKind::Prune, pruning, format!("take out {what}, and drop what does not help"));
+            planned(StageKind::Prune, pruning, format!("{when}take out {what}, and drop what does not help"));
         let mut later = vec![consolidate, variants, prune, patches];
         later.retain(|stage| self.stages.contains(&stage.name));
 
@@ -164,7 +176,10 @@ impl Optimize {
         let test = planned(
             StageKind::Test,
             2 * trials * held_out,
-            format!("the result against your harness, once, on {}", count(held_out, "held-out task")),
+            format!(
+                "the result against your harness, once, on {}, with more trials if scores vary",
+                count(held_out, "held-out task")
+            ),
         );
         [baseline].into_iter().chain(explores.then_some(explore)).chain(later).chain([test]).collect()
     }

@@ -59,6 +59,9 @@ impl<'a> OptimizeRun<'_, 'a> {
                 "the harness passes almost nothing, so every part of it would look useless".into(),
             ));
         }
+        if let Some(note) = self.keep_credited_edits(allowed)? {
+            return Ok(StageResult::Skipped(note));
+        }
         let winner = self.contest.harness(leader)?;
         // Each variant is pruned on its own tasks, against the user's variant of that name, or else the user's first.
         let alone = |harness: &Harness| Set::new(vec![(1, harness.clone())], Vec::new(), vec![0]);

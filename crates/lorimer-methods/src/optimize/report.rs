@@ -67,7 +67,7 @@ pub(super) fn changes(changes: &[Worth], document: &mut Document) {
     let [worth, interval, tokens] = ["worth", "95% interval", "tokens a task"].map(|name| (Figure, name));
     let columns = [(Quoted, "change"), (Column::State, "fate"), worth, interval, tokens];
     document.table("What each change is worth", columns, kept.iter().chain(&dropped).map(|it| change(it)));
-    let mut caption = "Worth is in points on the search tasks, by taking the change out. What no task calls on looks worthless.".to_owned();
+    let mut caption = "Worth is an estimate in points on the search tasks, from rollouts with and without the change. What no task calls on looks worthless.".to_owned();
     if kept.iter().any(|it| it.worth.is_some_and(|worth| worth <= 0.0)) {
         caption += "\nOne of no worth stays if it is a prohibition of yours, saves cost, or is needed beside the others.";
     }

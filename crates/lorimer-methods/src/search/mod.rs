@@ -44,6 +44,8 @@ pub struct Search {
     pub baselines: Vec<(String, Harness)>,
     /// What the editor is asked to aim for.
     pub goal: Goal,
+    /// Ask the editor for no more once the leader passes everything.
+    pub stops_at_ceiling: bool,
 }
 
 /// What makes two searches the same run. The archive stores it.
@@ -96,6 +98,7 @@ impl Search {
             read_skill(&engine.project.config)?,
             self.iterations.or(default_iterations(&engine.project.config)),
         );
+        contest.combine_edits()?;
         contest.admit_baselines(&self.baselines)?;
         contest.race().await?;
         let mut failures = 0;
@@ -113,6 +116,11 @@ impl Search {
                 return Ok(Ending::Early(format!(
                     "the editor gave nothing new in {MAX_BARREN} iterations running (--iterations N goes on)"
                 )));
+            }
+            if self.stops_at_ceiling && contest.is_at_ceiling() {
+                return Ok(Ending::Early(
+                    "the leader leaves no gain that the search tasks could show".into(),
+                ));
             }
             contest.check_room()?;
             engine.progress().stage(&format!("Iteration {iteration}: editing"));

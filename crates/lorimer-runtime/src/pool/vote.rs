@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use lorimer_core::stats::solve;
+use lorimer_core::stats::Cholesky;
 use lorimer_core::task::Example;
 
 use super::words;
@@ -70,7 +70,7 @@ pub(super) fn elect<'a, V>(
         }
     }
     let mut votes: HashMap<&str, f64> = HashMap::new();
-    for (voter, weight) in voters.iter().zip(solve(kernel, likeness.clone())) {
+    for (voter, weight) in voters.iter().zip(Cholesky::of(kernel).solve(likeness.clone())) {
         *votes.entry(&voter.target).or_default() += weight;
     }
     let vote = |place: usize| votes[voters[place].target.as_str()].max(0.0);

@@ -5,9 +5,10 @@ use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
 use lorimer_core::text::{capital, count, one_line};
 use lorimer_engine::contest::Status;
+use lorimer_engine::costs::Costs;
 use lorimer_engine::report::{Comparison, EvalFindings, Measured, Report, Scores, SearchFindings};
 
-use super::Column::{Figure, Quoted, Words};
+use super::Column::{Figure, Quoted, State, Words};
 use super::{Describe, Document, Gain, Tone};
 
 const LABELS_SHOWN: usize = 5;
@@ -76,15 +77,6 @@ impl Document {
         } else {
             self.comparison([&capital(&best), "the baseline"], &it.comparison, &it.best, it.no_model_score);
         }
-        if let (Some(Verdict::Inconclusive), Some(least)) =
-            (it.comparison.verdict, it.detectable_gain.usually)
-        {
-            let least = 100.0 * least;
-            self.note(
-                Tone::Plain,
-                format!("A test of this size usually shows only gains of {least:.0} points or more."),
-            );
-        }
         let mut sides = vec![("baseline".to_owned(), &it.baseline)];
         sides.extend((it.best_candidate != 0 || is_trained).then_some((best, &it.best)));
         self.sides(sides, it.no_model_score);
@@ -109,11 +101,9 @@ impl Document {
         let won_and_lost = Some([it.tasks_won, it.tasks_lost]);
         self.verdict(Gain { sides, verdict, gain, interval, tasks, won_and_lost, caveat });
         if verdict == Verdict::Inconclusive && it.seen_tasks < it.test_tasks {
-            self.note(
-                Tone::Plain,
-                "The interval includes zero, so this may be luck. More test tasks would narrow it.",
-            );
+            it.what_remains().into_iter().for_each(|text| self.note(Tone::Plain, text));
         }
+        self.costs(&it.costs);
         it.caveats().into_iter().for_each(|sentence| self.note(Tone::Warn, sentence));
         match it.lost_labels.len() {
             0 => {}
@@ -130,6 +120,24 @@ impl Document {
             ),
         }
         self.test_uses(it.test_uses);
+    }
+
+    /// What a task takes on each side, for the measures that differ.
+    fn costs(&mut self, costs: &Costs) {
+        // Under a second, time is mostly this machine's.
+        let seconds = costs.seconds.filter(|it| it.before.max(it.after) >= 1.0);
+        let money = if costs.usd.is_some() { ("dollars", costs.usd, 5) } else { ("tokens", costs.tokens, 0) };
+        let measures = [money, ("steps", costs.steps, 1), ("seconds", seconds, 1)];
+        let rows = measures.into_iter().filter_map(|(name, change, decimals)| {
+            let it = change.filter(|it| it.verdict != Verdict::Unchanged)?;
+            let [before, after] = [it.before, it.after].map(|mean| format!("{mean:.decimals$}"));
+            let interval = it.interval.map(|end| format!("{end:+.decimals$}")).join(" to ");
+            Some([name.to_owned(), before, after, interval, it.verdict.name().to_owned()])
+        });
+        let [before, after, interval] =
+            ["before", "after", "95% interval of the change"].map(|name| (Figure, name));
+        let columns = [(Words, "a task's"), before, after, interval, (State, "verdict")];
+        self.table("What a task takes", columns, rows);
     }
 
     /// Sets the headline to one harness's score, unless it holds a verdict. `subject` opens the sentence.

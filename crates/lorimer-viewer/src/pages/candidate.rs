@@ -64,7 +64,7 @@ impl Subject<'_> {
             self.candidates.iter().map(|it| (Brief::of(it).name, it.harness.is_some())).collect();
         Ok(json!({
             "candidate": it,
-            "estimated": it.status.is_estimated(),
+            "estimated": it.is_estimated(),
             "best": self.best().map(|best| best.number),
             "line": line,
             "names": names,

@@ -53,7 +53,7 @@ impl Brief {
             status: it.status,
             led: it.led,
             score: it.score,
-            estimated: it.status.is_estimated(),
+            estimated: it.is_estimated(),
             delta: it.delta,
             tasks: it.tasks,
             context_chars: it.context_chars,

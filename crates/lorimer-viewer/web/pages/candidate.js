@@ -24,7 +24,8 @@ import { candidateSections } from "../registry.js";
  * @typedef {{assembled?: boolean, number: number, iteration: number, harness: string | null, parent: number | null,
  *   challenged: number | null, name: string, hypothesis: string, components: string[], status: string,
  *   reason: string | null, detail: string | null, led: boolean, score: number | null, delta: number | null,
- *   context_chars: number | null, tasks: number, rollouts: number}} Candidate
+ *   context_chars: number | null, tasks: number, rollouts: number,
+ *   worth?: {gain: number, interval: number[], rollouts: number, notes: string[]}}} Candidate
  * @typedef {{task: string, input: string, scores: (number | null)[], outputs: string[],
  *   traces: string[] | null}} Move
  * @typedef {{split: string, shared: number, won: {count: number, tasks: Move[]}, lost: {count: number,
@@ -49,6 +50,8 @@ const FATES = {
   evaluated: "It was measured on every search task.",
   promoted: "It took the lead without trying every task, so its score is an estimate.",
   raced_out: "It was dropped before trying every task, so its score is an estimate.",
+  combined: "Its edit was tested together with others, and the leader holds it. Its score is an estimate.",
+  left_out: "Its edit was tested together with others, and the leader lacks it. Its score is an estimate.",
   unchanged: "It has the same files as an earlier candidate.",
   failed: "It did not load, or crashed on its first task.",
   void: "It was refused, because it touched what no editor may.",
@@ -72,8 +75,18 @@ function fate({ candidate: it, estimated }) {
       [
         "Search score",
         it.score !== null &&
-          it.rollouts > 0 &&
-          `${about}${percent(it.score)}, from ${count(it.rollouts, "rollout")} on ${count(it.tasks, "task")}`,
+          (it.rollouts > 0
+            ? `${about}${percent(it.score)}, from ${count(it.rollouts, "rollout")} on ${count(it.tasks, "task")}`
+            : estimated && `about ${percent(it.score)}`),
+      ],
+      [
+        "Its edit's worth",
+        it.worth !== undefined &&
+          [
+            `about ${points(it.worth.gain)} points (${it.worth.interval.map((end) => points(end)).join(" to ")})`,
+            `from ${count(it.worth.rollouts, "rollout")}`,
+            ...it.worth.notes,
+          ].join("; "),
       ],
       [
         "Over the leader",

@@ -81,7 +81,10 @@ pub async fn search(args: Args, config: Config, context: &Context) -> Result<Sta
     let (report, document) = match other.and_then(|it| it.start) {
         Some(start) => start(SearchFlags { rules, candidates, iterations }, project, options).await?,
         None => {
-            let search = Search { rules, candidates, iterations, baselines, goal: Goal::Score };
+            // A cheaper harness with the same score is worth having too, if the user asks for the iterations.
+            let stops_at_ceiling = rules.race && iterations.is_none();
+            let search =
+                Search { rules, candidates, iterations, baselines, goal: Goal::Score, stops_at_ceiling };
             run_and_describe(search, project, options).await?
         }
     };

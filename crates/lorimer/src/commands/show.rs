@@ -4,13 +4,13 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use lorimer_archive::Targets;
-use lorimer_core::figures::{percent, points};
+use lorimer_core::figures::{percent, points, range};
 use lorimer_core::harness::Harness;
 use lorimer_core::task::Split;
 use lorimer_core::text::{count, one_line};
 use lorimer_core::{Digest, InputError};
 use lorimer_engine::archive::{Archive, Record, Run};
-use lorimer_engine::contest::Candidate;
+use lorimer_engine::contest::{Candidate, EditWorth};
 use lorimer_engine::{EngineError, transcript};
 use lorimer_viewer::document::Document;
 use lorimer_viewer::document::terminal::{self, table};
@@ -175,6 +175,7 @@ fn show_candidate(
     let facts = [
         ("Hypothesis", Some(it.claim.hypothesis.clone()).filter(|text| !text.is_empty())),
         ("Why", it.reason.clone()),
+        ("Its edit's worth", it.worth.as_ref().map(worth)),
         ("Detail", it.detail.clone()),
         ("Lineage", Some(line_text.join(" > "))),
         ("Files", path.as_ref().map(|path| path.display().to_string())),
@@ -194,6 +195,12 @@ fn show_candidate(
         text += &shortfalls(archive, &archive.shortfalls(run.id, id, Split::Search, ROWS_SHOWN)?)?;
     }
     Ok(Shown { object, text })
+}
+
+fn worth(it: &EditWorth) -> String {
+    let (gain, interval) = (points(it.gain), range(it.interval, points));
+    let figures = format!("about {gain} points ({interval}), from {}", count(it.rollouts, "rollout"));
+    [&[figures], &it.notes[..]].concat().join("; ")
 }
 
 fn shortfalls(archive: &Archive, records: &[Record]) -> Result<String, EngineError> {
@@ -257,12 +264,13 @@ fn show_task(
 /// Candidates as a table.
 pub fn candidate_table<'a>(candidates: impl IntoIterator<Item = &'a Candidate>) -> String {
     let row = |it: &Candidate| {
+        let about = if it.is_estimated() && it.score.is_some() { "~" } else { "" };
         [
             it.number.to_string(),
             it.parent.map_or("-".into(), |parent| parent.to_string()),
             it.status.name().replace('_', " "),
-            format!("{}{}", if it.status.is_estimated() { "~" } else { "" }, percent(it.score)),
-            points(it.delta),
+            format!("{about}{}", percent(it.score)),
+            format!("{about}{}", points(it.delta)),
             it.tasks.to_string(),
             it.context_chars.map_or("-".into(), |chars| format!("{chars:.0}")),
             one_line(if it.claim.name.is_empty() { &it.claim.hypothesis } else { &it.claim.name }, 50),

@@ -192,3 +192,19 @@ fn a_module_that_agent_and_grader_share_stays_in_the_harness_and_a_group_column_
     assert_eq!(pick(&report, "score tasks"), json!([1.0, 1]));
     assert!(!std::path::Path::new(report["path"].as_str().unwrap()).join("answers.py").exists());
 }
+
+#[test]
+fn a_comparison_judges_cost_and_steps_and_says_what_an_answer_would_take() {
+    let rig = Rig::new(4, 24, |seen| model(seen).usage(1000 * seen.system.len() as u64, 0));
+    rig.put("other/system.md", "Answer, and take the greatest care.\n").put("test.jsonl", rows(CANARY, 12));
+    rig.put("harness/system.md", "know red\n");
+    let line = "eval --split test --against other";
+    let comparison = rig.ok(line)["comparison"].clone();
+    let fields = "verdict costs.usd.verdict costs.steps.verdict needed.difference needed.trials";
+    assert_eq!(pick(&comparison, fields), json!(["inconclusive", "better", "unchanged", 0.25, 1]));
+    let tasks = comparison["needed"]["tasks"].as_u64().unwrap();
+    let sentence = format!("a new test with about {tasks} tasks: {} rollouts, or about $", 2 * tasks);
+    rig.say(line).prints("The test rules out a gain above").prints(&sentence).prints("0.03500");
+    rig.put("test.jsonl", rows(CANARY, tasks as usize));
+    assert_eq!(rig.ok(line)["comparison"]["verdict"], "better");
+}

@@ -7,6 +7,7 @@ mod chaos;
 mod clis;
 #[cfg(feature = "temporal")]
 mod cluster;
+mod combining;
 mod editors;
 mod evaluating;
 mod evolving;

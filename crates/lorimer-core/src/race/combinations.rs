@@ -1,0 +1,128 @@
+//! Which combinations of edits to run next, and which to hand over.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::edit_model::{Carried, EditModel};
+use crate::harness::{Constraints, EditSet};
+use crate::stats::Estimate;
+
+/// Every edit is more for the user to read and for the model to carry. So one is handed over only if it is `SURE` to
+/// help, or is expected to add this much in log-odds, which is about five points on an even task.
+const WORTH_KEEPING: f64 = 0.2;
+/// In standard errors above zero.
+const SURE: f64 = 2.0;
+/// An edit is decided once it is this many standard errors from changing sides.
+const DECIDED: f64 = 2.5;
+/// Or once the most that it could add, or cost, is under this much of the score.
+pub const NEGLIGIBLE: f64 = 0.02;
+/// Even a task whose outcome seems certain is drawn as one of this variance is, in case an edit surprises.
+const LEAST_VARIANCE: f64 = 0.05;
+const MAX_PASSES: usize = 3;
+
+/// The most rollouts that are spent for each edit, where an evaluation takes `complete`.
+pub fn enough_for_an_edit(complete: u64) -> u64 {
+    complete.max(64)
+}
+
+/// Whether `rollouts` are too few to measure each candidate by itself, and then again. `None`: there is no end to them.
+pub fn is_scarce(rollouts: u64, candidates: Option<u64>, complete: u64) -> bool {
+    candidates.is_none_or(|count| count > 1 && rollouts / count < enough_for_an_edit(2 * complete))
+}
+
+impl EditModel {
+    /// Thompson sampling: each rollout carries the set that would be best under one draw from the posterior, so an
+    /// edit's chance of being carried is its chance of helping. Its task is drawn by how uncertain the outcome is.
+    pub fn plan(&self, constraints: &Constraints, count: usize, seed: u64) -> Vec<(EditSet, usize)> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut met: HashMap<EditSet, Vec<usize>> = HashMap::new();
+        for it in &self.experiment.rollouts {
+            met.entry(it.edits.clone()).or_default().push(it.task);
+        }
+        let mut planned = Vec::new();
+        for _ in 0..count {
+            let coefficients = self.fit.draw(&mut random);
+            let edits = self.climb(constraints, |edits| self.value(edits, &coefficients));
+            let met = met.entry(edits.clone()).or_default();
+            let mut chances: Vec<f64> = (self.expected(&edits, 0.0).iter().zip(&self.experiment.weights))
+                .map(|(expected, weight)| weight * (expected * (1.0 - expected)).max(LEAST_VARIANCE).powi(2))
+                .collect();
+            // A repeat teaches nothing if the model is deterministic.
+            met.iter().for_each(|&task| chances[task] *= 0.5);
+            let mut left = random.f64() * chances.iter().sum::<f64>();
+            let is_drawn = |chance: &f64| {
+                left -= chance;
+                left <= 0.0
+            };
+            let task = chances.iter().position(is_drawn).unwrap_or(0);
+            met.push(task);
+            planned.push((edits, task));
+        }
+        planned
+    }
+
+    /// The rollouts whose scores were furthest from what the model expects.
+    pub fn surprises(&self, count: usize) -> Vec<(EditSet, usize)> {
+        let surprise =
+            |it: &Carried| (it.score - self.fit.expected(it.task, &self.row(&it.edits, Some(it.task)))).abs();
+        let mut rollouts: Vec<(f64, &Carried)> =
+            self.experiment.rollouts.iter().map(|it| (surprise(it), it)).collect();
+        rollouts.sort_by(|a, b| b.0.total_cmp(&a.0));
+        rollouts.into_iter().take(count).map(|(_, it)| (it.edits.clone(), it.task)).collect()
+    }
+
+    /// The best set that holds only edits which probably help. Those in `proven` need only look better than nothing.
+    pub fn best(&self, constraints: &Constraints, proven: &EditSet) -> EditSet {
+        let bar = |&edit: &usize| {
+            let [without, with] = self.sides(constraints, edit);
+            let (_, error) = self.contrast(&without, &with, None);
+            (edit, if proven.contains(&edit) { 0.0 } else { WORTH_KEEPING.min(SURE * error) })
+        };
+        let bars: BTreeMap<usize, f64> = self.experiment.open.iter().map(bar).collect();
+        self.climb(constraints, |edits| {
+            self.value(edits, &self.fit.coefficients)
+                - edits.iter().filter_map(|edit| bars.get(edit)).sum::<f64>()
+        })
+    }
+
+    /// What an edit adds to the leader, or what the leader would lose without it.
+    pub fn worth(&self, constraints: &Constraints, edit: usize) -> Estimate {
+        let [without, with] = self.sides(constraints, edit);
+        self.gain(&without, &with)
+    }
+
+    /// Whether more rollouts are unlikely to show that the leader is wrong to hold this edit, or to lack it.
+    pub fn is_decided(&self, constraints: &Constraints, edit: usize) -> bool {
+        let [without, with] = self.sides(constraints, edit);
+        let ((mean, error), [low, high]) =
+            (self.contrast(&without, &with, None), self.gain(&without, &with).interval);
+        match self.experiment.leader.contains(&edit) {
+            true => mean > DECIDED * error || (low > -NEGLIGIBLE && high < NEGLIGIBLE),
+            false => high < NEGLIGIBLE,
+        }
+    }
+
+    /// The sets nearest the leader's that lack an edit, and that hold it.
+    fn sides(&self, constraints: &Constraints, edit: usize) -> [EditSet; 2] {
+        let leader = &self.experiment.leader;
+        [constraints.without(leader, edit), constraints.with(leader, edit).unwrap_or_else(|| leader.clone())]
+    }
+
+    /// From the leader's set, adds and removes open edits for as long as that raises `value`.
+    fn climb(&self, constraints: &Constraints, value: impl Fn(&EditSet) -> f64) -> EditSet {
+        let mut best = self.experiment.leader.clone();
+        let mut highest = value(&best);
+        for _ in 0..MAX_PASSES {
+            let before = highest;
+            for &edit in &self.experiment.open {
+                let other = constraints.toggle(&best, edit);
+                if let Some((value, other)) = other.map(|it| (value(&it), it)).filter(|it| it.0 > highest) {
+                    (highest, best) = (value, other);
+                }
+            }
+            if highest == before {
+                break;
+            }
+        }
+        best
+    }
+}

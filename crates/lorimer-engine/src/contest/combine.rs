@@ -1,0 +1,324 @@
+//! Tests edits together: which candidates take part, how many rollouts they get, and which combination leads.
+//!
+//! A rollout teaches about every edit that is open, so it is worth more the later it is run. Each iteration therefore
+//! gets only a share of the budget, and the rest is kept until the editor has finished. `docs/selection.md` has more.
+
+use lorimer_core::Digest;
+use lorimer_core::harness::EditSet;
+use lorimer_core::race::{NEGLIGIBLE, enough_for_an_edit, is_scarce};
+use lorimer_core::text::count;
+use lorimer_runtime::variants::Set;
+
+use super::edits::Fitted;
+use super::{Candidate, Claim, Contest, Draft, Status};
+use crate::{EngineError, halt_of};
+
+/// The share of the search's rollouts that is kept until the editor has finished.
+const KEPT_FOR_LAST: f64 = 0.4;
+/// An editor with a set number of iterations is paced to leave this share, and may use some of it if it must.
+const LEFT_FOR_LAST: f64 = 2.0 / 3.0;
+/// An iteration's rollouts for each new edit: at the least, and when the editor has no set number of iterations.
+const FEWEST_EACH: f64 = 2.0;
+const USUAL_EACH: f64 = 8.0;
+
+const SMALLEST_WAVE: u64 = 12;
+/// The model is fitted again whenever its rollouts have grown by one part in this many.
+const WAVES_TO_DOUBLE: u64 = 10;
+/// Above this variance between repeats, a candidate's own scores say little without many more.
+const NOISY: f64 = 0.02;
+/// How many repeats show whether scores vary.
+const REPEATS: usize = 6;
+/// How many combinations may be measured on fresh trials, when each falls short of what the model expected.
+const MAX_CONFIRMATIONS: usize = 3;
+
+impl Contest<'_> {
+    /// From now on, [`Self::race`] tests edits together where that finds more than racing them does.
+    pub fn combine_edits(&mut self) -> Result<(), EngineError> {
+        if self.rules.race && self.combinations.is_none() {
+            self.combinations = Some(self.load_combinations()?);
+        }
+        Ok(())
+    }
+
+    /// Whether any edit has been tested in combinations.
+    pub fn is_combining(&self) -> bool {
+        !self.search_state.combining.edits.is_empty()
+    }
+
+    /// Whether the leader leaves no gain that the search tasks could show.
+    pub fn is_at_ceiling(&self) -> bool {
+        let leader = self.leader();
+        leader.score >= Some(if leader.is_estimated() { 1.0 - NEGLIGIBLE } else { 1.0 })
+    }
+
+    /// Whether the new candidates' edits are to be tested together. Where scores repeat and rollouts are plenty, racing
+    /// each alone gives its exact score, and its own traces.
+    pub(super) fn should_combine(&self) -> bool {
+        if self.combinations.is_none() || self.is_combining() {
+            return self.combinations.is_some();
+        }
+        self.set_aside(false);
+        match self.search_left() {
+            Some(left) if left < self.complete() + SMALLEST_WAVE => false,
+            Some(left) if is_scarce(left, self.to_come(), self.complete()) => true,
+            _ => self.planned != Some(1) && self.scores_vary(),
+        }
+    }
+
+    /// Whether a harness that tries a task again has been seen to score much otherwise.
+    pub fn scores_vary(&self) -> bool {
+        self.noise().variance > NOISY
+    }
+
+    /// How many candidates are still to be decided, those that the editor has yet to write included.
+    pub(super) fn to_come(&self) -> Option<u64> {
+        let is_decided = |it: &&Candidate| !it.assembled && !self.open.contains(&it.number);
+        let decided = self.candidates[1..].iter().filter(is_decided).count() as u64;
+        Some(self.planned?.saturating_sub(decided).max(self.open.len() as u64).max(1))
+    }
+
+    /// Moves the edits that can be combined out of the race, and sets how many rollouts this iteration gets for them.
+    pub(super) fn enter_combinations(&mut self) -> Result<(), EngineError> {
+        let mut joining = Vec::new();
+        for &number in &self.open {
+            let it = &self.candidates[number];
+            let is_new = it.status == Status::Racing && it.iteration > 0 && it.has_own_edit();
+            if is_new && !self.is_rewrite(number) && Set::of(&self.harness(number)?)?.is_none() {
+                joining.push(number);
+            }
+        }
+        if joining.is_empty() {
+            return Ok(());
+        }
+        let (to_come, enough) = (self.to_come(), enough_for_an_edit(self.complete()));
+        if !self.is_combining() {
+            self.set_aside(false);
+            let left = self.search_left().unwrap_or(0).saturating_sub(self.complete());
+            let share = (left as f64 * KEPT_FOR_LAST) as u64;
+            self.search_state.combining.kept_for_last = share.min(to_come.map_or(share, |it| it * enough));
+        }
+        for &number in &joining {
+            self.search_state.combining.edits.insert(number);
+            self.search_state.last_fruitful =
+                self.search_state.last_fruitful.max(self.candidates[number].iteration);
+            self.set_status(number, Status::LeftOut, None);
+        }
+        self.set_aside(true);
+        let beyond_kept =
+            self.search_state.combining.kept_for_last as f64 * (LEFT_FOR_LAST / KEPT_FOR_LAST - 1.0);
+        let to_write = self.engine.dollars_left().map_or(0.0, |_| self.rollouts_to_write());
+        let each = match self.search_left().zip(to_come) {
+            Some((left, count)) => (left as f64 - beyond_kept) / count as f64 - to_write,
+            None => USUAL_EACH,
+        };
+        let allowed = each.clamp(FEWEST_EACH, enough as f64 / 2.0) * joining.len() as f64;
+        let due = self.combined_rollouts().len() as u64 + allowed.round() as u64;
+        (self.search_state.combining.due, self.search_state.combining.is_decided) = (due, false);
+        self.save()
+    }
+
+    /// Spends this iteration's rollouts on combinations, and gives the lead to the best.
+    pub(super) async fn combine(&mut self) -> Result<(), EngineError> {
+        self.weave_new()?;
+        self.set_aside(true);
+        let mut best = self.leader().edits.clone();
+        let ran = self.run_waves(&mut best, self.search_state.combining.due, 0).await;
+        self.lead_with(best, ran).await?;
+        self.choose_test_trials();
+        self.save()
+    }
+
+    /// Spends what was kept for last, until every edit is decided. Then it measures the best combination on fresh
+    /// trials of every task, which the model had no part in choosing.
+    pub(super) async fn finish_combining(&mut self) -> Result<(), EngineError> {
+        self.weave_new()?;
+        for _ in 0..MAX_CONFIRMATIONS {
+            self.set_aside(false);
+            if !self.search_state.combining.is_decided {
+                self.engine.progress().stage("Testing edits together");
+                let mut best = self.leader().edits.clone();
+                let ran = self.run_last_waves(&mut best).await;
+                self.lead_with(best, ran).await?;
+            }
+            let (leader, expected) = (self.population.leader, self.leader().score.unwrap_or(0.0));
+            if self.candidates[leader].status != Status::Promoted {
+                break;
+            }
+            self.complete_evaluation(leader).await?;
+            let error = (expected * (1.0 - expected) / self.complete() as f64).sqrt();
+            let fell_short =
+                self.population.score(leader).is_some_and(|score| score < expected - 2.0 * error);
+            let fitted = self.fit(&self.leader().edits);
+            self.record_estimates(&fitted);
+            if !fell_short || self.search_left().is_some_and(|left| left < self.complete()) {
+                break;
+            }
+            self.engine.progress().note(&format!("Candidate {leader} fell short on fresh trials."));
+            (self.search_state.combining.is_decided, self.search_state.combining.weighed) = (false, 0);
+        }
+        Ok(())
+    }
+
+    async fn run_last_waves(&mut self, best: &mut EditSet) -> Result<(), EngineError> {
+        let edits = self.search_state.combining.edits.len() as u64;
+        if self.sizes_test
+            && self.noise().repeats < REPEATS
+            && self.wave_room(self.complete()) >= SMALLEST_WAVE
+        {
+            // The outcomes that surprised the model most are the likeliest to change, if any can.
+            let Fitted { model, constraints } = self.fit(best);
+            self.run_wave(model.surprises(REPEATS), &constraints).await?;
+        }
+        self.choose_test_trials();
+        self.set_aside(false);
+        let most = (edits + 2) * enough_for_an_edit(self.complete());
+        self.run_waves(best, most, self.complete()).await?;
+        self.search_state.combining.is_decided = self.wave_room(self.complete()) > 0;
+        Ok(())
+    }
+
+    /// How many rollouts may be run now, with `spared` left over.
+    fn wave_room(&self, spared: u64) -> u64 {
+        self.search_left().map_or(u64::MAX, |left| left.saturating_sub(spared))
+    }
+
+    /// Runs waves until there have been `total` combined rollouts, every edit is decided or the budget is spent.
+    async fn run_waves(&mut self, best: &mut EditSet, total: u64, spared: u64) -> Result<(), EngineError> {
+        self.finish_wave().await?;
+        loop {
+            let so_far = self.combined_rollouts().len() as u64;
+            let room = self.wave_room(spared).min(total.saturating_sub(so_far));
+            if room == 0 {
+                return Ok(());
+            }
+            let Fitted { model, constraints } = self.fit(best);
+            let better = model.best(&constraints, &self.proven());
+            if better == *best
+                && model.experiment.open.iter().all(|&edit| model.is_decided(&constraints, edit))
+            {
+                self.search_state.combining.due = so_far;
+                return Ok(());
+            }
+            let size = (so_far / WAVES_TO_DOUBLE).max(SMALLEST_WAVE);
+            let size = if room < 2 * size { room } else { size };
+            let unloadable = self.search_state.combining.unloadable.len() as u64;
+            let seed = Digest::of([self.rules.seed, so_far, unloadable].map(u64::to_le_bytes)).to_u64();
+            *best = better;
+            self.run_wave(model.plan(&constraints, size as usize, seed), &constraints).await?;
+        }
+    }
+
+    /// Gives the lead to the best set near `best`, if there are new scores. `ran` is how the waves ended.
+    async fn lead_with(
+        &mut self,
+        mut best: EditSet,
+        ran: Result<(), EngineError>,
+    ) -> Result<(), EngineError> {
+        if let Some(halt) = halt_of(ran)?.filter(|halt| !halt.is_budget()) {
+            return Err(halt.into());
+        }
+
+        let state = &self.search_state.combining;
+        let is_waiting = state.edits.last().is_some_and(|&edit| self.candidates[edit].worth.is_none());
+        let is_new = self.combined_rollouts().iter().filter(|it| it.score.is_some()).count() > state.weighed;
+
+        if !is_new && !is_waiting {
+            return Ok(());
+        }
+        let mut fitted = self.fit(&best);
+        loop {
+            best = fitted.model.best(&fitted.constraints, &self.proven());
+            if best == self.leader().edits || self.load_edits(&best).await?.is_some() {
+                break;
+            }
+            self.find_unloadable(best, &fitted.constraints).await?;
+            fitted = self.fit(&self.leader().edits);
+        }
+        let former = self.population.leader;
+        if best != self.leader().edits {
+            let number = self.candidate_with(&best)?;
+            if !self.population.members[number].ranked {
+                self.set_status(number, Status::Promoted, None);
+            }
+            self.set_leader(number);
+        }
+        fitted.model.set_leader(best);
+        self.record_estimates(&fitted);
+        self.retire(&fitted);
+        self.search_state.combining.weighed =
+            self.combined_rollouts().iter().filter(|it| it.score.is_some()).count();
+        self.save()?;
+        self.tell_of_combinations(former);
+        Ok(())
+    }
+
+    /// The candidate that holds just these edits, which is entered if there is none.
+    pub(super) fn candidate_with(&mut self, edits: &EditSet) -> Result<usize, EngineError> {
+        let harness = self.harness_with(edits)?;
+        if let Some(&number) = self.seen.get(&harness.id()).filter(|&&it| self.candidates[it].edits == *edits)
+        {
+            return Ok(number);
+        }
+        let numbers: Vec<String> = edits.iter().map(usize::to_string).collect();
+        let claim = Claim {
+            name: format!("{} together", count(edits.len(), "edit")),
+            hypothesis: format!("It holds the edits of candidates {}.", numbers.join(", ")),
+            ..Claim::default()
+        };
+        self.keep(&harness)?;
+        let draft = Draft { harness: Ok(harness), parent: self.population.leader, claim };
+        let number = self.enter(draft, self.search_state.iterations, None);
+        (self.candidates[number].assembled, self.candidates[number].edits) = (true, edits.clone());
+        Ok(number)
+    }
+
+    /// Where candidates raced alone: enters the leader with the edit of the best that beat its own parent and lost to a
+    /// sibling. Returns false if there is none.
+    pub(super) async fn enter_runner_up(&mut self) -> Result<bool, EngineError> {
+        self.weave_new()?;
+        let leader = self.leader().edits.clone();
+        let gain = |it: &Candidate| self.population.gain(it.number, it.parent?).filter(|gain| *gain > 0.0);
+        let is_runner_up = |it: &&Candidate| {
+            matches!(it.status, Status::Evaluated | Status::Promoted | Status::RacedOut)
+                && it.has_own_edit()
+                && !leader.contains(&it.number)
+        };
+        let newest =
+            self.candidates.iter().rev().take_while(|it| it.iteration == self.search_state.iterations);
+        let mut gains: Vec<(f64, usize)> = (newest.filter(|it| it.iteration > 0).filter(is_runner_up))
+            .filter_map(|it| Some((gain(it)?, it.number)))
+            .collect();
+        gains.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (_, edit) in gains.into_iter().filter(|_| !leader.is_empty()) {
+            let constraints = self.constraints(&(&leader | &EditSet::from([edit])));
+            let Some(both) = constraints.with(&leader, edit).filter(|both| both.is_superset(&leader)) else {
+                continue;
+            };
+            if self.wave_room(0) >= self.complete()
+                && !self.seen.contains_key(&self.harness_with(&both)?.id())
+                && self.load_edits(&both).await?.is_some()
+            {
+                self.candidate_with(&both)?;
+                return self.save().map(|()| true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn tell_of_combinations(&self, former: usize) {
+        let (leader, edits) = (self.leader(), self.search_state.combining.edits.len());
+        let standing = match leader.number {
+            0 => "the baseline leads".to_owned(),
+            number => format!(
+                "candidate {number} {}, with {} and {}",
+                if number == former { "still leads" } else { "takes the lead" },
+                count(leader.edits.len(), "edit"),
+                leader.shown_score()
+            ),
+        };
+        let rollouts = count(self.combined_rollouts().len(), "rollout");
+        self.engine
+            .progress()
+            .note(&format!("After {rollouts} on combinations of {}, {standing}.", count(edits, "edit")));
+    }
+}
