@@ -3,6 +3,7 @@
 mod bill;
 mod candidates;
 mod caps;
+mod costs;
 mod error;
 mod exposures;
 mod imports;
@@ -31,6 +32,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::bill::{Account, Bill};
 pub use self::candidates::{Candidate, Claim, Combining, EditWorth, Iteration, SearchState, Status};
+pub use self::costs::{Editing, RolloutCost};
 pub use self::error::ArchiveError;
 pub use self::exposures::{ExposedTask, Exposure};
 pub use self::imports::Imported;

@@ -1,4 +1,4 @@
-//! Scores, gains and money as every report writes them.
+//! Scores, gains, money and time as every report writes them.
 
 pub fn percent(score: impl Into<Option<f64>>) -> String {
     score.into().map_or("-".to_owned(), |score| format!("{:.1}%", 100.0 * score))
@@ -10,6 +10,18 @@ pub fn points(gain: impl Into<Option<f64>>) -> String {
 
 pub fn dollars(usd: f64) -> String {
     if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") }
+}
+
+/// A length of time, no more exactly than a forecast warrants.
+pub fn duration(seconds: f64) -> String {
+    let whole = |amount: f64, unit| crate::text::count(amount.round().max(1.0) as u64, unit);
+    match seconds / 3600.0 {
+        _ if seconds < 90.0 => whole(seconds, "second"),
+        hours if hours < 1.5 => whole(seconds / 60.0, "minute"),
+        hours if hours < 10.0 => format!("{} hours", (2.0 * hours).round() / 2.0),
+        hours if hours < 48.0 => whole(hours, "hour"),
+        hours => whole(hours / 24.0, "day"),
+    }
 }
 
 /// The ends of an interval, each as `write` has it.

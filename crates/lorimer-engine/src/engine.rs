@@ -164,6 +164,7 @@ impl Engine {
             engine.executor =
                 Some(executor_factory(&engine.project, job_ledger, engine.gateway.clone(), &engine.options)?);
         }
+        engine.project.config.budget.usd.into_iter().for_each(|usd| engine.progress().cap(usd));
         engine.project.warnings.iter().for_each(|warning| engine.warn(warning));
         if spent.rollouts > 0 {
             engine.progress().note(&format!("Resuming {}. Pass --new to start afresh.", engine.run.name()));

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use lorimer_core::config::{self, Config, Price};
+use lorimer_core::config::{self, Config};
 use lorimer_core::data::{self, Data, Quotes};
 use lorimer_core::harness::{self, Filter, Harness};
-use lorimer_core::spend::Role;
 use lorimer_core::task::{Split, Task};
-use lorimer_core::{Digest, InputError, nearest, stats};
+use lorimer_core::{Digest, InputError, nearest};
 use lorimer_gateway::{Cap, Gateway, Ledger, MemoryLedger};
-use lorimer_runtime::clis::Cli;
 use lorimer_runtime::spec::Spec;
 use lorimer_runtime::{Pool, Runtime};
 use serde::{Deserialize, Serialize};
@@ -204,30 +202,6 @@ impl Project {
     /// `spent` is what has already been used of the cap.
     pub(crate) fn gateway(&self, ledger: Arc<dyn Ledger>, spent: f64) -> Result<Gateway, InputError> {
         Gateway::new(&self.config, ledger, Cap { usd: self.config.budget.usd, spent })
-    }
-
-    /// A rollout's cost on these tasks, if it were one short call. `None` if the price is unknown. It needs no key.
-    pub fn guess_usd_each(&self, tasks: &[&Task]) -> Result<Option<f64>, InputError> {
-        const REPLY_TOKENS: f64 = 200.0;
-        const THINKING_TOKENS: f64 = 1000.0;
-        /// An agent CLI's own instructions and tools, which go with every call.
-        const CLI_TOKENS: f64 = 10_000.0;
-        let gateway = Gateway::keyless(&self.config)?;
-        let price = gateway.price(Role::Main);
-        let output = REPLY_TOKENS + if gateway.thinks(Role::Main) { THINKING_TOKENS } else { 0.0 };
-        let prompt = self.harness.text(harness::SYSTEM_FILE).unwrap_or_default().len() as f64;
-        let preamble = if Cli::of_harness(&self.harness).is_some() { CLI_TOKENS } else { 0.0 };
-        /// An image costs about as much as this much text.
-        const ATTACHMENT_CHARS: usize = 6000;
-        let chars =
-            |task: &&Task| task.visible.input.len() + ATTACHMENT_CHARS * task.visible.attachments().count();
-        let input = stats::mean(tasks.iter().map(|task| chars(task) as f64));
-        let usd = |(price, input): (Price, f64)| {
-            ((preamble + (prompt + input) / lorimer_core::text::CHARS_IN_TOKEN) * price.input
-                + output * price.output)
-                / 1e6
-        };
-        Ok(price.zip(input).map(usd))
     }
 
     /// A hash of every task and example, whatever their order in the files.

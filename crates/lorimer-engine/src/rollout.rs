@@ -121,6 +121,7 @@ impl Engine {
             && Box::pin(self.reuse(stored, purpose, &mut entry)).await?
         {
             entry.saved = if earlier.is_some() { Spend::default() } else { entry.saved };
+            self.progress().reuse();
             return Ok(Some(self.archive.enter(self.run.id, entry, earlier.as_ref())?));
         }
 

@@ -47,6 +47,40 @@ fn proposal(engine: &Engine, files: &[(&str, &str)]) -> Proposal {
 }
 
 #[tokio::test]
+async fn a_forecast_goes_by_earlier_rollouts_of_the_same_model_at_todays_price() {
+    let colours = Colours::new(8, 4, "").unwrap();
+    let forecast = || {
+        let project = Project::load(Config::load(&colours.path("lorimer.toml")).unwrap()).unwrap();
+        let forecast = project.forecast(&project.search.iter().collect::<Vec<_>>()).unwrap();
+        (
+            forecast.measured_rollouts,
+            (forecast.rollout_usd.unwrap() * 1e6).round(),
+            forecast.rollout_seconds.is_some(),
+        )
+    };
+    let edit = |old: &str, new: &str| {
+        let path = colours.path("lorimer.toml");
+        std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace(old, new)).unwrap();
+    };
+    let guess = forecast();
+    assert!(guess.0 == 0 && guess.1 > 200.0 && !guess.2 && !colours.path(".lorimer").exists());
+
+    // A run with no report counts too, and so does only the user's own harness while it has rollouts.
+    let engine = open(&colours, "search");
+    let mut contest = begun(&engine).await;
+    contest.admit(proposal(&engine, &[("system.md", KNOWS_ALL)])).unwrap();
+    contest.race().await.unwrap();
+    assert_eq!(forecast(), (8, 11.0, true));
+    open(&colours, "eval").evaluate(&on(Split::Search)).await.unwrap();
+    edit("input = 1,", "input = 3,");
+    assert_eq!(forecast(), (8, 31.0, true));
+    std::fs::write(colours.path("harness/system.md"), "Reply.").unwrap();
+    assert!(forecast().0 >= 16);
+    edit("openai/", "openai/another-");
+    assert_eq!(forecast().0, 0);
+}
+
+#[tokio::test]
 async fn a_later_run_takes_finished_rollouts_from_the_archive() {
     let colours = Colours::new(8, 8, "").unwrap();
     let first = open(&colours, "one").evaluate(&on(Split::Search)).await.unwrap();

@@ -3,6 +3,7 @@
 mod commands;
 mod context;
 mod help;
+mod pace;
 mod terminal;
 
 use std::process::ExitCode;

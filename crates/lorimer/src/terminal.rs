@@ -4,10 +4,12 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use lorimer_core::figures::dollars;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use lorimer_core::figures::{dollars, duration};
 use lorimer_core::text::{self, count};
 use lorimer_engine::Progress;
+
+use crate::pace::Pace;
 
 /// How often progress is logged when standard error is not a terminal.
 const LOG_EVERY: Duration = Duration::from_secs(30);
@@ -20,10 +22,8 @@ pub struct Terminal {
 
 struct State {
     stage: String,
-    /// When the first rollout ended. Time before that, such as a download, says nothing of the pace.
-    first: Option<Instant>,
+    pace: Pace,
     done: u64,
-    expected: u64,
     spent: (u64, f64),
     workers: Option<usize>,
     logged: Instant,
@@ -38,9 +38,8 @@ impl Terminal {
         let now = Instant::now();
         let state = State {
             stage: String::new(),
-            first: None,
+            pace: Pace::default(),
             done: 0,
-            expected: 0,
             spent: (0, 0.0),
             workers: None,
             logged: now,
@@ -95,11 +94,7 @@ impl Terminal {
 impl State {
     fn line(&self) -> String {
         let (rollouts, usd) = self.spent;
-        let left = self.first.filter(|_| self.done > 16 && self.expected > 0).map(|first| {
-            let each = first.elapsed().as_secs_f64() / self.done as f64;
-            let left = Duration::try_from_secs_f64(each * self.expected as f64).unwrap_or_default();
-            format!(", about {} left", HumanDuration(left))
-        });
+        let left = self.pace.seconds_left().map(|seconds| format!(", about {} left", duration(seconds)));
         format!(
             "{}: {}{}, {} spent{}",
             self.stage,
@@ -119,14 +114,25 @@ impl Progress for Terminal {
     }
 
     fn expect(&self, rollouts: u64) {
-        self.state().expected = rollouts;
+        self.state().pace.restart(rollouts);
+    }
+
+    fn revise(&self, rollouts: u64) {
+        self.state().pace.expected = rollouts;
+    }
+
+    fn cap(&self, usd: f64) {
+        self.state().pace.cap = Some(usd);
+    }
+
+    fn reuse(&self) {
+        self.state().pace.reuse();
     }
 
     fn advance(&self, rollouts: u64, usd: f64) {
         let mut state = self.state();
-        state.first.get_or_insert_with(Instant::now);
-        (state.done, state.expected, state.spent) =
-            (state.done + 1, state.expected.saturating_sub(1), (rollouts, usd));
+        state.pace.advance(Instant::now(), usd);
+        (state.done, state.spent) = (state.done + 1, (rollouts, usd));
         if state.done == 1 || state.drawn.elapsed() >= Duration::from_millis(100) {
             self.draw(&mut state);
         }

@@ -4,8 +4,8 @@ use std::ops::Add;
 
 use lorimer_core::InputError;
 use lorimer_core::config::{Config, EditorKind};
-use lorimer_core::spend::Role;
-use lorimer_engine::{Engine, EngineError, SealedTask};
+use lorimer_core::spend::{Role, Spend};
+use lorimer_engine::{Engine, EngineError, SealedTask, reprice};
 use lorimer_runtime::{Runner, Spec};
 use serde::Deserialize;
 
@@ -13,7 +13,7 @@ use super::findings::{Costs, Estimate};
 use super::plan::Roles;
 use super::{Cost, Part};
 
-/// Guesses of the tokens in and out of one step, for a project that has refined nothing yet.
+/// Guesses of the tokens in and out of one step, where no earlier run has measured it.
 const ONE_CALL: [f64; 2] = [0.0, 500.0];
 const WITH_TOOLS: [f64; 2] = [50_000.0, 3000.0];
 const STAGE: [f64; 2] = [80_000.0, 3000.0];
@@ -76,35 +76,32 @@ pub(super) fn of(
         let costs = Costs::deserialize(&run.report.as_ref().filter(same)?["cost"]).ok()?;
         costs.by_part.contains_key(&Part::Final).then(|| (run.name(), costs))
     });
-    let each = |parts: &[Part], guess: [f64; 2]| {
+    let in_earlier_run = |parts: &[Part]| {
         let measured =
             earlier.iter().flat_map(|(_, costs)| parts.iter().filter_map(|part| costs.by_part.get(part)));
         let Cost { steps, spend, .. } = measured.copied().sum();
-        if steps == 0 {
-            guess
-        } else {
-            [spend.input_tokens, spend.output_tokens].map(|it| it as f64 / steps as f64)
-        }
+        (steps > 0).then_some((spend, steps))
     };
+    let guess = |[input, output]: [f64; 2]| {
+        (Spend { input_tokens: input as u64, output_tokens: output as u64, ..Spend::default() }, 1)
+    };
+    let forecast = engine.project.forecast(&tasks.iter().map(|(task, _)| *task).collect::<Vec<_>>())?;
+    let rollouts = if earlier.is_none() { forecast.measured_rollouts as u64 } else { 0 };
+    let execution = in_earlier_run(&[Part::Reference, Part::Probe, Part::Final])
+        .or((rollouts > 0).then_some((forecast.measured_spend, rollouts)));
+    let editing = in_earlier_run(&[Part::General, Part::Domain, Part::Unscoped, Part::Composer]);
     let steps = [
-        (
-            Role::Main,
-            shape.executions,
-            each(&[Part::Reference, Part::Probe, Part::Final], [input + bytes / BYTES_A_TOKEN, output]),
-        ),
-        (
-            Role::Editor,
-            shape.stages,
-            each(&[Part::General, Part::Domain, Part::Unscoped, Part::Composer], stage),
-        ),
-        (Role::Editor, judges, each(&[Part::Selector, Part::Reflector], JUDGE)),
+        (Role::Main, shape.executions, execution.unwrap_or(guess([input + bytes / BYTES_A_TOKEN, output]))),
+        (Role::Editor, shape.stages, editing.unwrap_or(guess(stage))),
+        (Role::Editor, judges, in_earlier_run(&[Part::Selector, Part::Reflector]).unwrap_or(guess(JUDGE))),
     ];
     let (mut tokens, mut usd) = (0.0, Some(0.0));
-    for (role, number, each) in steps {
-        let [input, output] = each.map(|tokens| tokens * (number * count) as f64);
-        let price = engine.gateway.price(role).or((input + output == 0.0).then(Default::default));
-        tokens += input + output;
-        usd = usd.zip(price).map(|(usd, price)| usd + (input * price.input + output * price.output) / 1e6);
+    for (role, number, (spend, spent_on)) in steps {
+        let scale = (number * count) as f64 / spent_on as f64;
+        let used = scale * (spend.input_tokens + spend.output_tokens) as f64;
+        let price = engine.gateway.price(role).or((used == 0.0).then(Default::default));
+        tokens += used;
+        usd = usd.zip(price).map(|(usd, price)| usd + scale * reprice(&spend, price));
     }
     Ok(Estimate {
         tasks: count,
@@ -113,6 +110,7 @@ pub(super) fn of(
         judges: judges * count,
         tokens: tokens as u64,
         usd,
+        measured_rollouts: rollouts,
         measured_in: earlier.map(|(run, _)| run),
     })
 }

@@ -22,8 +22,11 @@ pub struct Estimate {
     pub tokens: u64,
     /// `None` when a price is unknown.
     pub usd: Option<f64>,
-    /// The run whose steps it is scaled from. With none, the tokens are a guess.
+    /// The run whose steps it is scaled from. With none, the editor's tokens are a guess.
     pub measured_in: Option<String>,
+    /// With no such run: how many rollouts of other runs its executions are scaled from.
+    #[serde(default)]
+    pub measured_rollouts: u64,
 }
 
 /// Tokens, money and time, as multiples of those of one plain execution of each task.

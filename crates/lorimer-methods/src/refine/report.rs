@@ -26,7 +26,12 @@ pub fn estimate(it: &Estimate) -> String {
         count(it.judges, "judging turn"),
         it.tokens,
         it.usd.map_or("at an unknown price".to_owned(), |usd| format!("or {}", dollars(usd))),
-        it.measured_in.as_ref().map_or("as a rough guess".to_owned(), |run| format!("going by {run}")),
+        match (&it.measured_in, it.measured_rollouts) {
+            (Some(run), _) => format!("going by {run}"),
+            (None, 0) => "as a rough guess".to_owned(),
+            (None, rollouts) =>
+                format!("going by {}, with a guess for the editor", count(rollouts, "earlier rollout")),
+        },
     )
 }
 
