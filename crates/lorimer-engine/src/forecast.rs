@@ -7,10 +7,10 @@ use lorimer_core::config::{EMBEDDING, EditorKind, Price};
 use lorimer_core::figures::{dollars, duration};
 use lorimer_core::harness::SYSTEM_FILE;
 use lorimer_core::spend::{Role, Spend};
-use lorimer_core::task::{Task, Visible};
+use lorimer_core::task::Visible;
 use lorimer_core::text::{CHARS_IN_TOKEN, count};
 use lorimer_core::trace::Event;
-use lorimer_core::{Digest, InputError, stats};
+use lorimer_core::{Digest, stats};
 use lorimer_gateway::Gateway;
 use lorimer_runtime::clis::Cli;
 use serde::Serialize;
@@ -48,6 +48,12 @@ impl Forecast {
     /// The dollars for so many rollouts and iterations. An editor that has not been measured adds nothing.
     pub fn usd(&self, rollouts: u64, iterations: u64) -> Option<f64> {
         Some(self.rollout_usd? * rollouts as f64 + self.editor_usd.unwrap_or(0.0) * iterations as f64)
+    }
+
+    /// How many rollouts these dollars buy, beside so many iterations. The editor is taken to get half at the most.
+    pub fn buys(&self, usd: f64, iterations: u64) -> Option<u64> {
+        let editing = (self.editor_usd.unwrap_or(0.0) * iterations as f64).min(usd / 2.0);
+        Some(((usd - editing) / self.rollout_usd.filter(|each| *each > 0.0)?) as u64)
     }
 
     /// As [`Self::usd`] for time, with `jobs` rollouts at once.
@@ -202,12 +208,7 @@ impl Project {
         Ok(Some(0.0))
     }
 
-    /// A rollout's cost on these tasks, if it were one short call. `None` if the price is unknown. It needs no key.
-    pub fn guess_usd_each(&self, tasks: &[&Task]) -> Result<Option<f64>, InputError> {
-        let tasks: Vec<&Visible> = tasks.iter().map(|task| &task.visible).collect();
-        Ok(self.usd_of_one_call(&Gateway::keyless(&self.config)?, &tasks))
-    }
-
+    /// A rollout's cost on these tasks, if it were one short call. `None` if the price is unknown.
     fn usd_of_one_call(&self, gateway: &Gateway, tasks: &[&Visible]) -> Option<f64> {
         let price = gateway.price(Role::Main)?;
         let chars =

@@ -63,6 +63,8 @@ pub struct Contest<'a> {
     rules: Rules,
     /// About how many candidates there will be in all. `None`: as many as the budget buys.
     planned: Option<u64>,
+    /// How many times the editor will be called, if the method has said.
+    iterations: Option<u32>,
     selected: Vec<&'a Task>,
     /// The search tasks in use.
     pub(crate) tasks: Vec<&'a Task>,
@@ -132,6 +134,7 @@ impl<'a> Contest<'a> {
             ready: HashMap::new(),
             combinations: None,
             sizes_test: false,
+            iterations: None,
             costs: Vec::new(),
             editor_usd: 0.0,
             usd_aside: Cell::default(),

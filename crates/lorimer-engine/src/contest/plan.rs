@@ -146,30 +146,46 @@ impl Contest<'_> {
         Ok(())
     }
 
-    /// Prints the expected cost and the test's power, for a search on `tasks` tasks. A method that has already shown a
-    /// plan passes its `forecast` of rollouts, so that the two estimates agree.
-    pub(super) fn announce(&self, tasks: usize, forecast: Option<u64>) {
-        let (engine, progress) = (self.engine, self.engine.progress());
+    /// Says how many times the editor will be called, so that the forecast can include it.
+    pub fn expect_iterations(&mut self, iterations: Option<u32>) {
+        self.iterations = iterations;
+    }
+
+    /// What a search on `tasks` tasks should take, in rollouts and then in words, and whether that rests on
+    /// measurements. A method that has already shown a plan passes its `rollouts`, so that the two agree.
+    pub(super) fn forecast(
+        &self,
+        tasks: usize,
+        rollouts: Option<u64>,
+    ) -> Result<(u64, String, bool), EngineError> {
+        let (engine, budget) = (self.engine, &self.engine.project.config.budget);
+        let mut forecast = engine.project.forecast(&self.selected)?;
+        if self.iterations.is_none() && forecast.editor_usd > Some(0.0) {
+            (forecast.editor_usd, forecast.editor_seconds) = (None, None);
+        }
+        let iterations = self.iterations.map_or(1, u64::from);
         let complete = tasks as u64 * u64::from(self.rules.trials);
         let each = if self.rules.race { complete.min(8).max(complete / 2) } else { complete };
         let planned = self.planned.map(|count| complete + count.saturating_mul(each) + 2 * self.test_arm());
-        let capped = || planned.into_iter().chain(engine.project.config.budget.rollouts).min();
-        let rollouts = forecast.or_else(capped).unwrap_or_default();
+        let bought = budget.usd.and_then(|usd| forecast.buys(usd, iterations));
+        let rollouts =
+            rollouts.or(planned).into_iter().chain(budget.rollouts).chain(bought).min().unwrap_or_default();
+        let cap = budget.usd.map(|usd| format!(" The cap is ${usd:.2}.")).unwrap_or_default();
+        let text = format!(
+            "about {rollouts} rollouts, {}.{cap}",
+            forecast.describe(rollouts, iterations, engine.jobs())
+        );
+        Ok((rollouts, text, forecast.measured_rollouts > 0))
+    }
+
+    /// Prints the expected cost and the test's power, for a search on `tasks` tasks.
+    pub(super) fn announce(&self, tasks: usize, rollouts: u64, cost: &str) {
+        let (engine, progress) = (self.engine, self.engine.progress());
         progress.expect(rollouts.saturating_sub(engine.allowance.used()));
-        let cost = match engine.project.guess_usd_each(&self.selected).ok().flatten() {
-            None => "at an unknown price".to_owned(),
-            Some(0.0) => "at no charge".to_owned(),
-            Some(usd) => format!(
-                "or ${:.2} if each is one short call, with the editor's calls on top",
-                usd * rollouts as f64
-            ),
-        };
-        let cap =
-            engine.project.config.budget.usd.map(|usd| format!(" The cap is ${usd:.2}.")).unwrap_or_default();
+        let tasks = count(tasks, "task");
         progress.note(&format!(
-            "Searching on {}, and testing on {}. Expected cost: about {rollouts} rollouts, {cost}.{cap}",
-            count(tasks, "task"),
-            self.test.len(),
+            "Searching on {tasks}, and testing on {}. Expected cost: {cost}",
+            self.test.len()
         ));
         match test_power(&self.test) {
             Ok(note) => progress.note(&note),

@@ -46,7 +46,8 @@ impl Contest<'_> {
         let fresh = self.tasks.is_empty();
         let size = if fresh { self.affordable(self.engine.allowance.left()) } else { self.tasks.len() };
         self.check_budget(size)?;
-        self.announce(size, forecast);
+        let (rollouts, cost, is_measured) = self.forecast(size, forecast)?;
+        self.announce(size, rollouts, &cost);
         self.engine.project.config.write_warnings().into_iter().for_each(|warning| self.engine.warn(warning));
         self.engine.expose_search_tasks()?;
         self.engine.progress().stage("Evaluating the baseline");
@@ -71,6 +72,10 @@ impl Contest<'_> {
         ran?;
         if !usable {
             return Err(self.search_sheet(0)?.outage().into());
+        }
+        if !is_measured {
+            let (_, cost, _) = self.forecast(self.tasks.len(), forecast)?;
+            self.engine.progress().note(&format!("Expected cost, now that the baseline has run: {cost}"));
         }
         self.remark_on_baseline()
     }

@@ -121,6 +121,7 @@ impl Optimize {
         let engine = Engine::open(project, command, &identity, options)?;
         let mut contest = Contest::new(&engine, self.rules.clone(), self.planned(&engine.project.config))?;
         contest.size_test();
+        contest.expect_iterations(self.editor_calls(&engine.project.config));
         let course = COURSE.get(&engine.archive, engine.run.id, "")?.unwrap_or_default();
         let editor = edits.then(|| Editor::new(&engine)).transpose()?;
         let mut it = OptimizeRun { plan: &self, engine: &engine, contest, editor, course };
@@ -159,6 +160,11 @@ impl Optimize {
         self.iterations.or(default_iterations(config))
     }
 
+    /// As [`Self::iterations`], and 0 for a run that only prunes.
+    fn editor_calls(&self, config: &Config) -> Option<u32> {
+        if self.stages.contains(&StageKind::Explore) { self.iterations(config) } else { Some(0) }
+    }
+
     fn search(&self) -> Search {
         let (rules, candidates, iterations, goal) =
             (self.rules.clone(), self.candidates, self.iterations, self.goal);
@@ -190,7 +196,9 @@ impl OptimizeRun<'_, '_> {
     }
 
     async fn take_stages(&mut self) -> Result<Ending, EngineError> {
-        self.contest.begin(Some(self.plan.estimate(&self.engine.project)?.rollouts)).await?;
+        self.contest
+            .begin(Some(self.plan.estimate(&self.engine.project, self.engine.jobs())?.rollouts))
+            .await?;
         if self.course.stages.is_empty() {
             if let Some(start) = &self.plan.start {
                 self.contest.install(start.clone(), "to be pruned", true).await?;

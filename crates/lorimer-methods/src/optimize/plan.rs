@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use lorimer_core::config::{EditorKind, ViewLevel};
+use lorimer_core::race;
 use lorimer_core::spend::Role;
 use lorimer_core::task::Split;
 use lorimer_core::text::count;
-use lorimer_core::{InputError, race};
-use lorimer_engine::{Project, brief, editor};
+use lorimer_engine::{EngineError, Project, brief, editor};
 use serde::Serialize;
 
 use super::{Optimize, Stage, StageKind, State};
@@ -26,8 +26,15 @@ const SORTING: f64 = 0.1;
 pub struct Estimate {
     pub plan: Vec<Stage>,
     pub rollouts: u64,
-    /// The cost if each rollout were one short call. `None` if the price is unknown.
+    /// `None` if the price is unknown.
     pub usd: Option<f64>,
+    /// `None` until a rollout has been measured.
+    pub seconds: Option<f64>,
+    /// How many earlier rollouts those come from. With none, each rollout is priced as one short call.
+    pub measured_rollouts: usize,
+    /// The money and the time, in words.
+    #[serde(skip)]
+    pub cost: String,
 }
 
 /// The fewest rollouts worth consolidating with: two rounds, each with a seesaw and a check of what ships.
@@ -42,16 +49,16 @@ pub(super) fn too_few(needed: u64, left: u64) -> String {
 }
 
 impl Optimize {
-    pub fn estimate(&self, project: &Project) -> Result<Estimate, InputError> {
+    pub fn estimate(&self, project: &Project, jobs: usize) -> Result<Estimate, EngineError> {
         let (config, trials) = (&project.config, u64::from(self.rules.trials));
         if self.stages.contains(&StageKind::Explore) {
             editor::check_fit(project)?;
         }
         let tasks = project.select_search(&self.rules.search)?;
         let test = 2 * trials * project.select(Split::Test, &self.rules.test)?.len() as u64;
-        let usd_each = project.guess_usd_each(&tasks)?;
-        let bought =
-            config.budget.usd.zip(usd_each.filter(|it| *it > 0.0)).map(|(cap, each)| (cap / each) as u64);
+        let forecast = project.forecast(&tasks)?;
+        let iterations = self.editor_calls(config).map_or(1, u64::from);
+        let bought = config.budget.usd.and_then(|cap| forecast.buys(cap, iterations));
         let left = config.budget.rollouts.into_iter().chain(bought).min().map(|cap| cap.saturating_sub(test));
         let used = left
             .filter(|_| self.rules.race)
@@ -59,7 +66,14 @@ impl Optimize {
         let complete = trials * used.unwrap_or(tasks.len()) as u64;
         let plan = self.stages(project, complete, left.map(|left| left.saturating_sub(complete)));
         let rollouts = plan.iter().map(|stage| stage.rollouts).sum();
-        Ok(Estimate { plan, rollouts, usd: usd_each.map(|each| each * rollouts as f64) })
+        Ok(Estimate {
+            usd: forecast.usd(rollouts, iterations),
+            seconds: forecast.seconds(rollouts, iterations, jobs),
+            measured_rollouts: forecast.measured_rollouts,
+            cost: forecast.describe(rollouts, iterations, jobs),
+            plan,
+            rollouts,
+        })
     }
 
     /// About how many candidates' worth of rollouts the run will make. `None` if only the budget limits it.

@@ -12,11 +12,7 @@ use super::{Alternative, Estimate, OptimizeFindings, Saving, Stage, State, Worth
 
 /// What the run is about to do, for the terminal.
 pub fn plan(estimate: &Estimate, config: &Config) -> String {
-    let cost = match estimate.usd {
-        None => "at an unknown price".to_owned(),
-        Some(0.0) => "at no charge".to_owned(),
-        Some(usd) => format!("or {} if each is one short call, with any editor's calls on top", dollars(usd)),
-    };
+    let cost = &estimate.cost;
     let caps = [config.budget.rollouts.map(|it| count(it, "rollout")), config.budget.usd.map(dollars)];
     let cap = match caps.into_iter().flatten().collect::<Vec<_>>().join(" and ") {
         caps if caps.is_empty() => "There is no cap: set one under [budget].".to_owned(),

@@ -73,6 +73,7 @@ impl Method for Search {
         let engine = Engine::open(project, Self::NAME, &settings, options)?;
         let mut editor = Editor::new(&engine)?;
         let mut contest = Contest::new(&engine, self.rules.clone(), self.planned(&engine.project.config))?;
+        contest.expect_iterations(self.iterations.or(default_iterations(&engine.project.config)));
         let searched = match contest.begin(None).await {
             Ok(()) => self.explore(&engine, &mut contest, &mut editor).await,
             Err(error) => Err(error),

@@ -108,7 +108,7 @@ pub async fn carry_out<M: Method<Findings = OptimizeFindings>>(
     (testing, spending): (&Testing, &Spending),
     context: &Context,
 ) -> Result<Status, EngineError> {
-    let estimate = optimize.estimate(&project)?;
+    let estimate = optimize.estimate(&project, spending.jobs())?;
     let plan = lorimer_methods::optimize::report::plan(&estimate, &project.config);
     if testing.dry_run {
         let mut object = json!(estimate);

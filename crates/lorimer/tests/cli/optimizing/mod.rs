@@ -251,3 +251,13 @@ fn what_is_kept_for_later_stages_does_not_cost_the_first_winner() {
     rig.editor(TEACH_ALL).set("[budget]\nrollouts = 100");
     assert_eq!(pick(&rig.ok(BRIEFLY), "verdict best.score"), json!(["better", 1.0]));
 }
+
+#[test]
+fn the_plan_is_priced_by_the_rollouts_that_the_archive_has_measured() {
+    let rig = Rig::new(8, 8, |seen| model(seen).usage(500_000, 0));
+    let each = |plan: Value| plan["usd"].as_f64().unwrap() / plan["rollouts"].as_f64().unwrap();
+    assert!(each(rig.editor(PADDED).ok("optimize --dry-run")) < 0.001);
+    rig.ok("eval");
+    assert_eq!(each(rig.ok("optimize --dry-run")), 0.5);
+    rig.set("[budget]\nusd = 50").say("optimize --dry-run").prints("About 100 rollouts, or about $50.00");
+}
