@@ -119,7 +119,7 @@ impl Project {
                 stats::mean(costs.iter().filter_map(|it| Some(it.millis? as f64 / 1e3)));
             (forecast.measured_rollouts, forecast.measured_spend) = (costs.len(), spend);
         }
-        for run in runs.iter().filter(|run| has_program && run.is_contest()).take(RUNS_READ) {
+        for run in runs.iter().filter(|run| has_program && run.search_state.is_some()).take(RUNS_READ) {
             if let Some(editing) = archive.editing(run.id)?.filter(|it| self.has_same_editor(it)) {
                 let spend = spend_of(&archive, run, Role::Editor)?;
                 let usd = price_of(&gateway, Role::Editor, &spend);

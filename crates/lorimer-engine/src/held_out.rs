@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lorimer_archive::{ExposedTask, Exposure};
+use lorimer_archive::{ExposedTask, Exposure, RunId};
 use lorimer_core::Digest;
 use lorimer_core::atif::Source;
 use lorimer_core::data::{Copies, Quotes, input_cells, normal_form};
@@ -51,6 +51,33 @@ impl Engine {
         Ok(self.archive.put_exposure(self.run.id, self.project.in_use().id(), list, false, || {
             Ok(exposed(tasks.iter().map(|task| task.whole), examples))
         })?)
+    }
+
+    /// Lets this run's editors read what an earlier run's wrote, unless that could tell of a task that is a test task
+    /// now. Returns whether it did. The tasks behind that run's work then count as read by this one too.
+    pub(crate) fn expose_work_of(&self, run: RunId) -> Result<bool, EngineError> {
+        let mut exposures = self.archive.exposures()?;
+        exposures.retain(|exposure| exposure.run <= run);
+        let (own, older) = exposures.split_at(exposures.partition_point(|exposure| exposure.run == run));
+        if own.is_empty() {
+            return Ok(false);
+        }
+        let mut lists: HashSet<Digest> = own.iter().map(|exposure| exposure.list).collect();
+        let candidates = self.archive.candidates(run)?;
+        for given in candidates.iter().filter(|it| it.iteration == 0).filter_map(|it| it.harness) {
+            lists.extend(self.lists_behind(&self.archive.harness(given)?, older)?);
+        }
+        exposures.retain(|exposure| lists.remove(&exposure.list));
+        if self.units_read(&exposures, Split::Test)?.values().any(|units| !units.is_empty()) {
+            return Ok(false);
+        }
+        for Exposure { list, has_targets, .. } in exposures {
+            // The list is already stored.
+            self.archive.put_exposure(self.run.id, self.project.in_use().id(), list, has_targets, || {
+                Ok(Vec::new())
+            })?;
+        }
+        Ok(true)
     }
 
     /// The id of the task list that [`Self::expose_search_tasks`] records.

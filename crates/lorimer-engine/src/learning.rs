@@ -45,7 +45,7 @@ pub(crate) enum LearnedBy {
 }
 
 /// Whether its learning answers examples, and so costs rollouts.
-fn is_costly(harness: &Prepared) -> bool {
+pub(crate) fn is_costly(harness: &Prepared) -> bool {
     harness.predictions_to_learn(MAX_ANSWERED) > 0
 }
 

@@ -3,13 +3,13 @@
 use std::fmt::Write;
 
 use lorimer_archive::Record;
-use lorimer_core::chat::{Message, ToolCall};
+use lorimer_core::chat::{Message, Speaker, ToolCall};
 use lorimer_core::rollout::{Execution, Produced};
 use lorimer_core::task::Example;
 use lorimer_core::text::{clip, fence, one_line};
 use lorimer_core::trace::Event;
 
-/// The most characters shown of any one message or result.
+/// The most characters shown of any one reply or result.
 const PIECE: usize = 50_000;
 
 /// One rollout: its result first, then every step.
@@ -114,7 +114,10 @@ pub fn events_from(events: &[Event], mut calls: usize) -> String {
 }
 
 fn message(page: &mut String, label: &str, message: &Message) {
-    if !message.content.is_empty() || message.tool_calls.is_empty() {
+    if matches!(message.role, Speaker::System | Speaker::User) {
+        // The user's instructions may lie anywhere in these, and what a model was sent is no longer than its context.
+        let _ = write!(page, "\n{label}:\n{}\n", fence(&message.content));
+    } else if !message.content.is_empty() || message.tool_calls.is_empty() {
         section(page, &format!("{label}:"), &message.content);
     }
     for attachment in &message.attachments {

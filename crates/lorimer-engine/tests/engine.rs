@@ -81,6 +81,24 @@ async fn a_forecast_goes_by_earlier_rollouts_of_the_same_model_at_todays_price()
 }
 
 #[tokio::test]
+async fn a_forecast_takes_the_editors_time_only_from_the_same_kind_of_editor() {
+    let colours = Colours::new(4, 4, "[editor]\nkind = 'command'\ncommand = ['true']").unwrap();
+    let engine = open(&colours, "search");
+    let mut contest = begun(&engine).await;
+    for millis in [4000, 6000] {
+        contest.admit(Proposal { millis, ..Proposal::default() }).unwrap();
+    }
+    let editor = || {
+        let project = Project::load(Config::load(&colours.path("lorimer.toml")).unwrap()).unwrap();
+        let forecast = project.forecast(&[&project.search[0]]).unwrap();
+        (forecast.editor_usd, forecast.editor_seconds)
+    };
+    assert_eq!(editor(), (Some(0.0), Some(5.0)));
+    colours.configure("").unwrap();
+    assert_eq!(editor(), (None, None));
+}
+
+#[tokio::test]
 async fn a_later_run_takes_finished_rollouts_from_the_archive() {
     let colours = Colours::new(8, 8, "").unwrap();
     let first = open(&colours, "one").evaluate(&on(Split::Search)).await.unwrap();

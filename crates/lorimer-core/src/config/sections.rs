@@ -35,12 +35,23 @@ pub struct EditorSettings {
     /// The most model calls that the `agent` editor makes in one iteration.
     pub steps: u32,
     pub seconds: u64,
+    /// The most rollouts that the editor may spend on its drafts in one iteration. 0 turns that off.
+    pub tries: u32,
 }
 
 impl Default for EditorSettings {
     fn default() -> Self {
         let (kind, view) = Default::default();
-        Self { kind, command: Vec::new(), skill: None, view, screen: true, steps: 120, seconds: 2400 }
+        Self {
+            kind,
+            command: Vec::new(),
+            skill: None,
+            view,
+            screen: true,
+            steps: 120,
+            seconds: 2400,
+            tries: 4,
+        }
     }
 }
 
@@ -58,8 +69,8 @@ pub enum EditorKind {
     Opencode,
 }
 
-/// How much of the search split's record an editor may read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// How much of the search split's record an editor may read, from least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ViewLevel {
     Scores,

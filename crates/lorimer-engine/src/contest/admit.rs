@@ -84,7 +84,7 @@ impl Contest<'_> {
     }
 
     /// Stores a draft's files, and says which rule it breaks, if any.
-    pub(super) fn guard(&self, draft: &Draft, screened: bool) -> Result<Option<Refusal>, EngineError> {
+    pub(crate) fn guard(&self, draft: &Draft, screened: bool) -> Result<Option<Refusal>, EngineError> {
         match &draft.harness {
             Ok(harness) => {
                 self.engine.archive.put_harness(harness)?;

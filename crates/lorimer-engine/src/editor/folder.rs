@@ -4,13 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use lorimer_archive::remove_path;
-use lorimer_core::harness::{self, Filter, Harness};
+use lorimer_core::harness::{self, Filter, Harness, Loaded};
 use lorimer_core::{decode, text};
+use lorimer_sandbox::TempFolder;
 use serde_json::Value;
 
 use super::Piece;
-use crate::EngineError;
+use super::live_folder::LiveFolder;
 use crate::contest::{Claim, Contest, Draft};
+use crate::{Engine, EngineError};
 
 const MANIFEST_BYTES: u64 = 1 << 20;
 
@@ -86,9 +88,8 @@ impl Folder {
         let candidates = Some(self.path.join("candidates")).filter(|folder| is_real_folder(folder))?;
         let folder =
             Some(candidates.join(n.to_string())).filter(|folder| fs::symlink_metadata(folder).is_ok())?;
-        let filter = Filter { exclude: contest.engine.project.config.exclude.clone(), ..Filter::default() };
         let loaded = match is_real_folder(&folder) {
-            true => harness::load(&folder, &filter).map_err(|error| error.to_string()),
+            true => load(contest.engine, &folder),
             false => Err("it is a link or a file, and not a folder".to_owned()),
         };
         let harness = loaded.map(|loaded| {
@@ -102,6 +103,26 @@ impl Folder {
         let claim = manifest.as_ref().map(claim_of).unwrap_or_default();
         Some(Piece { slot: n, draft: Draft { harness, parent, claim }, manifest })
     }
+
+    /// Reads a candidate while the editor is at work, by way of a copy that it cannot reach.
+    pub fn read_live(&self, engine: &Engine, n: usize) -> Result<Result<Harness, String>, EngineError> {
+        let Ok(folder) = LiveFolder::open(&self.path, &["candidates", &n.to_string()]) else {
+            return Ok(Err("there is no such folder".to_owned()));
+        };
+        let (snapshot, copy) = (folder.snapshot(harness::MAX_BYTES), TempFolder::new()?);
+        if snapshot.is_partial {
+            return Ok(Err("it is too large, or holds a file that cannot be read".to_owned()));
+        }
+        snapshot.write_to(copy.path())?;
+        let as_known =
+            |cause: String| cause.replace(&*copy.path().to_string_lossy(), &format!("candidates/{n}"));
+        Ok(load(engine, copy.path()).map(|loaded| loaded.harness).map_err(as_known))
+    }
+}
+
+fn load(engine: &Engine, folder: &Path) -> Result<Loaded, String> {
+    let filter = Filter { exclude: engine.project.config.exclude.clone(), ..Filter::default() };
+    harness::load(folder, &filter).map_err(|error| error.to_string())
 }
 
 fn is_real_folder(path: &Path) -> bool {

@@ -2,8 +2,12 @@
 
 mod catalog;
 mod consult;
+mod earlier;
 mod editor_process;
 mod folder;
+mod live_folder;
+mod resources;
+mod tries;
 mod turn;
 
 use std::fs;
@@ -13,10 +17,14 @@ use lorimer_core::config::{Config, EditorKind, EditorSettings};
 use lorimer_core::spend::Role;
 use lorimer_core::{Digest, text};
 use lorimer_runtime::Agent;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 pub use self::consult::without_nulls;
 pub use self::editor_process::*;
 use self::folder::Folder;
+pub use self::resources::Resources;
+use self::tries::Tries;
 pub use self::turn::{Delivery, Piece, Turn};
 use crate::contest::{Contest, Draft, Proposal};
 use crate::view::View;
@@ -36,8 +44,7 @@ pub struct Editor<'a> {
 pub fn identity(config: &Config) -> Digest {
     let EditorSettings { kind, command, view, screen, .. } = &config.editor;
     let model = config.models.get(Role::Editor.name()).map(|settings| &settings.model);
-    let settings =
-        serde_json::json!([kind, command, view, screen, model, config.pinned]).to_string().into_bytes();
+    let settings = json!([kind, command, view, screen, model, config.pinned]).to_string().into_bytes();
     let scripts = config.files_named(command).into_iter().filter_map(|path| fs::read(path).ok());
     Digest::of(std::iter::once(settings).chain(scripts))
 }
@@ -72,7 +79,10 @@ impl<'a> Editor<'a> {
             return Ok((!drafts.is_empty()).then(|| Proposal { drafts, ..Proposal::default() }));
         }
         let iteration = contest.search_state().iterations + 1;
-        self.view.update(contest).await?;
+        let resources = Resources::of(contest, iteration)?;
+        // Asking what is left releases the search's own reserve, which this sets aside again.
+        contest.check_room()?;
+        self.update_view(contest, resources).await?;
         // A person or an agent goes on with what is there. A command starts again, on fresh copies.
         let begun = self.folder.laid_out().filter(|&(number, _)| match kind {
             EditorKind::Command => false,
@@ -100,7 +110,7 @@ impl<'a> Editor<'a> {
                 env: variables(iteration, count),
                 review: Some(&review),
             };
-            worked = self.editor_process.work(assignment).await?;
+            worked = self.work(contest, iteration, assignment).await?;
         } else if !self.has_new_edits(contest, count) {
             let errors = self.load_errors(contest, count);
             if !errors.is_empty() {
@@ -111,6 +121,41 @@ impl<'a> Editor<'a> {
         let Worked { failure, transcript, .. } = worked;
         let drafts = if failure.is_none() { self.folder.collect(contest, count, parent) } else { Vec::new() };
         Ok(Some(Proposal { drafts, failure, transcript, millis: started.elapsed().as_millis() as u64 }))
+    }
+
+    async fn update_view(
+        &mut self,
+        contest: &mut Contest<'_>,
+        resources: Resources,
+    ) -> Result<(), EngineError> {
+        self.view.update(contest).await?;
+        let Resources { rollouts_left, usd_left, tries, .. } = resources;
+        let budget = json!({"rollouts_left": rollouts_left, "usd_left": usd_left, "tries": tries});
+        fs::write(self.folder.archive().join("budget.json"), format!("{budget}\n"))?;
+        earlier::show(self.engine, &self.folder.archive().join("earlier"))
+    }
+
+    /// Runs the editor, and meanwhile the drafts that it asks to try.
+    async fn work(
+        &self,
+        contest: &Contest<'_>,
+        iteration: u32,
+        assignment: Assignment<'_>,
+    ) -> Result<Worked, EngineError> {
+        let (tries, done) = (Tries::offer(contest, &self.folder, iteration)?, CancellationToken::new());
+        let working = async {
+            let worked = self.editor_process.work(assignment).await;
+            done.cancel();
+            // The editor's failure must not cut short the rollouts that are being paid for.
+            Ok(worked)
+        };
+        let serving = async {
+            match tries {
+                Some(tries) => Box::pin(tries.serve(&done)).await,
+                None => Ok(()),
+            }
+        };
+        futures::future::try_join(working, serving).await?.0
     }
 
     /// Whether a person has left a candidate in the folder that the contest has not seen.

@@ -9,7 +9,7 @@ use lorimer_core::config::EditorKind;
 use lorimer_core::trace::Event;
 use serde_json::Value;
 
-use super::{Assignment, Editor, Worked, catalog};
+use super::{Assignment, Editor, Resources, Worked, catalog};
 use crate::contest::{Contest, Draft};
 use crate::{EngineError, Halt};
 
@@ -57,7 +57,8 @@ impl Editor<'_> {
             let pieces = (1..).zip(catalog::propose(contest, parent, count)?).map(piece).collect();
             return Ok(Delivery { pieces, ..Delivery::default() });
         }
-        self.view.update(contest).await?;
+        let resources = Resources::of(contest, iteration)?;
+        self.update_view(contest, resources).await?;
         let begun = self
             .folder
             .laid_out()
@@ -80,7 +81,7 @@ impl Editor<'_> {
                 env: super::variables(iteration, count),
                 review: None,
             };
-            worked = self.editor_process.work(assignment).await?;
+            worked = self.work(contest, iteration, assignment).await?;
         } else if !self.has_new_edits(contest, count) {
             return Err(Halt::AwaitingEdits(self.folder.path.clone()).into());
         }

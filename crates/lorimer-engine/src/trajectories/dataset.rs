@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::exchanges;
+use super::without_drafts;
 use crate::EngineError;
 
 /// How many rows were written, and from how many rollouts.
@@ -34,7 +35,10 @@ pub fn export_dataset(
     let (mut file, mut written) =
         (BufWriter::new(File::create_new(path).map_err(unwritable)?), Rows::default());
     for &harness in harnesses {
-        for record in archive.records(run.id, harness)?.iter().filter(|record| record.split == split) {
+        for record in without_drafts(run, archive.records(run.id, harness)?)
+            .iter()
+            .filter(|record| record.split == split)
+        {
             written.unscored += usize::from(record.outcome.score.is_none());
             let Some(reward) = record.outcome.score.filter(|score| *score >= least) else { continue };
             let trace = archive.execution(record)?.map(|execution| execution.trace).unwrap_or_default();

@@ -11,6 +11,7 @@ use lorimer_core::{Digest, InputError};
 use serde::Serialize;
 use serde_json::json;
 
+use super::without_drafts;
 use crate::EngineError;
 
 /// How many trajectories were written, and how many were left out.
@@ -34,7 +35,7 @@ pub fn export(
     let (candidates, mut exported) = (archive.candidates(run.id)?, Exported::default());
     for &harness in harnesses {
         let candidate = candidates.iter().find(|it| it.harness == Some(harness)).map(|it| it.number);
-        for record in archive.records(run.id, harness)? {
+        for record in without_drafts(run, archive.records(run.id, harness)?) {
             if record.split != split {
                 exported.other_split += 1;
                 continue;

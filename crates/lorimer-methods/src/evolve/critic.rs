@@ -6,13 +6,13 @@ use lorimer_engine::brief::{describe_grader, render};
 use lorimer_engine::contest::{Claim, Draft, Status};
 use minijinja::context;
 
-use super::history::listing;
+use super::instructions::{self, Instructions, listing};
 use super::planner::{lines, with_background};
 use super::{
     Decision, Edit, Evolution, Fate, Opinion, Pathology, Review, Role, Stage, Stance, edits_by_model, quoted,
 };
 
-const DIFF_CHARS: usize = 20_000;
+const MANIFEST_CHARS: usize = 20_000;
 const STEPS_CITED: usize = 4;
 const STEP_CHARS: usize = 3000;
 
@@ -101,20 +101,21 @@ impl Evolution<'_, '_> {
         let parent = self.contest.harness(self.parent().candidate)?;
         let mut candidates = Vec::new();
         for edit in edits {
-            let diff = parent.diff(&self.engine.archive.harness(edit.harness.unwrap_or_default())?);
+            let diff =
+                instructions::diff(&parent, &self.engine.archive.harness(edit.harness.unwrap_or_default())?);
             let mut cited = String::new();
             for anchor in edit.manifest.evidence.iter().take(STEPS_CITED) {
-                let step = self.step_at(self.parent().candidate, anchor)?;
-                let step = step
-                    .as_deref()
-                    .map_or("There is no such step.".into(), |it| text::clip(it.trim(), STEP_CHARS));
+                let step = match self.step_at(self.parent().candidate, anchor)? {
+                    Some((attempt, step)) => Instructions::of(&parent, &[attempt]).shorten(&step, STEP_CHARS),
+                    None => "There is no such step.".to_owned(),
+                };
                 cited += &format!("=== {} ===\n{step}\n\n", anchor.anchor);
             }
             candidates.push(context! {
                 id => edit.id(),
                 derived => edit.manifest.derived,
-                manifest => text::fence(&text::clip(&serde_json::json!(edit.manifest).to_string(), DIFF_CHARS)),
-                diff => text::fence(&text::clip(&diff, DIFF_CHARS)),
+                manifest => text::fence(&text::clip(&serde_json::json!(edit.manifest).to_string(), MANIFEST_CHARS)),
+                diff,
                 cited => text::fence(&cited),
             });
         }

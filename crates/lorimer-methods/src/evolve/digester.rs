@@ -12,6 +12,7 @@ use lorimer_engine::brief::{describe_grader, render};
 use minijinja::context;
 
 use super::evidence::Attempt;
+use super::instructions::Instructions;
 use super::{Class, Diagnosis, Evolution, Finding, Role, Severity, Stage, TaskDigest};
 
 /// The most tasks that the model reads in a round. Code digests the rest, and they get their turn later.
@@ -84,8 +85,10 @@ impl Evolution<'_, '_> {
         if attempts.len() > ATTEMPTS_SHOWN {
             attempts.drain(1..attempts.len() - 1);
         }
+        let instructions = Instructions::of(&self.contest.harness(self.parent().candidate)?, &attempts);
+        let steps: Vec<String> = attempts.iter().map(|it| shown_steps(it, &instructions)).collect();
         let shown: Vec<_> =
-            attempts.iter().map(|it| context! { name => it.name(), steps => shown_steps(it) }).collect();
+            attempts.iter().zip(&steps).map(|(it, steps)| context! { name => it.name(), steps }).collect();
         let predicts = |edit: &&super::Edit| {
             !edit.manifest.derived && edit.manifest.predicted_impact.predicted().any(|it| *it == digest.task)
         };
@@ -96,6 +99,7 @@ impl Evolution<'_, '_> {
         let values = context! {
             digest,
             attempts => shown,
+            instructions => instructions.apart_from(&steps.concat()),
             grader => describe_grader(self.config()),
             regressed => self.round.regressions.contains(&digest.task),
             facts => text::fence(&digest.facts.join("\n")),
@@ -117,7 +121,7 @@ impl Evolution<'_, '_> {
 }
 
 /// Each step with its anchor. In a long rollout, the first and last steps keep more of their text.
-fn shown_steps(attempt: &Attempt) -> String {
+fn shown_steps(attempt: &Attempt, instructions: &Instructions) -> String {
     let steps = attempt.steps();
     let fits = steps.iter().map(String::len).sum::<usize>() <= ATTEMPT_CHARS;
     let show = |(number, step): (usize, &String)| {
@@ -126,7 +130,7 @@ fn shown_steps(attempt: &Attempt) -> String {
         format!(
             "=== {}#{number} ===\n{}\n",
             attempt.name(),
-            text::clip(step.trim(), if fits { usize::MAX } else { room })
+            instructions.shorten(step, if fits { usize::MAX } else { room })
         )
     };
     text::fence(&steps.iter().enumerate().map(show).collect::<Vec<_>>().join("\n"))

@@ -5,6 +5,7 @@ use lorimer_core::task::{Example, Task};
 use lorimer_core::text;
 use lorimer_core::trace::Event;
 use lorimer_engine::archive::Record;
+use lorimer_engine::contest::is_evidence;
 use lorimer_engine::{EngineError, transcript};
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +40,10 @@ impl<'a> Evolution<'_, 'a> {
         let harness = self.contest.candidates()[number].harness.unwrap_or_default();
         let weights = self.contest.search_state().weights;
         let record = engine.archive.record(engine.run.id, harness, task.visible.id, trial, weights)?;
-        let Some(record) = record.filter(|record| record.outcome.score.is_some()) else { return Ok(None) };
+        let Some(record) = record.filter(|record| record.outcome.score.is_some() && is_evidence(trial))
+        else {
+            return Ok(None);
+        };
         Ok(engine.archive.execution(&record)?.map(|execution| Attempt { task, record, execution }))
     }
 
@@ -53,10 +57,15 @@ impl<'a> Evolution<'_, 'a> {
         Ok(given.check(self.attempt_at(number, given)?.as_slice()))
     }
 
-    /// The text of the step that an anchor points at.
-    pub fn step_at(&self, number: usize, given: &Anchor) -> Result<Option<String>, EngineError> {
-        let step =
-            |(attempt, (.., step)): (Attempt, (&str, u32, usize))| attempt.steps().into_iter().nth(step);
+    /// The rollout that an anchor points into, and the text of its step.
+    pub fn step_at(
+        &self,
+        number: usize,
+        given: &Anchor,
+    ) -> Result<Option<(Attempt<'a>, String)>, EngineError> {
+        let step = |(attempt, (.., step)): (Attempt<'a>, (&str, u32, usize))| {
+            attempt.steps().into_iter().nth(step).map(|text| (attempt, text))
+        };
         Ok(self.attempt_at(number, given)?.zip(given.place()).and_then(step))
     }
 

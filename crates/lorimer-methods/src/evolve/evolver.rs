@@ -4,7 +4,7 @@ use lorimer_core::config::{Config, EditorKind};
 use lorimer_core::{InputError, decode, text};
 use lorimer_engine::EngineError;
 use lorimer_engine::brief::{self, describe_grader};
-use lorimer_engine::editor::{Delivery, Editor, Piece, Turn, without_nulls};
+use lorimer_engine::editor::{Delivery, Editor, Piece, Resources, Turn, without_nulls};
 use lorimer_engine::view::folder_name;
 use minijinja::context;
 use serde::Deserialize;
@@ -149,6 +149,8 @@ impl Evolution<'_, '_> {
     fn brief(&self) -> Result<String, EngineError> {
         let (config, parent) = (self.config(), self.parent());
         let project = &self.engine.project;
+        let harness = self.contest.harness(parent.candidate)?;
+        let resources = Resources::of(self.contest, self.round.iteration)?;
         let mut landscape = self.round.landscape.clone().unwrap_or_default();
         landscape.top_themes.iter_mut().for_each(|theme| theme.tasks.truncate(TASKS_LISTED));
         landscape.persistent_failures.truncate(TASKS_LISTED);
@@ -172,9 +174,13 @@ impl Evolution<'_, '_> {
             screen => config.editor.screen,
             minutes => (config.editor.kind != EditorKind::Manual).then_some(config.editor.seconds.div_ceil(60)),
             steps => edits_by_model(config).then_some(config.editor.steps),
-            guide => brief::guide(project).trim_end(),
+            guide => brief::guide(project, &harness).trim_end(),
             examples => project.sets().map(|set| project.pool(set).examples().len()).sum::<usize>(),
-            has_guides => brief::has_guides(project),
+            has_examples => brief::has_examples(project),
+            guide_files => brief::guide_files(project, &harness),
+            task_notation => brief::task_notation(project),
+            has_earlier_runs => resources.earlier_runs > 0,
+            resources => resources.describe(self.contest)?,
             imported => self.engine.has_imports()?,
             skill => own_skill(config)?,
             ..self.background()

@@ -1,6 +1,5 @@
 //! The history of earlier rounds, for the roles' prompts and for the gates.
 
-use lorimer_core::harness::Harness;
 use lorimer_core::{stats, text};
 use serde_json::{Value, json};
 
@@ -10,7 +9,6 @@ const EDITS_RECALLED: usize = 24;
 /// A bucket is barred if it shipped in two of the last `RECENT_ROUNDS` with a hit rate under `POOR_HIT_RATE`.
 const RECENT_ROUNDS: usize = 3;
 const POOR_HIT_RATE: f64 = 0.4;
-const HARNESS_CHARS: usize = 24_000;
 
 impl Evolution<'_, '_> {
     pub(super) fn earlier_edits(&self) -> impl DoubleEndedIterator<Item = &Edit> {
@@ -102,23 +100,4 @@ fn hit_rate<'a>(edits: impl Iterator<Item = &'a Edit>) -> Option<f64> {
 
 fn rounded(share: f64) -> f64 {
     (share * 100.0).round() / 100.0
-}
-
-/// A harness as text for a prompt: the shallowest files in full while there is room, and the rest by name.
-pub(super) fn listing(harness: &Harness) -> String {
-    let mut files: Vec<_> = harness.files().iter().collect();
-    files.sort_by_key(|(path, _)| path.matches('/').count());
-    let (mut page, mut unshown) = (String::new(), Vec::new());
-    for (path, file) in files {
-        match file.text().filter(|_| page.len() < HARNESS_CHARS) {
-            Some(content) => {
-                page += &format!("==> {path} <==\n{}\n\n", text::clip(&content, HARNESS_CHARS / 3))
-            }
-            None => unshown.push(path.as_str()),
-        }
-    }
-    if !unshown.is_empty() {
-        page += &format!("Not shown: {}", text::one_line(&unshown.join(", "), 2000));
-    }
-    text::fence(&page)
 }

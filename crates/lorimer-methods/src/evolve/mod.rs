@@ -13,6 +13,7 @@ mod evolver;
 mod findings;
 mod gates;
 mod history;
+mod instructions;
 mod manifest;
 mod measure;
 pub(crate) mod pages;

@@ -7,7 +7,7 @@ use lorimer_engine::brief::render;
 use minijinja::context;
 use serde_json::{Value, json};
 
-use super::history::listing;
+use super::instructions::listing;
 use super::{Class, Direction, Evolution, Landscape, Pathology, Role, Stage, TaskDigest, Theme, quoted};
 
 /// Digests beyond this many are only counted.

@@ -6,7 +6,7 @@ use lorimer_core::harness::Harness;
 use lorimer_core::task::{Example, Task};
 use lorimer_core::{Digest, InputError, stats};
 use lorimer_engine::archive::{Archive, Record};
-use lorimer_engine::contest::Claim;
+use lorimer_engine::contest::{Claim, is_evidence};
 use lorimer_engine::{EngineError, Project, transcript};
 
 /// The edits of earlier runs, and how each did on each task.
@@ -63,7 +63,8 @@ impl Past {
         for run in &runs {
             let (name, before) = (run.name(), seen.len());
             for record in past.archive.search_records(run)? {
-                let is_usable = record.outcome.score.is_some() && record.weights == 0;
+                let is_usable =
+                    record.outcome.score.is_some() && record.weights == 0 && is_evidence(record.trial);
                 let Some(by_project) = found.get_mut(&record.task).filter(|_| is_usable) else { continue };
                 if seen.insert((run.project, record.harness, record.execution)) {
                     let (_, results) =

@@ -63,6 +63,6 @@ pub fn guide(project: &Project, spec: &Spec) -> String {
                 include_str!("example.md")
             )
         }
-        Runner::Codex | Runner::Claude | Runner::Opencode => brief::guide(project),
+        Runner::Codex | Runner::Claude | Runner::Opencode => brief::guide(project, project.in_use()),
     }
 }

@@ -226,7 +226,7 @@ impl TaskContext<'_> {
 
     fn guides(&self) -> impl Iterator<Item = (&'static str, String)> {
         let guides = [
-            ("harness", brief::guide(&self.run.engine.project)),
+            ("harness", brief::guide(&self.run.engine.project, self.run.base())),
             ("builtin-runner", lorimer_runtime::agent::GUIDE.to_owned()),
             ("processors", lorimer_runtime::processors::reference()),
             ("command-runner", lorimer_runtime::GUIDE.to_owned()),

@@ -3,15 +3,16 @@
 use lorimer_core::config::EditorKind;
 use lorimer_engine::brief::{self, describe_grader};
 use lorimer_engine::contest::{Contest, MAX_SECONDS, MAX_STEPS};
-use lorimer_engine::editor::Cli;
+use lorimer_engine::editor::{Cli, Resources};
 use lorimer_engine::view::folder_name;
 use lorimer_engine::{Engine, EngineError};
+use lorimer_runtime::Spec;
 use minijinja::context;
 
 use super::Search;
 
 impl Search {
-    /// History is browsed and never pasted in, so the brief is the same size however long the search has run.
+    /// History is browsed and never pasted in, so the brief does not grow however long the search has run.
     pub(super) fn brief(
         &self,
         engine: &Engine,
@@ -20,11 +21,13 @@ impl Search {
         skill: &str,
     ) -> Result<String, EngineError> {
         let (project, config) = (&engine.project, &engine.project.config);
-        let has_guides = brief::has_guides(project);
+        let (leader, resources) =
+            (contest.harness(contest.leader().number)?, Resources::of(contest, iteration)?);
+        let has_examples = brief::has_examples(project);
         let pools = project
             .sets()
             .map(|set| (set, project.pool(set)))
-            .filter(|(_, pool)| has_guides && !pool.examples().is_empty());
+            .filter(|(_, pool)| has_examples && !pool.examples().is_empty());
         let pools = pools.map(
             |(set, pool)| context! { set, examples => pool.examples().len(), labels => pool.labels().len() },
         );
@@ -49,8 +52,13 @@ impl Search {
             model => config.models.get("main").map(|main| &main.model),
             other_models => other_models.collect::<Vec<_>>(),
             pools => pools.collect::<Vec<_>>(),
-            guide => brief::guide(project).trim_end(),
-            has_guides,
+            guide => brief::guide(project, &leader).trim_end(),
+            guide_files => brief::guide_files(project, &leader),
+            task_notation => brief::task_notation(project),
+            has_labels => project.sets().any(|set| !project.pool(set).labels().is_empty()),
+            has_memory => Spec::of(&leader)?.memory.is_some(),
+            has_earlier_runs => resources.earlier_runs > 0,
+            resources => resources.describe(contest)?,
         };
         brief::render(include_str!("brief.md"), values)
     }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use lorimer_core::Digest;
 use lorimer_engine::archive::{Archive, Collection, Record, Run};
+use lorimer_engine::contest::DRAFT_TRIALS;
 use lorimer_engine::trajectories::{Exchange, exchanges};
 use lorimer_engine::{Engine, EngineError, Options, Project, fingerprint};
 
@@ -36,7 +37,8 @@ pub fn paid_for(project: &Project, options: &Options) -> Result<Vec<BufferedRoll
 fn buffered(archive: &Archive, runs: &[Run]) -> Result<Vec<BufferedRollout>, EngineError> {
     let (mut all, mut seen) = (Vec::new(), HashSet::new());
     for run in runs {
-        for record in archive.search_records(run)? {
+        for record in archive.search_records(run)?.into_iter().filter(|it| !DRAFT_TRIALS.contains(&it.trial))
+        {
             // A replayed rollout only repeats another's replies, so it is not a new sample.
             let is_own = !record.outcome.replayed && record.outcome.calls > 0;
             if let Some(reward) = record.outcome.score.filter(|_| is_own && seen.insert(record.execution)) {

@@ -117,6 +117,11 @@ impl Cli {
         }
     }
 
+    /// The names that its file of instructions may have, the one that wins first.
+    pub fn instruction_files(self) -> &'static [&'static str] {
+        self.dialect().places().instructions
+    }
+
     /// Tells an editing model which files of a harness have effect under this CLI.
     pub fn guide(self) -> String {
         let own = match self {

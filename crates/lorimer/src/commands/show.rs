@@ -10,7 +10,8 @@ use lorimer_core::task::Split;
 use lorimer_core::text::{count, one_line};
 use lorimer_core::{Digest, InputError};
 use lorimer_engine::archive::{Archive, Record, Run};
-use lorimer_engine::contest::{Candidate, EditWorth};
+use lorimer_engine::contest::Candidate;
+use lorimer_engine::trajectories::without_drafts;
 use lorimer_engine::{EngineError, transcript};
 use lorimer_viewer::document::Document;
 use lorimer_viewer::document::terminal::{self, table};
@@ -188,11 +189,15 @@ fn show_candidate(
 
     text += &format!("\n{diff}");
     if context.wants_json() {
-        let results = if it.tasks > 0 { archive.records(run.id, id)? } else { Vec::new() };
+        let results =
+            if it.tasks > 0 { without_drafts(run, archive.records(run.id, id)?) } else { Vec::new() };
         (object["path"], object["diff"], object["results"]) = (json!(path), json!(diff), json!(results));
         (object["run"], object["ancestors"]) = (json!(run.name()), json!(line[1..]));
     } else if it.tasks > 0 {
-        text += &shortfalls(archive, &archive.shortfalls(run.id, id, Split::Search, ROWS_SHOWN)?)?;
+        text += &shortfalls(
+            archive,
+            &without_drafts(run, archive.shortfalls(run.id, id, Split::Search, ROWS_SHOWN)?),
+        )?;
     }
     Ok(Shown { object, text })
 }
@@ -231,7 +236,7 @@ fn show_task(
     start: &str,
     files: Option<&Path>,
 ) -> Result<(ShownPart, Shown), EngineError> {
-    let mut records = archive.records(run.id, harness)?;
+    let mut records = without_drafts(run, archive.records(run.id, harness)?);
     records.retain(|record| record.task.to_string().starts_with(start));
     let task =
         records.first().map(|first| first.task).filter(|task| records.iter().all(|it| it.task == *task));

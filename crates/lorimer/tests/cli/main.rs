@@ -2,12 +2,14 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod applying;
+mod briefs;
 mod budget;
 mod chaos;
 mod clis;
 #[cfg(feature = "temporal")]
 mod cluster;
 mod combining;
+mod earlier_runs;
 mod editors;
 mod evaluating;
 mod evolving;
@@ -29,6 +31,7 @@ mod rig;
 mod searching;
 mod setting_up;
 mod tasks;
+mod trying;
 mod turbo;
 mod upgrading;
 mod using;

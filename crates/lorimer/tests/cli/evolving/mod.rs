@@ -1,6 +1,7 @@
 //! `evolve`, and acceptance checks 4 to 8 of HarnessX. Checks 1 to 3 are the runtime's and the gateway's.
 
 mod gates;
+mod instructions;
 mod noise;
 mod roles;
 mod rounds;

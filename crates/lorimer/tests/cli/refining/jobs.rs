@@ -35,6 +35,16 @@ fn program(agent: &str) -> Rig {
 }
 
 #[test]
+fn the_estimate_goes_by_earlier_rollouts_until_something_has_been_refined() {
+    let rig = Rig::new(4, 4, |_| Act::text("yes").usage(100_000, 0));
+    rig.set("[editor]\nkind = 'catalog'").say("refine --dry-run").exits(0).prints("as a rough guess");
+    rig.ok("eval");
+    let estimate = &rig.ok("refine --dry-run")["estimate"];
+    let executions = estimate["executions"].as_u64().unwrap();
+    assert_eq!(pick(estimate, "measured_rollouts tokens"), json!([4, executions * 100_000]));
+}
+
+#[test]
 #[ignore = "slow"]
 fn one_job_needs_only_a_model() {
     let rig = Rig::empty(one_model);
