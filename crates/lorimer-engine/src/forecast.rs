@@ -228,36 +228,3 @@ fn spend_of(archive: &Archive, run: &Run, role: Role) -> Result<Spend, EngineErr
 fn price_of(gateway: &Gateway, role: Role, spend: &Spend) -> Option<f64> {
     gateway.price(role).map(|price| reprice(spend, price)).or((spend.calls == 0).then_some(0.0))
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_forecast_says_what_it_rests_on() {
-        let guessed = Forecast { rollout_usd: Some(0.02), ..Forecast::default() };
-        assert_eq!(
-            guessed.describe(400, 20, 8),
-            "or $8.00 if each is one short call, with the editor's calls on top"
-        );
-        let measured = Forecast { rollout_seconds: Some(60.0), measured_rollouts: 80, ..guessed };
-        assert_eq!(
-            measured.describe(400, 0, 8),
-            "or about $8.00 and 50 minutes, judging by 80 earlier rollouts"
-        );
-        let edited = Forecast { editor_usd: Some(1.0), editor_seconds: Some(300.0), ..measured };
-        assert_eq!(
-            edited.describe(400, 20, 8),
-            "or about $28.00 and 2.5 hours, judging by 80 earlier rollouts"
-        );
-        assert_eq!(Forecast::default().describe(400, 20, 8), "at an unknown price");
-    }
-
-    #[test]
-    fn repricing_keeps_the_discount_of_the_cache() {
-        let tokens = Spend { input_tokens: 1_000_000, cached_tokens: 500_000, ..Spend::default() };
-        let price = Price { input: 4.0, cached_input: Some(1.0), ..Price::default() };
-        assert_eq!(reprice(&Spend { usd: 1.5, cache_saved_usd: 0.5, ..tokens }, price), 3.0);
-        assert_eq!(reprice(&Spend { unpriced_calls: 1, ..tokens }, price), 2.5);
-    }
-}

@@ -3,14 +3,16 @@
 #![allow(clippy::unwrap_used)]
 
 use lorimer_core::Digest;
-use lorimer_core::config::Config;
+use lorimer_core::config::{Config, Price};
+use lorimer_core::spend::Spend;
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
 use lorimer_engine::archive::{ArchiveError, Collection};
 use lorimer_engine::contest::{Claim, Contest, Draft, Ending, Proposal, Rules, Status};
 use lorimer_engine::unscored::Request;
 use lorimer_engine::{
-    Engine, EngineError, Evaluation, Halt, Options, Project, Purpose, RolloutRequest, Selection,
+    Engine, EngineError, Evaluation, Forecast, Halt, Options, Project, Purpose, RolloutRequest, Selection,
+    reprice,
 };
 use lorimer_testkit::Colours;
 
@@ -244,4 +246,26 @@ async fn an_unscored_execution_is_billed_and_has_no_score_until_it_is_graded() {
     );
     assert!(engine.grade_unscored(key, task, Some(left)).await.unwrap());
     assert_eq!(engine.later_score(key, task).unwrap(), Some(1.0));
+}
+
+#[test]
+fn a_forecast_says_what_it_rests_on() {
+    let guessed = Forecast { rollout_usd: Some(0.02), ..Forecast::default() };
+    assert_eq!(
+        guessed.describe(400, 20, 8),
+        "or $8.00 if each is one short call, with the editor's calls on top"
+    );
+    let measured = Forecast { rollout_seconds: Some(60.0), measured_rollouts: 80, ..guessed };
+    assert_eq!(measured.describe(400, 0, 8), "or about $8.00 and 50 minutes, judging by 80 earlier rollouts");
+    let edited = Forecast { editor_usd: Some(1.0), editor_seconds: Some(300.0), ..measured };
+    assert_eq!(edited.describe(400, 20, 8), "or about $28.00 and 2.5 hours, judging by 80 earlier rollouts");
+    assert_eq!(Forecast::default().describe(400, 20, 8), "at an unknown price");
+}
+
+#[test]
+fn repricing_keeps_the_discount_of_the_cache() {
+    let tokens = Spend { input_tokens: 1_000_000, cached_tokens: 500_000, ..Spend::default() };
+    let price = Price { input: 4.0, cached_input: Some(1.0), ..Price::default() };
+    assert_eq!(reprice(&Spend { usd: 1.5, cache_saved_usd: 0.5, ..tokens }, price), 3.0);
+    assert_eq!(reprice(&Spend { unpriced_calls: 1, ..tokens }, price), 2.5);
 }

@@ -15,7 +15,7 @@ pub fn entry_point(harness: &Harness) -> String {
             match listed(cli.instruction_files().iter().copied().find(has).into_iter().chain(always_on)) {
                 Some(files) => format!("{} does each task, with its instructions from {files}.", cli.title()),
                 None => {
-                    format!("{} does each task. It has no instructions from this harness yet.", cli.title())
+                    format!("{} does each task. The files in the table below set it up.", cli.title())
                 }
             }
         }
