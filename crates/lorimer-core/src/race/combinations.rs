@@ -7,16 +7,20 @@ use crate::harness::{Constraints, EditSet};
 use crate::stats::Estimate;
 
 /// Every edit is more for the user to read and for the model to carry. So one is handed over only if it is `SURE` to
-/// help, or is expected to add this much in log-odds, which is about five points on an even task.
-const WORTH_KEEPING: f64 = 0.2;
+/// help, or is expected to add this much to the score.
+const WORTH_KEEPING: f64 = 0.015;
 /// In standard errors above zero.
 const SURE: f64 = 2.0;
+
 /// An edit is decided once it is this many standard errors from changing sides.
 const DECIDED: f64 = 2.5;
 /// Or once the most that it could add, or cost, is under this much of the score.
 pub const NEGLIGIBLE: f64 = 0.02;
 /// Even a task whose outcome seems certain is drawn as one of this variance is, in case an edit surprises.
 const LEAST_VARIANCE: f64 = 0.05;
+/// This share of rollouts lacks one of the leader's edits that is not yet decided. Thompson sampling alone would carry
+/// it nearly always, and so never learn that it had only been lucky.
+const CHALLENGED: f64 = 0.4;
 const MAX_PASSES: usize = 3;
 
 /// The most rollouts that are spent for each edit, where an evaluation takes `complete`.
@@ -38,10 +42,15 @@ impl EditModel {
         for it in &self.experiment.rollouts {
             met.entry(it.edits.clone()).or_default().push(it.task);
         }
+        let is_doubted = |edit: &usize| !self.is_decided(constraints, *edit);
+        let doubted: Vec<usize> = self.experiment.leader.iter().copied().filter(is_doubted).collect();
         let mut planned = Vec::new();
         for _ in 0..count {
             let coefficients = self.fit.draw(&mut random);
-            let edits = self.climb(constraints, |edits| self.value(edits, &coefficients));
+            let mut edits = self.climb(constraints, |edits| self.value(edits, &coefficients));
+            if let Some(&edit) = random.choice(&doubted).filter(|_| random.f64() < CHALLENGED) {
+                edits = constraints.without(&edits, edit);
+            }
             let met = met.entry(edits.clone()).or_default();
             let mut chances: Vec<f64> = (self.expected(&edits, 0.0).iter().zip(&self.experiment.weights))
                 .map(|(expected, weight)| weight * (expected * (1.0 - expected)).max(LEAST_VARIANCE).powi(2))
@@ -72,16 +81,28 @@ impl EditModel {
 
     /// The best set that holds only edits which probably help. Those in `proven` need only look better than nothing.
     pub fn best(&self, constraints: &Constraints, proven: &EditSet) -> EditSet {
+        let slope = self.slope(&self.experiment.leader);
         let bar = |&edit: &usize| {
             let [without, with] = self.sides(constraints, edit);
             let (_, error) = self.contrast(&without, &with, None);
-            (edit, if proven.contains(&edit) { 0.0 } else { WORTH_KEEPING.min(SURE * error) })
+            (edit, if proven.contains(&edit) { 0.0 } else { (WORTH_KEEPING / slope).min(SURE * error) })
         };
         let bars: BTreeMap<usize, f64> = self.experiment.open.iter().map(bar).collect();
-        self.climb(constraints, |edits| {
+        let mut best = self.climb(constraints, |edits| {
             self.value(edits, &self.fit.coefficients)
                 - edits.iter().filter_map(|edit| bars.get(edit)).sum::<f64>()
-        })
+        });
+        // Log-odds can rise where the score cannot, as when a second edit fixes the same tasks.
+        for &edit in self.experiment.open.iter().rev().filter(|edit| !proven.contains(edit)) {
+            let without = constraints.without(&best, edit);
+            if without.len() < best.len() && self.score(&best) - self.score(&without) < WORTH_KEEPING {
+                let (mean, error) = self.contrast(&without, &best, None);
+                if mean < SURE * error {
+                    best = without;
+                }
+            }
+        }
+        best
     }
 
     /// What an edit adds to the leader, or what the leader would lose without it.

@@ -1,31 +1,33 @@
 //! What each edit is worth, from rollouts that each carried some of them.
 //!
-//! It is a [`Regression`] on which edits a rollout carried. Nothing is assumed of how good the editor is: the mean and
-//! the spread of effects are learned, with heavy tails for the edit that fixes or breaks everything. So is the way
-//! that edits crowd each other, and `interactions.rs` adds a term wherever the scores show that effects do not add up.
-//! It only steers the search: verdicts never use it.
+//! It is a [`Regression`] on which edits a rollout carried. Little is assumed of how good the editor is: `shrinkage.rs`
+//! learns that. The way that edits crowd each other is learned too, and `interactions.rs` adds a term wherever the
+//! scores show that effects do not add up. It only steers the search: verdicts never use it.
 
 use std::collections::BTreeMap;
 
 use super::interactions::{self, Interaction};
-use super::regression::{Features, Regression, Row, sigmoid, weigh};
+use super::regression::{Features, Normal, Regression, Row, weigh};
+use super::shrinkage;
 use crate::harness::EditSet;
 use crate::stats::Estimate;
 
-/// The first coefficients: the leader's log-odds, the mean effect of an edit, and that of any two being together.
-/// Then come each edit's own, and the interactions.
+/// The first coefficients: the leader's log-odds, and the effect of any two edits being together. Then come the edits'
+/// own effects, and the interactions.
 const LEVEL: usize = 0;
-const MEAN: usize = 1;
-const CROWDING: usize = 2;
-const FIRST_EDIT: usize = 3;
-/// The spreads, in log-odds, that are expected of those before any rollout.
-const SPREADS: [f64; FIRST_EDIT] = [4.0, 0.25, 0.02];
-const EDIT_SPREAD: f64 = 0.5;
+const CROWDING: usize = 1;
+const FIRST_EDIT: usize = 2;
+/// What is expected of those, and of an interaction, in log-odds.
+const FIRST_PRIORS: [Normal; FIRST_EDIT] = [Normal::around_zero(4.0), Normal::around_zero(0.02)];
 const INTERACTION_SPREAD: f64 = 1.0;
-/// `EDIT_SPREAD` counts for as much as this many well-measured edits.
-const PRIOR_EDITS: f64 = 1.0;
-/// The degrees of freedom of the Student's t distribution that effects are taken to follow.
-const TAILS: f64 = 3.0;
+/// An edit that adds this much in log-odds has seldom moved every task alike. More often it has fixed some failure.
+const STRONG: f64 = 0.8;
+const MAX_STRONG: usize = 6;
+/// The spread of a strong edit's effect over tasks, as a multiple of its mean, and at the most.
+const UNEVENNESS: f64 = 2.0;
+const MAX_UNEVENNESS: f64 = 3.0;
+/// In standard errors.
+const CLEAR: f64 = 1.5;
 const MAX_STEPS: usize = 20;
 const MIN_DISPERSION: f64 = 0.02;
 
@@ -54,16 +56,18 @@ pub struct Experiment {
 /// A fitted model of the score of any set of edits.
 pub struct EditModel {
     pub experiment: Experiment,
-    pub interactions: Vec<Interaction>,
+    interactions: Vec<Interaction>,
+    priors: Vec<Normal>,
+    /// The edits whose effect may differ on every task, each with what is expected of that.
+    strong: Vec<(usize, Normal)>,
+    /// The mean over tasks of each of their own coefficients.
+    local_means: Vec<f64>,
     pub(super) fit: Regression,
-    pub(super) dispersion: f64,
+    dispersion: f64,
     /// The set whose log-odds is the level: the leader's, when the model was fitted.
     origin: EditSet,
     /// Each kind's share of the tasks, by weight.
     shares: Vec<f64>,
-    /// The variance of the typical edit's effect, and each edit's multiple of it.
-    variance: f64,
-    scales: Vec<f64>,
 }
 
 impl EditModel {
@@ -73,21 +77,46 @@ impl EditModel {
         let total: f64 = weights.iter().sum();
         kinds.iter().zip(weights).for_each(|(&kind, weight)| shares[kind] += weight / total);
         let mut model = Self {
-            fit: Regression::new(FIRST_EDIT + open.len(), weights.len()),
-            scales: vec![1.0; open.len()],
+            fit: Regression::new(weights.len()),
+
             interactions: Vec::new(),
+            priors: [&FIRST_PRIORS[..], &vec![shrinkage::FIRST_PRIOR; open.len()]].concat(),
+            strong: Vec::new(),
+            local_means: Vec::new(),
             origin: experiment.leader.clone(),
             dispersion: 1.0,
-            variance: EDIT_SPREAD.powi(2),
+
             shares,
             experiment,
         };
         let residuals = model.converge();
         model.interactions = interactions::find(&model.experiment, &residuals);
-        if !model.interactions.is_empty() {
+        model.priors.extend(model.interactions.iter().map(|_| Normal::around_zero(INTERACTION_SPREAD)));
+        model.doubt_strong_edits();
+        if !(model.interactions.is_empty() && model.strong.is_empty()) {
             model.converge();
         }
         model
+    }
+
+    /// Lets the strongest edits differ by task, and any two of them overlap, before the scores have shown that they do.
+    /// The doubt makes rollouts test it. Without it, an edit would seem to fix the tasks that another had.
+    fn doubt_strong_edits(&mut self) {
+        let effect = |&edit: &usize| (edit, self.own_effect(edit));
+        let mut strong: Vec<(usize, f64)> =
+            self.experiment.open.iter().map(effect).filter(|it| it.1 > STRONG).collect();
+        strong.sort_by(|a, b| b.1.total_cmp(&a.1));
+        strong.truncate(MAX_STRONG);
+        for (place, &(weaker, effect)) in strong.iter().enumerate() {
+            for &(other, _) in &strong[..place] {
+                let pair = Interaction::Pair(weaker.min(other), weaker.max(other));
+                if !self.interactions.contains(&pair) {
+                    self.interactions.push(pair);
+                    self.priors.push(Normal::around_zero(effect));
+                }
+            }
+            self.strong.push((weaker, Normal::around_zero((UNEVENNESS * effect).min(MAX_UNEVENNESS))));
+        }
     }
 
     /// Returns each rollout's residual and its weight.
@@ -99,19 +128,23 @@ impl EditModel {
             by_task[it.task].push(Row { score: it.score, ..self.row(&it.edits, Some(it.task)) });
         }
         let is_graded = self.experiment.rollouts.iter().any(|it| it.score > 0.0 && it.score < 1.0);
+        let local_priors: Vec<Normal> = self.strong.iter().map(|(_, prior)| *prior).collect();
         for step in 1..=MAX_STEPS {
-            let own = self.scales.iter().map(|scale| scale * self.variance);
-            let interactions = self.interactions.iter().map(|_| INTERACTION_SPREAD.powi(2));
-            let priors: Vec<f64> = SPREADS.iter().map(|it| it * it).chain(own).chain(interactions).collect();
-            let length = self.fit.step(&by_task, &priors, self.dispersion);
+            let length = self.fit.step(&by_task, &self.priors, &local_priors, self.dispersion);
             if (length < 0.05 && step > 3) || step == MAX_STEPS {
                 break;
             }
-            let measured_edits = self.learn_spreads();
+            let measured_edits = self.learn_priors();
             if is_graded {
                 self.learn_dispersion(&by_task, measured_edits);
             }
         }
+        let weights = &self.experiment.weights;
+        let mean = |index: usize| {
+            self.fit.locals.iter().zip(weights).map(|(local, weight)| local[index] * weight).sum::<f64>()
+                / weights.iter().sum::<f64>()
+        };
+        self.local_means = (0..=self.strong.len()).map(mean).collect();
         let residual = |(task, place): (usize, usize)| {
             let row: &Row = &by_task[task][place];
             let expected = self.fit.expected(task, row);
@@ -120,16 +153,21 @@ impl EditModel {
         places.into_iter().map(residual).collect()
     }
 
-    /// One step of empirical Bayes, by MacKay's update. Returns how many edits' worth the scores have determined.
-    fn learn_spreads(&mut self) -> f64 {
-        let (mut squares, mut measured) = (PRIOR_EDITS * EDIT_SPREAD.powi(2), 0.0);
-        for (place, scale) in self.scales.iter_mut().enumerate() {
-            let (mean, error) = self.fit.effect(&[(FIRST_EDIT + place, 1.0)]);
-            measured += 1.0 - error * error / (*scale * self.variance);
-            *scale = (TAILS + (mean * mean + error * error) / self.variance) / (TAILS + 1.0);
-            squares += mean * mean / *scale;
-        }
-        self.variance = squares / (PRIOR_EDITS + measured);
+    /// Returns how many edits' worth the scores have determined.
+    fn learn_priors(&mut self) -> f64 {
+        let places = FIRST_EDIT..FIRST_EDIT + self.experiment.open.len();
+        let posterior = |index: usize| {
+            let (mean, error) = self.fit.effect(&[(index, 1.0)]);
+            Normal { mean, variance: error * error }
+        };
+        let (posteriors, priors): (Vec<Normal>, _) =
+            (places.clone().map(posterior).collect(), &mut self.priors[places]);
+        let measured = posteriors
+            .iter()
+            .zip(&*priors)
+            .map(|(after, before)| 1.0 - after.variance / before.variance)
+            .sum();
+        shrinkage::update(priors, &posteriors);
         measured
     }
 
@@ -162,8 +200,8 @@ impl EditModel {
             }
         }
         let pairs = |set: &EditSet| (set.len() * set.len().saturating_sub(1) / 2) as f64;
-        let count = edits.len() as f64 - leader.len() as f64;
-        let mut features = vec![(LEVEL, 1.0), (MEAN, count), (CROWDING, pairs(edits) - pairs(leader))];
+
+        let mut features = vec![(LEVEL, 1.0), (CROWDING, pairs(edits) - pairs(leader))];
         features.extend(own);
         for (place, interaction) in self.interactions.iter().enumerate() {
             let value = |set: &EditSet| match *interaction {
@@ -176,7 +214,14 @@ impl EditModel {
             let value = value(edits) - value(leader);
             features.extend((value != 0.0).then_some((FIRST_EDIT + open.len() + place, value)));
         }
-        Row { features, offset, score: 0.0 }
+        let held =
+            (1..).zip(&self.strong).filter(|(_, (edit, _))| edits.contains(edit)).map(|(index, _)| index);
+        let mut local = Features::new();
+        match task {
+            Some(_) => local.extend(std::iter::once(0).chain(held).map(|index| (index, 1.0))),
+            None => offset += held.map(|index| self.local_means[index]).sum::<f64>(),
+        }
+        Row { features, local, offset, score: 0.0 }
     }
 
     /// The log-odds of a set on the average task, if the coefficients were these.
@@ -185,11 +230,12 @@ impl EditModel {
         row.offset + weigh(&row.features, coefficients)
     }
 
-    /// What `after` adds to `before` in log-odds, on one task or else on average, and its standard error.
+    /// What `after` adds to `before` in log-odds, on tasks of this one's kind or else on average, and its standard error.
     pub fn contrast(&self, before: &EditSet, after: &EditSet, task: Option<usize>) -> (f64, f64) {
         let [before, mut after] = [before, after].map(|edits| self.row(edits, task));
         after.features.extend(before.features.iter().map(|&(index, value)| (index, -value)));
         let (mean, error) = self.fit.effect(&after.features);
+
         (mean + after.offset - before.offset, error)
     }
 
@@ -210,22 +256,26 @@ impl EditModel {
         place.map_or(0.0, |place| self.fit.coefficients[FIRST_EDIT + place])
     }
 
-    /// In log-odds. It is negative where edits clash or overlap, or an edit does worse on a kind of task.
-    pub fn size_of(&self, interaction: usize) -> f64 {
-        self.fit.coefficients[FIRST_EDIT + self.experiment.open.len() + interaction]
+    /// The interactions that the scores clearly show, each with whether it adds to the score or takes from it.
+    pub fn clear_interactions(&self) -> impl Iterator<Item = (Interaction, bool)> {
+        (FIRST_EDIT + self.experiment.open.len()..).zip(&self.interactions).filter_map(
+            |(index, &interaction)| {
+                let (mean, error) = self.fit.effect(&[(index, 1.0)]);
+                (mean.abs() > CLEAR * error).then_some((interaction, mean > 0.0))
+            },
+        )
     }
 
     /// A set's expected score on each task, with `shift` added to its log-odds.
     pub fn expected(&self, edits: &EditSet, shift: f64) -> Vec<f64> {
-        let mut by_kind = vec![None; self.shares.len()];
+        let mut by_kind: Vec<Option<Row>> = self.shares.iter().map(|_| None).collect();
         let on_task = |(task, &kind): (usize, &usize)| {
-            let level: f64 = *by_kind[kind].get_or_insert_with(|| {
+            let row = by_kind[kind].get_or_insert_with(|| {
                 let row = self.row(edits, Some(task));
-                row.offset + weigh(&row.features, &self.fit.coefficients)
+                let offset = row.offset + weigh(&row.features, &self.fit.coefficients) + shift;
+                Row { features: Features::new(), offset, ..row }
             });
-            // Averaged over what the ease may be, by the probit approximation.
-            let doubt = (1.0 + std::f64::consts::FRAC_PI_8 * self.fit.ease_variances[task]).sqrt();
-            sigmoid((level + self.fit.eases[task] + shift) / doubt)
+            self.fit.expected(task, row)
         };
         self.experiment.kinds.iter().enumerate().map(on_task).collect()
     }
@@ -233,6 +283,11 @@ impl EditModel {
     /// A set's expected score over all the tasks.
     pub fn score(&self, edits: &EditSet) -> f64 {
         self.shifted_score(edits, 0.0)
+    }
+
+    /// How much a set's score moves with its log-odds.
+    pub(super) fn slope(&self, edits: &EditSet) -> f64 {
+        ((self.shifted_score(edits, 0.1) - self.shifted_score(edits, -0.1)) / 0.2).max(1e-6)
     }
 
     fn shifted_score(&self, edits: &EditSet, shift: f64) -> f64 {
@@ -244,13 +299,15 @@ impl EditModel {
 
     /// The score that `after` adds to `before`, with its 95% credible interval.
     pub fn gain(&self, before: &EditSet, after: &EditSet) -> Estimate {
-        let (_, error) = self.contrast(before, after, None);
-        // The doubt belongs to the side that is further from the leader.
+        // By the delta method, with the doubt put on the side that is further from the leader.
         let distance = |edits: &EditSet| edits.symmetric_difference(&self.experiment.leader).count();
-        let gain = |shift: f64| match distance(after) >= distance(before) {
-            true => self.shifted_score(after, shift) - self.score(before),
-            false => self.score(after) - self.shifted_score(before, -shift),
-        };
-        Estimate { mean: gain(0.0), interval: [-1.96, 1.96].map(|z| gain(z * error)) }
+        let (near, far, sign) =
+            if distance(after) >= distance(before) { (before, after, 1.0) } else { (after, before, -1.0) };
+        let ratio = (self.slope(near) / self.slope(far)).min(1.0);
+        let mut features = self.row(far, None).features;
+        features.extend(self.row(near, None).features.iter().map(|&(index, value)| (index, -ratio * value)));
+        let (error, near_score) = (self.fit.effect(&features).1, self.score(near));
+        let gain = |z: f64| sign * (self.shifted_score(far, sign * z * error) - near_score);
+        Estimate { mean: gain(0.0), interval: [-1.96, 1.96].map(gain) }
     }
 }

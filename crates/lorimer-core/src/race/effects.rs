@@ -3,7 +3,7 @@
 //! The expected score is `sigmoid(level + the task's ease - the effects of what was left out)`. Every rollout bears on
 //! every change, so the cost hardly grows with their number. It only decides what to keep: verdicts never use it.
 
-use super::regression::{Regression, Row};
+use super::regression::{Normal, Regression, Row};
 
 /// The spreads, in log-odds, that are expected before any rollout.
 const LEVEL_SPREAD: f64 = 3.0;
@@ -26,10 +26,10 @@ impl Effects {
     pub fn fit(changes: usize, tasks: usize, rollouts: &[Omission]) -> Self {
         let mut by_task: Vec<Vec<Row>> = (0..tasks).map(|_| Vec::new()).collect();
         rollouts.iter().for_each(|it| by_task[it.task].push(row(&it.left_out, it.score)));
-        let mut priors = vec![EFFECT_SPREAD.powi(2); changes + 1];
-        priors[0] = LEVEL_SPREAD.powi(2);
-        let mut fit = Regression::new(changes + 1, tasks);
-        (0..MAX_STEPS).find(|_| fit.step(&by_task, &priors, 1.0) < 0.01);
+        let mut priors = vec![Normal::around_zero(EFFECT_SPREAD); changes + 1];
+        priors[0] = Normal::around_zero(LEVEL_SPREAD);
+        let mut fit = Regression::new(tasks);
+        (0..MAX_STEPS).find(|_| fit.step(&by_task, &priors, &[], 1.0) < 0.01);
         Self(fit)
     }
 
@@ -45,5 +45,10 @@ impl Effects {
 
 fn row(left_out: &[usize], score: f64) -> Row {
     let effects = left_out.iter().map(|change| (change + 1, -1.0));
-    Row { features: [(0, 1.0)].into_iter().chain(effects).collect(), offset: 0.0, score }
+    Row {
+        features: [(0, 1.0)].into_iter().chain(effects).collect(),
+        local: vec![(0, 1.0)],
+        offset: 0.0,
+        score,
+    }
 }

@@ -13,6 +13,7 @@ mod pairs;
 mod planned_trials;
 mod population;
 mod regression;
+mod shrinkage;
 
 use self::ability::EDIT_SPREAD;
 pub use self::combinations::{NEGLIGIBLE, enough_for_an_edit, is_scarce};

@@ -39,7 +39,20 @@ impl Cholesky {
         vector
     }
 
-    fn forward(&self, mut vector: Vec<f64>) -> Vec<f64> {
+    /// As [`Self::forward`], for each column of a matrix.
+    pub fn forward_each(&self, mut matrix: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
+        for (index, factors) in self.0.iter().enumerate() {
+            let (above, below) = matrix.split_at_mut(index);
+            for (solved, factor) in above.iter().zip(factors) {
+                below[0].iter_mut().zip(solved).for_each(|(value, other)| *value -= factor * other);
+            }
+            below[0].iter_mut().for_each(|value| *value /= factors[index]);
+        }
+        matrix
+    }
+
+    /// Solves with `L`.
+    pub fn forward(&self, mut vector: Vec<f64>) -> Vec<f64> {
         let first = vector.iter().position(|value| *value != 0.0).unwrap_or(vector.len());
         for (index, row) in self.0.iter().enumerate().skip(first) {
             vector[index] = (vector[index] - dot(&row[first..index], &vector[first..])) / row[index];

@@ -37,8 +37,8 @@ fn search(
 }
 
 /// Passes with the chance that `log_odds` gives, on tasks of several eases.
-fn noisy(log_odds: impl Fn(&EditSet) -> f64) -> impl FnMut(&EditSet, usize) -> f64 {
-    let mut random = fastrand::Rng::with_seed(1);
+fn noisy(seed: u64, log_odds: impl Fn(&EditSet) -> f64) -> impl FnMut(&EditSet, usize) -> f64 {
+    let mut random = fastrand::Rng::with_seed(seed);
     move |edits, task| f64::from(random.f64() < chance(log_odds(edits), task))
 }
 
@@ -50,32 +50,50 @@ fn holds(edits: &EditSet, edit: usize) -> f64 {
     f64::from(edits.contains(&edit))
 }
 
+/// In how many of ten seeds `holds_for` is true.
+fn in_ten(holds_for: impl Fn(u64) -> bool) -> usize {
+    (0..10).filter(|&seed| holds_for(seed)).count()
+}
+
 #[test]
 fn the_few_edits_that_help_are_found_among_many_with_their_worth_and_score() {
     let log_odds =
         |edits: &EditSet| holds(edits, 3) + holds(edits, 11) - holds(edits, 5) - 30.0 * holds(edits, 8);
-    let model = search(16, 400, &Constraints::default(), noisy(log_odds));
-    let leader = &model.experiment.leader;
-    assert!(log_odds(leader) == 2.0 && leader.len() <= 5, "{leader:?}");
     let score = |log_odds: f64| (0..TASKS).map(|task| chance(log_odds, task)).sum::<f64>() / TASKS as f64;
-    assert!((model.score(leader) - score(2.0)).abs() < 0.1, "{}", model.score(leader));
-    let [low, high] = model.worth(&Constraints::default(), 3).interval;
-    assert!(low > 0.0 && (low..high).contains(&(score(2.0) - score(1.0))), "{low} to {high}");
+    let free = Constraints::default();
+    let models: Vec<EditModel> = (0..10).map(|seed| search(12, 300, &free, noisy(seed, log_odds))).collect();
+    let count = |test: &dyn Fn(&EditModel, &EditSet) -> bool| {
+        models.iter().filter(|it| test(it, &it.experiment.leader)).count()
+    };
+    assert!(count(&|_, leader| log_odds(leader) == 2.0) >= 8);
+    assert!(count(&|model, leader| (model.score(leader) - score(log_odds(leader))).abs() < 0.1) >= 8);
+    let worth = score(2.0) - score(1.0);
+    assert!(
+        count(
+            &|model, _| matches!(model.worth(&free, 3).interval, [low, high] if (low..high).contains(&worth))
+        ) >= 8
+    );
 }
 
 #[test]
-fn of_two_edits_that_clash_or_that_fix_the_same_failure_one_is_kept() {
+fn edits_that_clash_or_overlap_are_noticed_and_never_both_dropped() {
     for together in [-1.0, 2.0] {
         let log_odds = |edits: &EditSet| [0.0, 2.0, together][(holds(edits, 1) + holds(edits, 2)) as usize];
-        let model = search(3, 400, &Constraints::default(), noisy(log_odds));
-        let leader = &model.experiment.leader;
-        assert_eq!(holds(leader, 1) + holds(leader, 2), 1.0, "{together}: {leader:?}");
-        assert!(
-            model.interactions.contains(&Interaction::Pair(1, 2)),
-            "{together}: {:?}",
-            model.interactions
-        );
+        let noticed = in_ten(|seed| {
+            let model = search(3, 400, &Constraints::default(), noisy(seed, log_odds));
+            assert_eq!(log_odds(&model.experiment.leader), 2.0, "{together}, {seed}");
+            model.clear_interactions().any(|it| it == (Interaction::Pair(1, 2), false))
+        });
+        assert!(noticed >= 6, "{together}: {noticed} of 10");
     }
+}
+
+#[test]
+fn of_two_edits_that_fix_the_same_tasks_one_is_kept() {
+    let fixes = |edits: &EditSet| holds(edits, 1).max(holds(edits, 2));
+    let score = |edits: &EditSet, task: usize| [1.0, 0.0, fixes(edits)][task % 3];
+    let leader = search(3, 400, &Constraints::default(), score).experiment.leader;
+    assert_eq!(holds(&leader, 1) + holds(&leader, 2), 1.0, "{leader:?}");
 }
 
 #[test]
@@ -87,7 +105,8 @@ fn an_edit_that_fixes_one_kind_of_task_and_breaks_two_is_noticed_and_left_out() 
     };
     let model = search(3, 300, &Constraints::default(), score);
     assert_eq!([1, 2].map(|edit| holds(&model.experiment.leader, edit)), [0.0, 1.0]);
-    assert!(model.interactions.contains(&Interaction::Kind { edit: 1, kind: 0 }), "{:?}", model.interactions);
+    let found: Vec<_> = model.clear_interactions().collect();
+    assert!(found.contains(&(Interaction::Kind { edit: 1, kind: 0 }, true)), "{found:?}");
 }
 
 #[test]
@@ -102,9 +121,21 @@ fn a_small_gain_in_graded_scores_is_decided_on_few_rollouts() {
 fn no_rollout_carries_alternatives_together_or_an_edit_without_what_it_needs() {
     let constraints =
         Constraints { requires: [(3, EditSet::from([1]))].into(), forbidden: vec![EditSet::from([1, 2])] };
-    let model = search(3, 200, &constraints, noisy(|edits| 1.0 * holds(edits, 2) + 2.5 * holds(edits, 3)));
+    let model = search(3, 200, &constraints, noisy(1, |edits| holds(edits, 2) + 2.5 * holds(edits, 3)));
     for Carried { edits, .. } in &model.experiment.rollouts {
         assert!(holds(edits, 1) + holds(edits, 2) < 2.0 && holds(edits, 3) <= holds(edits, 1), "{edits:?}");
     }
     assert_eq!(model.experiment.leader, EditSet::from([1, 3]));
+}
+
+#[test]
+fn edits_that_each_fix_their_own_tasks_are_each_worth_those_tasks() {
+    // A third of the tasks for each, which cuts across the kinds that the model is told of.
+    let model = search(8, 300, &Constraints::default(), |edits, task| holds(edits, 1 + task % 3));
+    assert_eq!(model.experiment.leader, EditSet::from([1, 2, 3]));
+    for edit in 1..=3 {
+        let worth = model.worth(&Constraints::default(), edit);
+        let [low, high] = worth.interval;
+        assert!(low > 0.0 && (low..high).contains(&(1.0 / 3.0)), "{edit}: {worth:?}");
+    }
 }

@@ -17,7 +17,11 @@ fn set(edits: &[usize]) -> EditSet {
 
 fn both(path: &str, baseline: &str, texts: [&str; 2]) -> Option<String> {
     let (weave, edits) = (siblings(path, baseline, &texts), set(&[1, 2]));
-    weave.constraints(&edits).forbidden.is_empty().then(|| weave.harness(&edits).text(path).unwrap())
+    weave
+        .constraints(&edits)
+        .forbidden
+        .is_empty()
+        .then(|| String::from_utf8(weave.harness(&edits).files()[path].bytes.to_vec()).unwrap())
 }
 
 #[test]

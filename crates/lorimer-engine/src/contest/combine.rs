@@ -16,9 +16,9 @@ use crate::{EngineError, halt_of};
 /// The share of the search's rollouts that is kept until the editor has finished.
 const KEPT_FOR_LAST: f64 = 0.4;
 /// An editor with a set number of iterations is paced to leave this share, and may use some of it if it must.
-const LEFT_FOR_LAST: f64 = 2.0 / 3.0;
+const LEFT_FOR_LAST: f64 = 0.75;
 /// An iteration's rollouts for each new edit: at the least, and when the editor has no set number of iterations.
-const FEWEST_EACH: f64 = 2.0;
+const FEWEST_EACH: f64 = 1.0;
 const USUAL_EACH: f64 = 8.0;
 
 const SMALLEST_WAVE: u64 = 12;
@@ -58,11 +58,13 @@ impl Contest<'_> {
             return self.combinations.is_some();
         }
         self.set_aside(false);
-        match self.search_left() {
-            Some(left) if left < self.complete() + SMALLEST_WAVE => false,
-            Some(left) if is_scarce(left, self.to_come(), self.complete()) => true,
-            _ => self.planned != Some(1) && self.scores_vary(),
-        }
+        let is_affordable = self.search_left().is_none_or(|left| left >= self.complete() + SMALLEST_WAVE);
+        is_affordable && (self.is_short_of_rollouts() || (self.planned != Some(1) && self.scores_vary()))
+    }
+
+    pub(super) fn is_short_of_rollouts(&self) -> bool {
+        self.set_aside(false);
+        self.search_left().is_some_and(|left| is_scarce(left, self.to_come(), self.complete()))
     }
 
     /// Whether a harness that tries a task again has been seen to score much otherwise.
@@ -79,11 +81,18 @@ impl Contest<'_> {
 
     /// Moves the edits that can be combined out of the race, and sets how many rollouts this iteration gets for them.
     pub(super) fn enter_combinations(&mut self) -> Result<(), EngineError> {
+        // An edit whose first rollout was all replayed changes no request, so racing it costs no call.
+        let counts_rollouts = self.engine.allowance.left().is_some() && self.is_short_of_rollouts();
+        let is_free = |number: usize| !counts_rollouts && self.member(number).all().any(|it| it.replayed);
         let mut joining = Vec::new();
         for &number in &self.open {
             let it = &self.candidates[number];
             let is_new = it.status == Status::Racing && it.iteration > 0 && it.has_own_edit();
-            if is_new && !self.is_rewrite(number) && Set::of(&self.harness(number)?)?.is_none() {
+            if is_new
+                && !is_free(number)
+                && !self.is_rewrite(number)
+                && Set::of(&self.harness(number)?)?.is_none()
+            {
                 joining.push(number);
             }
         }

@@ -191,13 +191,12 @@ impl Contest<'_> {
     fn notes(&self, Fitted { model, constraints }: &Fitted) -> BTreeMap<usize, Vec<String>> {
         let mut notes: BTreeMap<usize, Vec<String>> = BTreeMap::new();
         let mut note = |edit: usize, text: String| notes.entry(edit).or_default().push(text);
-        for (place, &interaction) in model.interactions.iter().enumerate() {
-            let adds = model.size_of(place) > 0.0;
+        for (interaction, adds) in model.clear_interactions() {
             match interaction {
+                Interaction::Pair(..) if adds => {}
                 Interaction::Pair(a, b) => {
-                    let how = if adds { "does more beside" } else { "clashes or overlaps with" };
-                    note(a, format!("it {how} edit {b}"));
-                    note(b, format!("it {how} edit {a}"));
+                    note(a, format!("it clashes or overlaps with edit {b}"));
+                    note(b, format!("it clashes or overlaps with edit {a}"));
                 }
                 Interaction::Kind { edit, kind } => {
                     let example = model.experiment.kinds.iter().position(|it| *it == kind).unwrap_or(0);
@@ -225,7 +224,7 @@ impl Contest<'_> {
             return Ok(Vec::new());
         }
         let (Fitted { model, constraints }, mut found) = (self.fit(leader), Vec::new());
-        for &interaction in &model.interactions {
+        for (interaction, _) in model.clear_interactions() {
             let Interaction::Kind { edit, .. } = interaction else { continue };
             let Some(other) = constraints.toggle(leader, edit) else { continue };
             let examples: BTreeMap<usize, usize> = model.experiment.kinds.iter().copied().zip(0..).collect();

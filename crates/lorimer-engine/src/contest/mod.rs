@@ -35,8 +35,8 @@ pub use self::finish::{Closed, Ending, Tested};
 pub(crate) use self::known::Known;
 pub use self::leaks::Screen;
 pub use self::plan::test_power;
-pub(crate) use self::start::is_combined;
-pub use self::start::{DRAFT_TRIALS, PICKING_TRIAL, is_evidence};
+
+pub use self::start::{DRAFT_TRIALS, PICKING_TRIAL, is_combined, is_evidence};
 use self::waves::Combinations;
 use crate::evaluate::means_by_name;
 use crate::rollout::RolloutRequest;

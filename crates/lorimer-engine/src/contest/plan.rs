@@ -178,6 +178,19 @@ impl Contest<'_> {
         Ok((rollouts, text, forecast.measured_rollouts > 0))
     }
 
+    /// Tells the progress line how many rollouts are still to come, going by those that candidates have taken so far.
+    pub(super) fn revise_forecast(&self) {
+        let written = self.candidates[1..].iter().filter(|it| !it.assembled).count() as u64;
+        let Some(each) = self.used().saturating_sub(self.complete()).checked_div(written) else { return };
+        let for_last = self.search_state.combining.kept_for_last;
+        let wanted = self.planned.map(|planned| planned.saturating_sub(written) * each + for_last);
+        self.set_aside(false);
+        // Combinations go on until the budget is spent, unless every edit is decided first.
+        let left = self.search_left();
+        let searching = left.filter(|_| self.is_combining()).or(wanted.into_iter().chain(left).min());
+        self.engine.progress().revise(searching.unwrap_or(0) + self.reserved + 2 * self.test_arm());
+    }
+
     /// Prints the expected cost and the test's power, for a search on `tasks` tasks.
     pub(super) fn announce(&self, tasks: usize, rollouts: u64, cost: &str) {
         let (engine, progress) = (self.engine, self.engine.progress());

@@ -44,14 +44,16 @@ impl Contest<'_> {
                 }
             }
         }
+        self.revise_forecast();
         let saved = self.save();
         raced.and(saved)
     }
 
     async fn race_open(&mut self) -> Result<(), EngineError> {
         let is_together = self.should_combine();
+        let spares_prose = is_together && self.is_short_of_rollouts();
         self.set_aside(true);
-        self.vet(is_together).await?;
+        self.vet(spares_prose).await?;
         if self.combinations.is_some() {
             self.weave_new()?;
         }
@@ -100,8 +102,8 @@ impl Contest<'_> {
     }
 
     /// Load-checks each pending candidate and smoke-tests it on one task. That rollout counts in its evaluation.
-    /// Prose cannot crash, so an edit of prose alone is spared that if edits will be tested together.
-    async fn vet(&mut self, is_together: bool) -> Result<(), EngineError> {
+    /// Prose cannot crash, so with `spares_prose` an edit of prose alone gets no such rollout.
+    async fn vet(&mut self, spares_prose: bool) -> Result<(), EngineError> {
         let (engine, mut loading) = (self.engine, Vec::new());
         for number in self.open.clone() {
             if self.candidates[number].status == Status::Pending {
@@ -119,7 +121,7 @@ impl Contest<'_> {
             let parent =
                 self.candidates[number].parent.filter(|&parent| self.candidates[parent].status.is_sound());
             let is_spared =
-                is_together && self.harness(parent.unwrap_or(0))?.differs_only_in_prose(&prepared.harness);
+                spares_prose && self.harness(parent.unwrap_or(0))?.differs_only_in_prose(&prepared.harness);
             self.ready.insert(number, prepared);
             match check? {
                 Err(cause) => self.fail(number, format!("it does not load: {cause}"), None),

@@ -31,7 +31,7 @@ pub fn is_evidence(trial: u32) -> bool {
 }
 
 /// Whether a rollout with this trial number is of a combination of edits.
-pub(crate) fn is_combined(trial: u32) -> bool {
+pub fn is_combined(trial: u32) -> bool {
     trial >= FIRST_COMBINED_TRIAL
 }
 

@@ -98,13 +98,14 @@ impl View {
         File { executable: true, ..File::new(include_str!("query.sh")) }
             .write_to(&self.folder.join("query"))?;
         let guides = [
-            ("builtin-runner", lorimer_runtime::agent::GUIDE.to_owned()),
-            ("command-runner", lorimer_runtime::GUIDE.to_owned()),
-            ("processors", lorimer_runtime::processors::reference()),
+            ("builtin-runner.md", lorimer_runtime::agent::GUIDE.to_owned()),
+            ("command-runner.md", lorimer_runtime::GUIDE.to_owned()),
+            ("processors.md", lorimer_runtime::processors::reference()),
         ];
-        for (name, guide) in guides.into_iter().filter(|_| crate::brief::has_guides(&contest.engine.project))
-        {
-            File::new(guide).write_to(&self.folder.join(format!("guides/{name}.md")))?;
+        let project = &contest.engine.project;
+        let wanted = crate::brief::guide_files(project, &project.harness);
+        for (name, guide) in guides.into_iter().filter(|(name, _)| wanted.contains(name)) {
+            File::new(guide).write_to(&self.folder.join(format!("guides/{name}")))?;
         }
         fs::write(self.folder.join("candidates.tsv"), COLUMNS)?;
         fs::write(self.folder.join("summary.jsonl"), "")?;
@@ -126,7 +127,6 @@ impl View {
                     File::new(attachment.bytes()).write_to(&path)?;
                 }
             }
-            let project = &contest.engine.project;
             let examples = project
                 .sets()
                 .flat_map(|set| project.pool(set).examples().iter().map(move |example| (set, example)));

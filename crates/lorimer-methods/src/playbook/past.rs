@@ -6,7 +6,7 @@ use lorimer_core::harness::Harness;
 use lorimer_core::task::{Example, Task};
 use lorimer_core::{Digest, InputError, stats};
 use lorimer_engine::archive::{Archive, Record};
-use lorimer_engine::contest::{Claim, is_evidence};
+use lorimer_engine::contest::{Candidate, Claim, is_combined, is_evidence};
 use lorimer_engine::{EngineError, Project, transcript};
 
 /// The edits of earlier runs, and how each did on each task.
@@ -63,8 +63,9 @@ impl Past {
         for run in &runs {
             let (name, before) = (run.name(), seen.len());
             for record in past.archive.search_records(run)? {
-                let is_usable =
-                    record.outcome.score.is_some() && record.weights == 0 && is_evidence(record.trial);
+                let is_usable = record.outcome.score.is_some()
+                    && record.weights == 0
+                    && (is_evidence(record.trial) || is_combined(record.trial));
                 let Some(by_project) = found.get_mut(&record.task).filter(|_| is_usable) else { continue };
                 if seen.insert((run.project, record.harness, record.execution)) {
                     let (_, results) =
@@ -79,13 +80,16 @@ impl Past {
                 past.runs.push(name);
             }
             let candidates = past.archive.candidates(run.id)?;
-            past.edits.extend(candidates.iter().filter(|it| it.tasks > 0).filter_map(|it| {
-                Some(Edit {
-                    parent: candidates[it.parent?].harness?,
-                    child: it.harness?,
-                    claim: it.claim.clone(),
-                })
-            }));
+            let is_combination = |it: &Candidate| !it.edits.is_empty() && !it.has_own_edit();
+            past.edits.extend(candidates.iter().filter(|it| it.tasks > 0 && !is_combination(it)).filter_map(
+                |it| {
+                    Some(Edit {
+                        parent: candidates[it.parent?].harness?,
+                        child: it.harness?,
+                        claim: it.claim.clone(),
+                    })
+                },
+            ));
         }
         for task in &project.search {
             let by_project = found.remove(&task.visible.id).unwrap_or_default().into_iter().map(|(_, it)| it);

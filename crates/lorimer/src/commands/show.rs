@@ -10,7 +10,7 @@ use lorimer_core::task::Split;
 use lorimer_core::text::{count, one_line};
 use lorimer_core::{Digest, InputError};
 use lorimer_engine::archive::{Archive, Record, Run};
-use lorimer_engine::contest::Candidate;
+use lorimer_engine::contest::{Candidate, EditWorth};
 use lorimer_engine::trajectories::without_drafts;
 use lorimer_engine::{EngineError, transcript};
 use lorimer_viewer::document::Document;

@@ -44,7 +44,8 @@ fn a_budget_too_small_to_race_nine_edits_finds_the_three_that_help() {
     assert_eq!(pick(spoiler, "status estimated"), json!(["left_out", true]));
     assert!(spoiler["worth"]["gain"].as_f64() < Some(-0.3), "{spoiler}");
     let red = report["changes"].as_array().unwrap().iter().find(|it| it["added"] == "know red").unwrap();
-    assert!((0.1..0.4).contains(&red["worth"].as_f64().unwrap()), "{red}");
+    let [low, high] = [0, 1].map(|end| red["interval"][end].as_f64().unwrap());
+    assert!((low..high).contains(&0.25), "{red}");
 
     let calls = rig.server.received();
     assert_eq!(pick(&rig.ok("optimize --iterations 3"), "best changes"), pick(&report, "best changes"));
@@ -91,7 +92,7 @@ fn kills_cost_only_the_calls_in_flight_and_jobs_change_nothing() {
 #[test]
 fn edits_that_load_alone_and_not_together_are_never_run_together() {
     let rig = Rig::new(24, 12, model);
-    rig.put("harness/harness.toml", "tools = []\n").set("[budget]\nrollouts = 200").editor(
+    rig.put("harness/harness.toml", "tools = []\n").set("[budget]\nrollouts = 160").editor(
         "for n in 1 2; do printf '[limits]\\nsteps = %s\\n' $((n + 4)) >> candidates/$n/harness.toml; done
          echo 'know red. know blue.' >> candidates/1/system.md
          echo 'know green' >> candidates/2/system.md",
