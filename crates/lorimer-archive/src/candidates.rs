@@ -222,6 +222,8 @@ pub struct Combining {
     pub unloadable: Vec<EditSet>,
     /// The rollouts that are kept until the editor has finished.
     pub kept_for_last: u64,
+    /// What a rollout cost when those were set aside.
+    pub usd_each: f64,
     /// How many rollouts of combinations there should have been by the end of this iteration.
     pub due: u64,
     /// How many of them had a score when the leader was last chosen.

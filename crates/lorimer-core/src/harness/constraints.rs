@@ -26,6 +26,12 @@ impl Constraints {
         Some(edits)
     }
 
+    /// `edits` less those that are forbidden even alone.
+    pub fn allowed(&self, edits: &EditSet) -> EditSet {
+        let alone = self.forbidden.iter().filter(|set| set.len() == 1).flatten();
+        alone.fold(edits.clone(), |edits, &edit| self.without(&edits, edit))
+    }
+
     /// `edits` less one, and less all that builds on it.
     pub fn without(&self, edits: &EditSet, edit: usize) -> EditSet {
         edits.iter().copied().filter(|&other| other != edit && !self.builds_on(other, edit)).collect()

@@ -8,9 +8,11 @@ use crate::stats::Estimate;
 
 /// Every edit is more for the user to read and for the model to carry. So one is handed over only if it is `SURE` to
 /// help, or is expected to add this much to the score.
-const WORTH_KEEPING: f64 = 0.015;
+const WORTH_KEEPING: f64 = 0.012;
 /// In standard errors above zero.
 const SURE: f64 = 2.0;
+/// A draw is held to the same bar, but to no more than this many standard errors, so that every edit gets tried.
+const WORTH_TRYING: f64 = 0.5;
 
 /// An edit is decided once it is this many standard errors from changing sides.
 const DECIDED: f64 = 2.5;
@@ -35,7 +37,7 @@ pub fn is_scarce(rollouts: u64, candidates: Option<u64>, complete: u64) -> bool 
 
 impl EditModel {
     /// Thompson sampling: each rollout carries the set that would be best under one draw from the posterior, so an
-    /// edit's chance of being carried is its chance of helping. Its task is drawn by how uncertain the outcome is.
+    /// edit's chance of being carried is its chance of being worth keeping. Its task is drawn by how uncertain the outcome is.
     pub fn plan(&self, constraints: &Constraints, count: usize, seed: u64) -> Vec<(EditSet, usize)> {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut met: HashMap<EditSet, Vec<usize>> = HashMap::new();
@@ -44,10 +46,11 @@ impl EditModel {
         }
         let is_doubted = |edit: &usize| !self.is_decided(constraints, *edit);
         let doubted: Vec<usize> = self.experiment.leader.iter().copied().filter(is_doubted).collect();
+        let bars = self.bars(constraints, WORTH_TRYING);
         let mut planned = Vec::new();
         for _ in 0..count {
             let coefficients = self.fit.draw(&mut random);
-            let mut edits = self.climb(constraints, |edits| self.value(edits, &coefficients));
+            let mut edits = self.climb(constraints, &coefficients, &bars);
             if let Some(&edit) = random.choice(&doubted).filter(|_| random.f64() < CHALLENGED) {
                 edits = constraints.without(&edits, edit);
             }
@@ -81,17 +84,9 @@ impl EditModel {
 
     /// The best set that holds only edits which probably help. Those in `proven` need only look better than nothing.
     pub fn best(&self, constraints: &Constraints, proven: &EditSet) -> EditSet {
-        let slope = self.slope(&self.experiment.leader);
-        let bar = |&edit: &usize| {
-            let [without, with] = self.sides(constraints, edit);
-            let (_, error) = self.contrast(&without, &with, None);
-            (edit, if proven.contains(&edit) { 0.0 } else { (WORTH_KEEPING / slope).min(SURE * error) })
-        };
-        let bars: BTreeMap<usize, f64> = self.experiment.open.iter().map(bar).collect();
-        let mut best = self.climb(constraints, |edits| {
-            self.value(edits, &self.fit.coefficients)
-                - edits.iter().filter_map(|edit| bars.get(edit)).sum::<f64>()
-        });
+        let mut bars = self.bars(constraints, SURE);
+        bars.retain(|edit, _| !proven.contains(edit));
+        let mut best = self.climb(constraints, &self.fit.coefficients, &bars);
         // Log-odds can rise where the score cannot, as when a second edit fixes the same tasks.
         for &edit in self.experiment.open.iter().rev().filter(|edit| !proven.contains(edit)) {
             let without = constraints.without(&best, edit);
@@ -128,9 +123,22 @@ impl EditModel {
         [constraints.without(leader, edit), constraints.with(leader, edit).unwrap_or_else(|| leader.clone())]
     }
 
-    /// From the leader's set, adds and removes open edits for as long as that raises `value`.
-    fn climb(&self, constraints: &Constraints, value: impl Fn(&EditSet) -> f64) -> EditSet {
-        let mut best = self.experiment.leader.clone();
+    /// The log-odds that each open edit must add: `WORTH_KEEPING`, or so many standard errors if that is less.
+    fn bars(&self, constraints: &Constraints, errors: f64) -> BTreeMap<usize, f64> {
+        let worth_keeping = WORTH_KEEPING / self.slope(&self.experiment.leader);
+        let bar = |&edit: &usize| {
+            let [without, with] = self.sides(constraints, edit);
+            (edit, worth_keeping.min(errors * self.contrast(&without, &with, None).1))
+        };
+        self.experiment.open.iter().map(bar).collect()
+    }
+
+    /// From the leader's set, adds and removes open edits for as long as that raises its log-odds beyond their bars.
+    fn climb(&self, constraints: &Constraints, coefficients: &[f64], bars: &BTreeMap<usize, f64>) -> EditSet {
+        let value = |edits: &EditSet| {
+            self.value(edits, coefficients) - edits.iter().filter_map(|edit| bars.get(edit)).sum::<f64>()
+        };
+        let mut best = constraints.allowed(&self.experiment.leader);
         let mut highest = value(&best);
         for _ in 0..MAX_PASSES {
             let before = highest;

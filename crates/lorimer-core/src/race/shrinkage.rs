@@ -6,10 +6,11 @@
 
 use super::regression::Normal;
 
+const COMPONENTS: usize = 13;
 /// In log-odds. Each size of effect has a spread of half its mean.
-const SIZES: [f64; 11] = [0.0, 0.1, -0.1, 0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 2.5, -2.5];
+const SIZES: [f64; COMPONENTS] = [0.0, 0.1, -0.1, 0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 2.5, -2.5, 6.0, -6.0];
 /// Before any rollout, it is as if this many edits of each size had been seen.
-const SEEN: [f64; 11] = [2.0, 0.4, 0.4, 0.4, 0.4, 0.4, 0.4, 0.3, 0.3, 0.2, 0.2];
+const SEEN: [f64; COMPONENTS] = [2.0, 0.4, 0.4, 0.4, 0.4, 0.4, 0.4, 0.3, 0.3, 0.15, 0.15, 0.05, 0.05];
 /// Even "no effect" has this spread, and no prior is wider than the next.
 const NARROWEST: f64 = 0.02;
 const WIDEST: f64 = 3.0;
@@ -31,7 +32,8 @@ pub(super) fn update(priors: &mut [Normal], posteriors: &[Normal]) {
     };
     let measured: Vec<Normal> = priors.iter().zip(posteriors).map(alone).collect();
     let components = SIZES.map(|mean| Normal { mean, variance: (mean / 2.0).abs().max(NARROWEST).powi(2) });
-    let likelihoods: Vec<[f64; 11]> = measured.iter().map(|it| likelihoods(it, &components)).collect();
+    let likelihoods: Vec<[f64; COMPONENTS]> =
+        measured.iter().map(|it| likelihoods(it, &components)).collect();
     let mut counts = SEEN;
     for _ in 0..EM_STEPS {
         let chances: Vec<_> = likelihoods.iter().map(|it| chances(it, &counts)).collect();
@@ -55,7 +57,7 @@ pub(super) fn update(priors: &mut [Normal], posteriors: &[Normal]) {
 }
 
 /// Relative to the likeliest component.
-fn likelihoods(measured: &Normal, components: &[Normal; 11]) -> [f64; 11] {
+fn likelihoods(measured: &Normal, components: &[Normal; COMPONENTS]) -> [f64; COMPONENTS] {
     let logs = components.map(|it| {
         let variance = it.variance + measured.variance;
         -0.5 * ((measured.mean - it.mean).powi(2) / variance + variance.ln())
@@ -64,7 +66,7 @@ fn likelihoods(measured: &Normal, components: &[Normal; 11]) -> [f64; 11] {
     logs.map(|log| (log - highest).exp())
 }
 
-fn chances(likelihoods: &[f64; 11], counts: &[f64; 11]) -> [f64; 11] {
+fn chances(likelihoods: &[f64; COMPONENTS], counts: &[f64; COMPONENTS]) -> [f64; COMPONENTS] {
     let total: f64 = likelihoods.iter().zip(counts).map(|(likelihood, count)| likelihood * count).sum();
     std::array::from_fn(|size| likelihoods[size] * counts[size] / total)
 }

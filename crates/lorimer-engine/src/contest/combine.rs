@@ -1,4 +1,4 @@
-//! Tests edits together: which candidates take part, how many rollouts they get, and which combination leads.
+//! Tests edits together: which candidates take part, and how many rollouts they get.
 //!
 //! A rollout teaches about every edit that is open, so it is worth more the later it is run. Each iteration therefore
 //! gets only a share of the budget, and the rest is kept until the editor has finished. `docs/selection.md` has more.
@@ -6,12 +6,11 @@
 use lorimer_core::Digest;
 use lorimer_core::harness::EditSet;
 use lorimer_core::race::{NEGLIGIBLE, enough_for_an_edit, is_scarce};
-use lorimer_core::text::count;
 use lorimer_runtime::variants::Set;
 
 use super::edits::Fitted;
-use super::{Candidate, Claim, Contest, Draft, Status};
-use crate::{EngineError, halt_of};
+use super::{Candidate, Contest, Status};
+use crate::EngineError;
 
 /// The share of the search's rollouts that is kept until the editor has finished.
 const KEPT_FOR_LAST: f64 = 0.4;
@@ -20,12 +19,13 @@ const LEFT_FOR_LAST: f64 = 0.75;
 /// An iteration's rollouts for each new edit: at the least, and when the editor has no set number of iterations.
 const FEWEST_EACH: f64 = 1.0;
 const USUAL_EACH: f64 = 8.0;
-
 const SMALLEST_WAVE: u64 = 12;
 /// The model is fitted again whenever its rollouts have grown by one part in this many.
 const WAVES_TO_DOUBLE: u64 = 10;
 /// Above this variance between repeats, a candidate's own scores say little without many more.
 const NOISY: f64 = 0.02;
+/// A leader whose estimate is this high may pass everything, so it is run until it fails a task.
+const NEARLY_ALL: f64 = 0.93;
 /// How many repeats show whether scores vary.
 const REPEATS: usize = 6;
 /// How many combinations may be measured on fresh trials, when each falls short of what the model expected.
@@ -90,6 +90,7 @@ impl Contest<'_> {
             let is_new = it.status == Status::Racing && it.iteration > 0 && it.has_own_edit();
             if is_new
                 && !is_free(number)
+                && self.can_afford_to_test(number)
                 && !self.is_rewrite(number)
                 && Set::of(&self.harness(number)?)?.is_none()
             {
@@ -105,6 +106,7 @@ impl Contest<'_> {
             let left = self.search_left().unwrap_or(0).saturating_sub(self.complete());
             let share = (left as f64 * KEPT_FOR_LAST) as u64;
             self.search_state.combining.kept_for_last = share.min(to_come.map_or(share, |it| it * enough));
+            self.search_state.combining.usd_each = self.usd_ahead();
         }
         for &number in &joining {
             self.search_state.combining.edits.insert(number);
@@ -113,8 +115,7 @@ impl Contest<'_> {
             self.set_status(number, Status::LeftOut, None);
         }
         self.set_aside(true);
-        let beyond_kept =
-            self.search_state.combining.kept_for_last as f64 * (LEFT_FOR_LAST / KEPT_FOR_LAST - 1.0);
+        let beyond_kept = self.kept_for_last() as f64 * (LEFT_FOR_LAST / KEPT_FOR_LAST - 1.0);
         let to_write = self.engine.dollars_left().map_or(0.0, |_| self.rollouts_to_write());
         let each = match self.search_left().zip(to_come) {
             Some((left, count)) => (left as f64 - beyond_kept) / count as f64 - to_write,
@@ -131,10 +132,24 @@ impl Contest<'_> {
         self.weave_new()?;
         self.set_aside(true);
         let mut best = self.leader().edits.clone();
-        let ran = self.run_waves(&mut best, self.search_state.combining.due, 0).await;
+        let ran = self.run_waves(&mut best, self.search_state.combining.due, true).await;
         self.lead_with(best, ran).await?;
+        self.look_for_a_failure().await?;
         self.choose_test_trials();
         self.save()
+    }
+
+    async fn look_for_a_failure(&mut self) -> Result<(), EngineError> {
+        let leader = self.population.leader;
+        let planned_trials =
+            if self.leader().score >= Some(NEARLY_ALL) { self.remaining(leader) } else { Vec::new() };
+        for batch in planned_trials.chunks(SMALLEST_WAVE as usize) {
+            if self.wave_room(0) < SMALLEST_WAVE || self.member(leader).all().any(|it| it.score < Some(1.0)) {
+                break;
+            }
+            self.run(batch).await?;
+        }
+        Ok(())
     }
 
     /// Spends what was kept for last, until every edit is decided. Then it measures the best combination on fresh
@@ -179,23 +194,41 @@ impl Contest<'_> {
             self.run_wave(model.surprises(REPEATS), &constraints).await?;
         }
         self.choose_test_trials();
-        self.set_aside(false);
         let most = (edits + 2) * enough_for_an_edit(self.complete());
-        self.run_waves(best, most, self.complete()).await?;
-        self.search_state.combining.is_decided = self.wave_room(self.complete()) > 0;
+        self.run_waves(best, most, false).await?;
+        self.search_state.combining.is_decided =
+            self.wave_room(self.complete()) > 0 && self.postponed().next().is_none();
         Ok(())
     }
 
+    /// Under a dollar cap it is the same money, however dear rollouts have become.
+    pub(super) fn kept_for_last(&self) -> u64 {
+        let (state, usd_each) = (&self.search_state.combining, self.usd_ahead());
+        match self.engine.dollars_left() {
+            Some(_) if usd_each > state.usd_each => {
+                (state.kept_for_last as f64 * state.usd_each / usd_each) as u64
+            }
+            _ => state.kept_for_last,
+        }
+    }
+
     /// How many rollouts may be run now, with `spared` left over.
-    fn wave_room(&self, spared: u64) -> u64 {
+    pub(super) fn wave_room(&self, spared: u64) -> u64 {
         self.search_left().map_or(u64::MAX, |left| left.saturating_sub(spared))
     }
 
     /// Runs waves until there have been `total` combined rollouts, every edit is decided or the budget is spent.
-    async fn run_waves(&mut self, best: &mut EditSet, total: u64, spared: u64) -> Result<(), EngineError> {
+    async fn run_waves(
+        &mut self,
+        best: &mut EditSet,
+        total: u64,
+        is_iterating: bool,
+    ) -> Result<(), EngineError> {
         self.finish_wave().await?;
         loop {
             let so_far = self.combined_rollouts().len() as u64;
+            self.set_aside(is_iterating);
+            let spared = if is_iterating { 0 } else { self.complete() };
             let room = self.wave_room(spared).min(total.saturating_sub(so_far));
             if room == 0 {
                 return Ok(());
@@ -215,119 +248,5 @@ impl Contest<'_> {
             *best = better;
             self.run_wave(model.plan(&constraints, size as usize, seed), &constraints).await?;
         }
-    }
-
-    /// Gives the lead to the best set near `best`, if there are new scores. `ran` is how the waves ended.
-    async fn lead_with(
-        &mut self,
-        mut best: EditSet,
-        ran: Result<(), EngineError>,
-    ) -> Result<(), EngineError> {
-        if let Some(halt) = halt_of(ran)?.filter(|halt| !halt.is_budget()) {
-            return Err(halt.into());
-        }
-
-        let state = &self.search_state.combining;
-        let is_waiting = state.edits.last().is_some_and(|&edit| self.candidates[edit].worth.is_none());
-        let is_new = self.combined_rollouts().iter().filter(|it| it.score.is_some()).count() > state.weighed;
-
-        if !is_new && !is_waiting {
-            return Ok(());
-        }
-        let mut fitted = self.fit(&best);
-        loop {
-            best = fitted.model.best(&fitted.constraints, &self.proven());
-            if best == self.leader().edits || self.load_edits(&best).await?.is_some() {
-                break;
-            }
-            self.find_unloadable(best, &fitted.constraints).await?;
-            fitted = self.fit(&self.leader().edits);
-        }
-        let former = self.population.leader;
-        if best != self.leader().edits {
-            let number = self.candidate_with(&best)?;
-            if !self.population.members[number].ranked {
-                self.set_status(number, Status::Promoted, None);
-            }
-            self.set_leader(number);
-        }
-        fitted.model.set_leader(best);
-        self.record_estimates(&fitted);
-        self.retire(&fitted);
-        self.search_state.combining.weighed =
-            self.combined_rollouts().iter().filter(|it| it.score.is_some()).count();
-        self.save()?;
-        self.tell_of_combinations(former);
-        Ok(())
-    }
-
-    /// The candidate that holds just these edits, which is entered if there is none.
-    pub(super) fn candidate_with(&mut self, edits: &EditSet) -> Result<usize, EngineError> {
-        let harness = self.harness_with(edits)?;
-        if let Some(&number) = self.seen.get(&harness.id()).filter(|&&it| self.candidates[it].edits == *edits)
-        {
-            return Ok(number);
-        }
-        let numbers: Vec<String> = edits.iter().map(usize::to_string).collect();
-        let claim = Claim {
-            name: format!("{} together", count(edits.len(), "edit")),
-            hypothesis: format!("It holds the edits of candidates {}.", numbers.join(", ")),
-            ..Claim::default()
-        };
-        self.keep(&harness)?;
-        let draft = Draft { harness: Ok(harness), parent: self.population.leader, claim };
-        let number = self.enter(draft, self.search_state.iterations, None);
-        (self.candidates[number].assembled, self.candidates[number].edits) = (true, edits.clone());
-        Ok(number)
-    }
-
-    /// Where candidates raced alone: enters the leader with the edit of the best that beat its own parent and lost to a
-    /// sibling. Returns false if there is none.
-    pub(super) async fn enter_runner_up(&mut self) -> Result<bool, EngineError> {
-        self.weave_new()?;
-        let leader = self.leader().edits.clone();
-        let gain = |it: &Candidate| self.population.gain(it.number, it.parent?).filter(|gain| *gain > 0.0);
-        let is_runner_up = |it: &&Candidate| {
-            matches!(it.status, Status::Evaluated | Status::Promoted | Status::RacedOut)
-                && it.has_own_edit()
-                && !leader.contains(&it.number)
-        };
-        let newest =
-            self.candidates.iter().rev().take_while(|it| it.iteration == self.search_state.iterations);
-        let mut gains: Vec<(f64, usize)> = (newest.filter(|it| it.iteration > 0).filter(is_runner_up))
-            .filter_map(|it| Some((gain(it)?, it.number)))
-            .collect();
-        gains.sort_by(|a, b| b.0.total_cmp(&a.0));
-        for (_, edit) in gains.into_iter().filter(|_| !leader.is_empty()) {
-            let constraints = self.constraints(&(&leader | &EditSet::from([edit])));
-            let Some(both) = constraints.with(&leader, edit).filter(|both| both.is_superset(&leader)) else {
-                continue;
-            };
-            if self.wave_room(0) >= self.complete()
-                && !self.seen.contains_key(&self.harness_with(&both)?.id())
-                && self.load_edits(&both).await?.is_some()
-            {
-                self.candidate_with(&both)?;
-                return self.save().map(|()| true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn tell_of_combinations(&self, former: usize) {
-        let (leader, edits) = (self.leader(), self.search_state.combining.edits.len());
-        let standing = match leader.number {
-            0 => "the baseline leads".to_owned(),
-            number => format!(
-                "candidate {number} {}, with {} and {}",
-                if number == former { "still leads" } else { "takes the lead" },
-                count(leader.edits.len(), "edit"),
-                leader.shown_score()
-            ),
-        };
-        let rollouts = count(self.combined_rollouts().len(), "rollout");
-        self.engine
-            .progress()
-            .note(&format!("After {rollouts} on combinations of {}, {standing}.", count(edits, "edit")));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lorimer_archive::EditWorth;
 use lorimer_core::harness::{Constraints, EditSet, Harness, Weave};
 use lorimer_core::race::{Carried, EditModel, Experiment, Interaction};
-use lorimer_core::text::count;
+
 use lorimer_runtime::variants::Cues;
 
 use super::{Candidate, Contest, Status};
@@ -13,8 +13,7 @@ use crate::EngineError;
 
 /// The most edits that are in question besides the leader's. Past that, the least promising are retired.
 const MAX_OPEN: usize = 64;
-/// An edit is retired once this many of the rollouts that carried it, and three quarters of them, have no score.
-const ERRORS_TO_RETIRE: usize = 8;
+
 /// A stored estimate is rewritten when it has moved by this much.
 const MOVED: f64 = 0.001;
 
@@ -75,6 +74,7 @@ impl Contest<'_> {
     pub(super) fn constraints(&self, edits: &EditSet) -> Constraints {
         let mut constraints =
             self.combinations.as_ref().map(|it| it.weave.constraints(edits)).unwrap_or_default();
+        constraints.forbidden.extend(self.postponed().map(|edit| EditSet::from([edit])));
         for broken in &self.search_state.combining.unloadable {
             let Some(&newest) = broken.last() else { continue };
             let own = &self.candidates[newest].edits;
@@ -86,6 +86,10 @@ impl Contest<'_> {
             }
         }
         constraints
+    }
+
+    pub(super) fn postponed(&self) -> impl Iterator<Item = usize> {
+        self.combinations.iter().flat_map(|it| it.postponed.iter().copied())
     }
 
     /// The edits that took the lead by themselves, in a race or through a method's own gates.
@@ -129,10 +133,12 @@ impl Contest<'_> {
     /// Brings every estimate up to date with a model whose leader is the contest's.
     pub(super) fn record_estimates(&mut self, fitted: &Fitted) {
         let Fitted { model, constraints } = fitted;
-        let (counts, mut notes) = (self.counts_by_edit(), self.notes(fitted));
-        for &edit in &model.experiment.open {
+        let (mut counts, mut notes) = (BTreeMap::<usize, usize>::new(), self.notes(fitted));
+        self.known_rollouts().flat_map(|it| it.edits).for_each(|&edit| *counts.entry(edit).or_default() += 1);
+        let postponed: EditSet = self.postponed().collect();
+        for &edit in model.experiment.open.iter().filter(|edit| !postponed.contains(edit)) {
             let estimate = model.worth(constraints, edit);
-            let rollouts = counts.get(&edit).map_or(0, |[scored, _]| *scored);
+            let rollouts = counts.get(&edit).copied().unwrap_or(0);
             let notes = notes.remove(&edit).unwrap_or_default();
             self.candidates[edit].worth =
                 Some(EditWorth { gain: estimate.mean, interval: estimate.interval, rollouts, notes });
@@ -155,36 +161,14 @@ impl Contest<'_> {
         }
     }
 
-    /// Takes out of the running the edits whose rollouts get no score, and the least promising when there are too many.
+    /// Takes the least promising edits out of the running, when there are too many.
     pub(super) fn retire(&mut self, Fitted { model, .. }: &Fitted) {
         let Experiment { open, leader, .. } = &model.experiment;
         let at_best = |edit: &usize| self.candidates[*edit].worth.as_ref().map_or(0.0, |it| it.interval[1]);
         let mut others: Vec<usize> = open.iter().copied().filter(|edit| !leader.contains(edit)).collect();
         others.sort_by(|a, b| at_best(b).total_cmp(&at_best(a)));
-        let counts = self.counts_by_edit();
-        for (rank, edit) in others.into_iter().enumerate() {
-            let [scored, errors] = counts.get(&edit).copied().unwrap_or_default();
-            let keeps_erring = errors >= ERRORS_TO_RETIRE && errors >= 3 * scored;
-            if keeps_erring {
-                let reason = format!("{} that carried its edit had no score", count(errors, "rollout"));
-                self.engine.warn(format!("candidate {edit} is left out: {reason}"));
-                self.set_status(edit, Status::LeftOut, Some(reason));
-            }
-            if keeps_erring || rank >= MAX_OPEN {
-                self.search_state.combining.retired.insert(edit, model.own_effect(edit));
-            }
-        }
-    }
-
-    /// For each edit, how many rollouts that carried it have a score, and how many lack one.
-    fn counts_by_edit(&self) -> BTreeMap<usize, [usize; 2]> {
-        let mut counts: BTreeMap<usize, [usize; 2]> = BTreeMap::new();
-        let scored = self.known_rollouts().map(|it| (it.edits, 0));
-        let lost = self.combined_rollouts().iter().filter(|it| it.score.is_none()).map(|it| (&it.edits, 1));
-        for (edits, side) in scored.chain(lost) {
-            edits.iter().for_each(|&edit| counts.entry(edit).or_default()[side] += 1);
-        }
-        counts
+        let retired = others.into_iter().skip(MAX_OPEN).map(|edit| (edit, model.own_effect(edit)));
+        self.search_state.combining.retired.extend(retired);
     }
 
     /// For each edit, sentences on how it gets on with others. They quote no task.

@@ -55,17 +55,24 @@ impl Contest<'_> {
     }
 
     /// For each search task, the rollouts of the harness most like the leader that has tried it, and how many edits
-    /// away that is. A leader that is new has tried few tasks itself.
+    /// away that is. A leader that is new has tried few tasks itself. An edit counts by its worth.
     pub(crate) fn nearest_to_leader(&self) -> BTreeMap<usize, (usize, Vec<Known<'_>>)> {
         let leader = self.leader();
         let line: HashMap<usize, usize> =
             std::iter::successors(Some(leader.number), |&it| self.candidates[it].parent).zip(0..).collect();
+        let worth =
+            |&edit: &usize| self.candidates[edit].worth.as_ref().map_or(1.0, |it| it.gain.abs().max(1e-3));
         let distance = |it: &Known| match it.candidate {
-            Some(number) if !self.is_combining() || number == leader.number => line.get(&number).copied(),
+            Some(number) if !self.is_combining() || number == leader.number => {
+                line.get(&number).map(|&steps| (steps as f64, steps))
+            }
             Some(1..) if it.edits.is_empty() => None,
-            _ => Some(it.edits.symmetric_difference(&leader.edits).count()),
+            _ => {
+                let differing = || it.edits.symmetric_difference(&leader.edits);
+                Some((differing().map(worth).sum(), differing().count()))
+            }
         };
-        let mut nearest: BTreeMap<usize, (usize, Vec<Known>)> = BTreeMap::new();
+        let mut nearest: BTreeMap<usize, ((f64, usize), Vec<Known>)> = BTreeMap::new();
         for (distance, rollout) in self.known_rollouts().filter_map(|it| Some((distance(&it)?, it))) {
             let best = nearest.entry(rollout.task).or_insert((distance, Vec::new()));
             if distance < best.0 {
@@ -75,7 +82,7 @@ impl Contest<'_> {
                 best.1.push(rollout);
             }
         }
-        nearest
+        nearest.into_iter().map(|(task, ((_, edits), rollouts))| (task, (edits, rollouts))).collect()
     }
 
     /// Pooled over every harness and task that has been run more than once.

@@ -3,6 +3,7 @@
 //! Every step is saved as it is taken, so a contest made again from the archive goes on where it stopped.
 
 mod admit;
+mod assemble;
 mod combine;
 mod edits;
 mod finish;
@@ -105,6 +106,10 @@ struct Cost {
 }
 
 impl Cost {
+    fn mean(self) -> Option<f64> {
+        (self.rollouts > 0).then(|| self.usd / self.rollouts as f64)
+    }
+
     fn add(&mut self, outcome: &Outcome) {
         if outcome.score.is_some() {
             *self = Self { usd: self.usd + outcome.usd, rollouts: self.rollouts + 1 };

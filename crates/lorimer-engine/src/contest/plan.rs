@@ -24,14 +24,16 @@ impl Contest<'_> {
         self.tasks.len() as u64 * u64::from(self.rules.trials)
     }
 
-    /// What a rollout of this candidate has cost. One that has not run yet is taken to cost what the leader does, or
-    /// else the newest combinations, or else the baseline.
+    /// What a rollout of this candidate has cost. One that has not run yet is taken to cost what the leader does.
     fn usd_each(&self, number: usize) -> f64 {
-        let combined = self.combinations.as_ref().map(|it| it.cost).unwrap_or_default();
-        let known = [self.costs[number], self.costs[self.population.leader], combined, self.costs[0]]
-            .into_iter()
-            .find(|cost| cost.rollouts > 0);
-        known.map_or(0.0, |cost| cost.usd / cost.rollouts as f64) + self.judge_usd_each()
+        let known = [number, self.population.leader, 0].into_iter().find_map(|it| self.costs[it].mean());
+        known.unwrap_or(0.0) + self.judge_usd_each()
+    }
+
+    /// What the next rollouts, and the winner's, should cost: as the leader's do, or the newest combinations' if more.
+    pub(super) fn usd_ahead(&self) -> f64 {
+        let combined = self.combinations.as_ref().and_then(|it| it.usd_each);
+        combined.map_or(0.0, |usd| usd + self.judge_usd_each()).max(self.usd_each(self.population.leader))
     }
 
     /// What the judge, if there is one, has cost for each rollout.
@@ -50,11 +52,11 @@ impl Contest<'_> {
     /// Whether the dollars left could test this candidate, were it to win.
     pub(super) fn can_afford_to_test(&self, number: usize) -> bool {
         let dearer = self.usd_each(number) > MARGIN * self.usd_each(self.population.leader);
-        !dearer || self.engine.dollars_left().is_none_or(|left| self.test_usd(number) <= left)
+        !dearer || self.engine.dollars_left().is_none_or(|left| self.test_usd(self.usd_each(number)) <= left)
     }
 
-    fn test_usd(&self, best: usize) -> f64 {
-        MARGIN * self.test_arm() as f64 * (self.usd_each(0) + self.usd_each(best))
+    fn test_usd(&self, usd_each: f64) -> f64 {
+        MARGIN * self.test_arm() as f64 * (self.usd_each(0) + usd_each)
     }
 
     /// Reserves budget for the final test. While `searching`, it also reserves enough to finish evaluating a leader
@@ -65,13 +67,13 @@ impl Contest<'_> {
             let unfinished = unfinished + self.reserved;
             self.engine.allowance.set_aside(2 * self.test_arm() + unfinished);
             let contenders = self.open.iter().copied().filter(|&it| searching && self.can_afford_to_test(it));
-            let test = contenders.chain([leader]).map(|it| self.test_usd(it)).fold(0.0, f64::max);
-            self.usd_aside.set(test + unfinished as f64 * self.usd_each(leader));
+            let dearest = contenders.map(|it| self.usd_each(it)).fold(self.usd_ahead(), f64::max);
+            self.usd_aside.set(self.test_usd(dearest) + unfinished as f64 * self.usd_ahead());
             self.engine.gateway.set_aside(self.usd_aside.get());
         };
         hold(0);
         if searching && self.is_combining() {
-            hold(self.complete() + self.search_state.combining.kept_for_last);
+            hold(self.complete() + self.kept_for_last());
         } else if searching && self.rules.race && self.population.members[0].ranked {
             hold(match self.population.members[leader].ranked {
                 false => self.population.untried(leader).len() as u64,
@@ -89,7 +91,7 @@ impl Contest<'_> {
     }
 
     pub(super) fn search_left(&self) -> Option<u64> {
-        self.rollouts_left(self.usd_each(self.population.leader))
+        self.rollouts_left(self.usd_ahead())
     }
 
     /// Fails if the search cannot make this many more rollouts, or if the user has interrupted.
@@ -182,7 +184,7 @@ impl Contest<'_> {
     pub(super) fn revise_forecast(&self) {
         let written = self.candidates[1..].iter().filter(|it| !it.assembled).count() as u64;
         let Some(each) = self.used().saturating_sub(self.complete()).checked_div(written) else { return };
-        let for_last = self.search_state.combining.kept_for_last;
+        let for_last = self.kept_for_last();
         let wanted = self.planned.map(|planned| planned.saturating_sub(written) * each + for_last);
         self.set_aside(false);
         // Combinations go on until the budget is spent, unless every edit is decided first.

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use lorimer_archive::{Collection, Outcome};
-use lorimer_core::Digest;
 use lorimer_core::harness::{Constraints, EditSet, Weave};
+use lorimer_core::{Digest, stats};
 use lorimer_runtime::Prepared;
 use serde::{Deserialize, Serialize};
 
 use super::start::FIRST_COMBINED_TRIAL;
-use super::{Contest, Cost};
+use super::{Contest, Status, defeats_grader};
 use crate::{EngineError, RolloutRequest};
 
+/// An edit is postponed once this many of the rollouts that carried it, and most of them, have no score.
+const ERRORS_TO_POSTPONE: usize = 8;
 const WAVES: Collection<Vec<CombinedRollout>> = Collection::new("wave");
 
 /// What a contest that combines edits keeps in memory.
@@ -22,8 +24,12 @@ pub(super) struct Combinations {
     /// Each search task's kind.
     pub kinds: Vec<usize>,
     pub rollouts: Vec<CombinedRollout>,
-    /// What the newest wave's rollouts cost.
-    pub cost: Cost,
+    /// The mean cost of the dearer half of the newest wave, since a winner tends to hold the edits that add work.
+    pub usd_each: Option<f64>,
+    /// For each edit, how many of this process's rollouts that carried it got a score, and how many got none.
+    tally: BTreeMap<usize, [usize; 2]>,
+    /// The edits that are left out until the run is next resumed, since their rollouts get no score.
+    pub postponed: EditSet,
     /// The indices of the newest wave's rollouts that have yet to run.
     unfinished: Vec<usize>,
 }
@@ -47,7 +53,9 @@ impl Contest<'_> {
             weave: self.load_weave()?,
             kinds: self.kinds(),
             rollouts: Vec::new(),
-            cost: Cost::default(),
+            usd_each: None,
+            tally: BTreeMap::new(),
+            postponed: EditSet::new(),
             unfinished: Vec::new(),
         };
         for wave in WAVES.all(archive, run)? {
@@ -117,10 +125,26 @@ impl Contest<'_> {
         };
         let requests: Option<Vec<_>> = self.unfinished().map(request).collect();
         let batch = self.engine.run_all(&requests.unwrap_or_default()).await;
-        if let Some(combinations) = &mut self.combinations {
-            combinations.note(batch.outcomes.into_iter());
+        let error = batch.outcomes.iter().flatten().rfind(|it| it.score.is_none()).cloned();
+        let Some(combinations) = &mut self.combinations else { return batch.stop };
+        let erring = combinations.count_errors(&batch.outcomes);
+        combinations.note(batch.outcomes.into_iter());
+        if let Some((edit, error)) = erring.zip(error) {
+            self.postpone(edit, &error);
         }
         batch.stop
+    }
+
+    fn postpone(&mut self, edit: usize, error: &Outcome) {
+        self.combinations.iter_mut().for_each(|it| it.postponed.extend([edit]));
+        let reason = if defeats_grader(error) {
+            "the grader failed on most rollouts that carried its edit"
+        } else {
+            self.outage = Some(format!("candidate {edit} is unfinished: {}", error.feedback));
+            "most rollouts that carried its edit met an outage"
+        };
+        self.set_status(edit, Status::LeftOut, Some(reason.to_owned()));
+        self.tell(edit);
     }
 
     async fn load_all<'e>(&self, sets: impl Iterator<Item = &'e EditSet>) -> Result<Loaded, EngineError> {
@@ -163,20 +187,38 @@ impl Combinations {
         first
     }
 
+    /// Tallies the outcomes of the unfinished rollouts. Returns the edit that is most to blame for those with no score,
+    /// if there is one.
+    fn count_errors(&mut self, outcomes: &[Option<Outcome>]) -> Option<usize> {
+        for (&index, outcome) in self.unfinished.iter().zip(outcomes) {
+            let Some(outcome) = outcome else { continue };
+            for &edit in &self.rollouts[index].edits {
+                self.tally.entry(edit).or_default()[usize::from(outcome.score.is_none())] += 1;
+            }
+        }
+        let erring = self
+            .tally
+            .iter()
+            .filter(|(_, [scored, errors])| *errors >= ERRORS_TO_POSTPONE && errors > scored);
+        let (&edit, _) = erring.max_by_key(|(_, [scored, errors])| 100 * errors / (scored + errors))?;
+        // The others may only have been beside it.
+        self.tally.clear();
+        Some(edit)
+    }
+
     /// Takes the outcomes of the unfinished rollouts, in their order.
     fn note(&mut self, outcomes: impl Iterator<Item = Option<Outcome>>) {
-        let mut cost = Cost::default();
+        let mut costs = Vec::new();
         for (index, outcome) in std::mem::take(&mut self.unfinished).into_iter().zip(outcomes) {
             match outcome {
                 Some(outcome) => {
                     self.rollouts[index].score = outcome.score;
-                    cost.add(&outcome);
+                    costs.extend(outcome.score.map(|_| outcome.usd));
                 }
                 None => self.unfinished.push(index),
             }
         }
-        if cost.rollouts > 0 {
-            self.cost = cost;
-        }
+        costs.sort_by(f64::total_cmp);
+        self.usd_each = stats::mean(costs.split_off(costs.len() / 2)).or(self.usd_each);
     }
 }

@@ -118,9 +118,10 @@ impl Search {
                     "the editor gave nothing new in {MAX_BARREN} iterations running (--iterations N goes on)"
                 )));
             }
-            if self.stops_at_ceiling && contest.is_at_ceiling() {
+            let is_manual = engine.project.config.editor.kind == EditorKind::Manual;
+            if self.stops_at_ceiling && !is_manual && contest.is_at_ceiling() {
                 return Ok(Ending::Early(
-                    "the leader leaves no gain that the search tasks could show".into(),
+                    "the leader leaves no gain that the search tasks could show (--iterations N looks for a cheaper one)".into(),
                 ));
             }
             contest.check_room()?;

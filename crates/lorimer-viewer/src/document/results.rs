@@ -131,7 +131,11 @@ impl Document {
         let rows = measures.into_iter().filter_map(|(name, change, decimals)| {
             let it = change.filter(|it| it.verdict != Verdict::Unchanged)?;
             let [before, after] = [it.before, it.after].map(|mean| format!("{mean:.decimals$}"));
-            let interval = it.interval.map(|end| format!("{end:+.decimals$}")).join(" to ");
+            let end = |end: f64| match it.before > 0.0 {
+                true => format!("{:+.0}%", 100.0 * end / it.before),
+                false => format!("{end:+.decimals$}"),
+            };
+            let interval = it.interval.map(end).join(" to ");
             Some([name.to_owned(), before, after, interval, it.verdict.name().to_owned()])
         });
         let [before, after, interval] =

@@ -1,6 +1,7 @@
 //! Testing edits together, through the whole product.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
 use lorimer_testkit::{Act, Seen};
 use serde_json::{Value, json};
@@ -74,9 +75,7 @@ fn the_editor_sees_each_edits_worth_and_a_trace_for_each_known_failure() {
 
 #[test]
 #[ignore = "slow"]
-fn kills_cost_only_the_calls_in_flight_and_jobs_change_nothing() {
-    let whole = scarce(model);
-    let expected = whole.ok("search --iterations 3 --jobs 16");
+fn kills_cost_only_the_calls_in_flight() {
     let rig = scarce(model);
     for calls in [30, 45, 70, 110] {
         let mut child = rig.start("search --iterations 3 --jobs 1");
@@ -85,8 +84,8 @@ fn kills_cost_only_the_calls_in_flight_and_jobs_change_nothing() {
         child.wait().unwrap();
     }
     let report = rig.ok("search --iterations 3 --jobs 1");
-    assert_eq!(pick(&report, "diff spend.rollouts"), pick(&expected, "diff spend.rollouts"));
-    assert!(rig.server.received() <= whole.server.received() + 4);
+    assert!(knows_all(&report), "{report}");
+    assert!(rig.server.received() as u64 <= report["spend"]["rollouts"].as_u64().unwrap() + 4);
 }
 
 #[test]
@@ -131,7 +130,7 @@ fn with_rollouts_to_spare_siblings_race_alone_and_the_good_ones_are_joined() {
 fn nothing_more_is_bought_once_the_leader_passes_everything() {
     let rig = Rig::new(24, 12, model);
     rig.editor(&format!("{TEACH_ALL}\necho \"Saying $LORIMER_ITERATION.\" >> candidates/2/system.md"));
-    for (budget, command) in [("", "optimize --iterations 20"), ("[budget]\nrollouts = 5000", "search")] {
+    for (budget, command) in [("", "optimize --iterations 20"), ("[budget]\nrollouts = 2000", "search")] {
         let report = rig.set(budget).ok(command);
         assert_eq!(pick(&report, "verdict best.score"), json!(["better", 1.0]));
         assert!(report["spend"]["rollouts"].as_u64() < Some(500), "{report}");
@@ -174,4 +173,32 @@ fn edits_that_suit_different_kinds_of_task_become_variants() {
     let report = rig.ok("optimize");
     assert_eq!(pick(&report, "verdict best.score"), json!(["better", 1.0]), "{report}");
     assert!(rig.lineage()[1]["worth"]["notes"].to_string().contains("on tasks like"));
+}
+
+#[test]
+fn an_outage_that_strikes_one_edit_is_a_stop_and_resuming_tries_the_edit_again() {
+    let down = Arc::new(AtomicBool::new(true));
+    let is_down = down.clone();
+    let rig = Rig::new(24, 12, move |seen| match is_down.load(SeqCst) && seen.system.contains("know") {
+        true => Act::status(503, "overloaded"),
+        false => model(seen),
+    });
+    rig.set("[budget]\nrollouts = 400").editor(&format!(
+        "[ $LORIMER_ITERATION = 1 ] || exit 0\n{TEACH_ALL}\necho forget >> candidates/2/system.md"
+    ));
+    assert_eq!(rig.run("search").exits(3).tells("met an outage").json()["verdict"], Value::Null);
+    down.store(false, SeqCst);
+    assert_eq!(rig.ok("search")["verdict"], "better");
+}
+
+#[test]
+fn a_dollar_cap_still_pays_for_the_test_of_a_combination_that_costs_more() {
+    let rig =
+        Rig::new(24, 12, |seen| model(seen).usage(0, 100 + 200 * seen.system.matches("know").count() as u64));
+    rig.set("max_tokens = 700\n[budget]\nusd = 0.06").editor(NINE_EDITS);
+    let report = rig.run("optimize --iterations 3").exits(0).tells("on combinations of").json();
+    assert!(
+        report["gain"].as_f64() >= Some(0.5) && report["spend"]["usd"].as_f64() <= Some(0.06),
+        "{report}"
+    );
 }

@@ -308,6 +308,8 @@ fn the_catalog_reaches_every_built_in_and_leaves_the_users_safeguards_alone() {
 #[test]
 fn a_winner_is_tested_even_if_the_editor_then_keeps_failing() {
     let rig = Rig::new(12, 12, model);
-    let report = rig.editor(&format!("{TEACH_ALL}\ntest $LORIMER_ITERATION = 1")).ok("search --candidates 1");
+    let report = rig
+        .editor("echo know red, know blue >> candidates/1/system.md\ntest $LORIMER_ITERATION = 1")
+        .ok("search --candidates 1");
     assert!(report["verdict"] == "better" && report["stopped"].as_str().unwrap().contains("keeps failing"));
 }
