@@ -228,6 +228,8 @@ pub struct Combining {
     pub due: u64,
     /// How many of them had a score when the leader was last chosen.
     pub weighed: usize,
+    /// That choice came after the editor had finished.
+    pub was_last: bool,
     /// More rollouts would change nothing, until there are new edits.
     pub is_decided: bool,
 }

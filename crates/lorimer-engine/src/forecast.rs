@@ -217,6 +217,8 @@ impl Project {
         let preamble = if Cli::of_harness(self.in_use()).is_some() { CLI_TOKENS } else { 0.0 };
         let input = preamble + (prompt + stats::mean(tasks.iter().map(chars))?) / CHARS_IN_TOKEN;
         let output = REPLY_TOKENS + if gateway.thinks(Role::Main) { THINKING_TOKENS } else { 0.0 };
+        let limit = self.config.model(Role::Main).and_then(|it| it.max_tokens);
+        let output = limit.map_or(output, |limit| output.min(limit as f64));
         Some((input * price.input + output * price.output) / 1e6)
     }
 }

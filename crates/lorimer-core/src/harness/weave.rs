@@ -36,7 +36,7 @@ struct Edit {
     /// The files that it adds, deletes or replaces whole.
     replaced: BTreeSet<String>,
     requires: EditSet,
-    /// Earlier edits that changed the code around one of its changes, or inside one.
+    /// Earlier edits that changed the code or the line around one of its changes, or inside one.
     overlaps: EditSet,
     /// A hash of the text that it adds and removes, by which the same edit is known when it is proposed again.
     content: Digest,
@@ -165,32 +165,34 @@ impl Version {
     /// Records a hunk of the text that `parent` has.
     fn apply(&mut self, hunk: &Hunk, (number, edit): (usize, &mut Edit), parent: &EditSet, form: Form) {
         let start = self.split_at(hunk.range.start, parent);
-        let mut place = self.split_at(hunk.range.end, parent);
+        let end = self.split_at(hunk.range.end, parent);
         let next = self.spans[start..].iter().position(|span| span.is_in(parent));
         let next = next.map_or(self.spans.len(), |skipped| start + skipped);
-        for span in &mut self.spans[next.min(place)..place] {
+        for span in &mut self.spans[next.min(end)..end] {
             if span.is_in(parent) {
                 span.removed_by.insert(number);
                 edit.requires.extend(span.added_by);
-            } else if form == Form::Code {
+            } else if form == Form::Code || !span.text.ends_with('\n') {
                 edit.overlaps.extend(span.added_by.filter(|other| !parent.contains(other)));
             }
         }
-        if hunk.range.is_empty() {
-            let (before, after) = (start.checked_sub(1).map(|it| &self.spans[it]), self.spans.get(next));
-            if let Some((before, after)) = before.zip(after) {
-                let is_inside = before.added_by == after.added_by || !before.text.ends_with('\n');
-                edit.requires.extend(before.added_by.filter(|_| is_inside));
-                edit.overlaps
-                    .extend(before.removed_by.intersection(&after.removed_by).filter(|_| form == Form::Code));
-            }
-            // A key must come before any table that another edit adds, or it would belong to that table.
-            let first =
-                hunk.text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
-            if form != Form::Settings || first.is_none_or(|line| line.starts_with('[')) {
-                place = next;
-            }
+        let before = start.checked_sub(1).map(|it| &self.spans[it]).filter(|_| hunk.range.is_empty());
+        if let Some((before, after)) = before.zip(self.spans.get(next)) {
+            let is_mid_line = !before.text.ends_with('\n');
+            edit.requires
+                .extend(before.added_by.filter(|_| is_mid_line || before.added_by == after.added_by));
+            edit.overlaps.extend(
+                before
+                    .removed_by
+                    .intersection(&after.removed_by)
+                    .filter(|_| is_mid_line || form == Form::Code),
+            );
         }
+        // New text goes where the old began, so that what others added inside the old follows it. But a key must come
+        // before any table that another edit adds, or it would belong to that table.
+        let first = hunk.text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+        let is_key = form == Form::Settings && first.is_some_and(|line| !line.starts_with('['));
+        let place = if is_key && hunk.range.is_empty() { start } else { next };
         if !hunk.text.is_empty() {
             self.spans.insert(
                 place,

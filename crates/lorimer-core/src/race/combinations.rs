@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::FRESH_TRIALS;
 use super::edit_model::{Carried, EditModel};
 use crate::harness::{Constraints, EditSet};
 use crate::stats::Estimate;
@@ -11,6 +12,7 @@ use crate::stats::Estimate;
 const WORTH_KEEPING: f64 = 0.012;
 /// In standard errors above zero.
 const SURE: f64 = 2.0;
+const SAFE: f64 = 0.7;
 /// A draw is held to the same bar, but to no more than this many standard errors, so that every edit gets tried.
 const WORTH_TRYING: f64 = 0.5;
 
@@ -30,6 +32,14 @@ pub fn enough_for_an_edit(complete: u64) -> u64 {
     complete.max(64)
 }
 
+/// About how many rollouts so many candidates take, if scores vary and no cap stops them. A lone one is raced.
+pub fn likely_rollouts(candidates: u64, complete: u64) -> u64 {
+    match candidates {
+        0 | 1 => candidates * (complete + FRESH_TRIALS as u64),
+        _ => (candidates + 2).saturating_mul(enough_for_an_edit(complete)).saturating_add(complete),
+    }
+}
+
 /// Whether `rollouts` are too few to measure each candidate by itself, and then again. `None`: there is no end to them.
 pub fn is_scarce(rollouts: u64, candidates: Option<u64>, complete: u64) -> bool {
     candidates.is_none_or(|count| count > 1 && rollouts / count < enough_for_an_edit(2 * complete))
@@ -46,7 +56,7 @@ impl EditModel {
         }
         let is_doubted = |edit: &usize| !self.is_decided(constraints, *edit);
         let doubted: Vec<usize> = self.experiment.leader.iter().copied().filter(is_doubted).collect();
-        let bars = self.bars(constraints, WORTH_TRYING);
+        let bars = self.bars(constraints, [0.0, WORTH_TRYING]);
         let mut planned = Vec::new();
         for _ in 0..count {
             let coefficients = self.fit.draw(&mut random);
@@ -84,7 +94,16 @@ impl EditModel {
 
     /// The best set that holds only edits which probably help. Those in `proven` need only look better than nothing.
     pub fn best(&self, constraints: &Constraints, proven: &EditSet) -> EditSet {
-        let mut bars = self.bars(constraints, SURE);
+        self.best_above(constraints, proven, 0.0)
+    }
+
+    /// As [`Self::best`], for an editor to build on. An edit that has hardly been tried is left out, however it looks.
+    pub fn safest(&self, constraints: &Constraints, proven: &EditSet) -> EditSet {
+        self.best_above(constraints, proven, SAFE)
+    }
+
+    fn best_above(&self, constraints: &Constraints, proven: &EditSet, errors: f64) -> EditSet {
+        let mut bars = self.bars(constraints, [errors, SURE]);
         bars.retain(|edit, _| !proven.contains(edit));
         let mut best = self.climb(constraints, &self.fit.coefficients, &bars);
         // Log-odds can rise where the score cannot, as when a second edit fixes the same tasks.
@@ -100,10 +119,11 @@ impl EditModel {
         best
     }
 
-    /// What an edit adds to the leader, or what the leader would lose without it.
+    /// What an edit adds to the leader, or what the leader would lose without it. Any of the leader's edits that it
+    /// cannot be with are left out of both sides.
     pub fn worth(&self, constraints: &Constraints, edit: usize) -> Estimate {
-        let [without, with] = self.sides(constraints, edit);
-        self.gain(&without, &with)
+        let [_, with] = self.sides(constraints, edit);
+        self.gain(&constraints.without(&with, edit), &with)
     }
 
     /// Whether more rollouts are unlikely to show that the leader is wrong to hold this edit, or to lack it.
@@ -123,12 +143,13 @@ impl EditModel {
         [constraints.without(leader, edit), constraints.with(leader, edit).unwrap_or_else(|| leader.clone())]
     }
 
-    /// The log-odds that each open edit must add: `WORTH_KEEPING`, or so many standard errors if that is less.
-    fn bars(&self, constraints: &Constraints, errors: f64) -> BTreeMap<usize, f64> {
+    /// The log-odds that each open edit must add: `WORTH_KEEPING`, kept between two numbers of standard errors.
+    fn bars(&self, constraints: &Constraints, [least, most]: [f64; 2]) -> BTreeMap<usize, f64> {
         let worth_keeping = WORTH_KEEPING / self.slope(&self.experiment.leader);
         let bar = |&edit: &usize| {
             let [without, with] = self.sides(constraints, edit);
-            (edit, worth_keeping.min(errors * self.contrast(&without, &with, None).1))
+            let (_, error) = self.contrast(&without, &with, None);
+            (edit, worth_keeping.max(least * error).min(most * error))
         };
         self.experiment.open.iter().map(bar).collect()
     }

@@ -16,7 +16,7 @@ mod regression;
 mod shrinkage;
 
 use self::ability::EDIT_SPREAD;
-pub use self::combinations::{NEGLIGIBLE, enough_for_an_edit, is_scarce};
+pub use self::combinations::{NEGLIGIBLE, enough_for_an_edit, is_scarce, likely_rollouts};
 pub use self::edit_model::{Carried, EditModel, Experiment};
 pub use self::effects::{Effects, Omission};
 use self::evidence::{Evidence, Repeats};

@@ -129,3 +129,13 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_line_added_inside_what_another_edit_rewrites_follows_it_and_a_sentence_does_not() {
+    let (baseline, rewritten) = ("One.\nTwo.\nThree.\n", "New.\n");
+    for order in [[0, 1], [1, 0]] {
+        let with = |other| both("system.md", baseline, order.map(|it| [rewritten, other][it]));
+        assert_eq!(with("One.\nAdded.\nTwo.\nThree.\n").unwrap(), "New.\nAdded.\n");
+        assert_eq!(with("One.\nTwo. Added.\nThree.\n"), None);
+    }
+}

@@ -1,6 +1,7 @@
 //! Enters combinations of edits as candidates, and gives the lead to the best.
 
 use lorimer_core::harness::EditSet;
+use lorimer_core::race::EditModel;
 use lorimer_core::text::count;
 
 use super::{Candidate, Claim, Contest, Draft, Status};
@@ -8,10 +9,12 @@ use crate::{EngineError, halt_of};
 
 impl Contest<'_> {
     /// Gives the lead to the best set near `best`, if there are new scores. `ran` is how the waves ended.
+    /// Until `is_last`, the leader is what the editor builds on, so it holds only edits that are safe.
     pub(super) async fn lead_with(
         &mut self,
         mut best: EditSet,
         ran: Result<(), EngineError>,
+        is_last: bool,
     ) -> Result<(), EngineError> {
         if let Some(halt) = halt_of(ran)?.filter(|halt| !halt.is_budget()) {
             return Err(halt.into());
@@ -21,12 +24,13 @@ impl Contest<'_> {
             |&edit: &usize| self.candidates[edit].worth.is_none() && self.candidates[edit].reason.is_none();
         let is_waiting = state.edits.last().is_some_and(is_unweighed);
         let scored = self.combined_rollouts().iter().filter(|it| it.score.is_some()).count();
-        if scored <= state.weighed && !is_waiting {
+        if scored <= state.weighed && !is_waiting && state.was_last >= is_last {
             return Ok(());
         }
         let mut fitted = self.fit(&best);
         loop {
-            best = fitted.model.best(&fitted.constraints, &self.proven());
+            let choose = if is_last { EditModel::best } else { EditModel::safest };
+            best = choose(&fitted.model, &fitted.constraints, &self.proven());
             if best == self.leader().edits || self.load_edits(&best).await?.is_some() {
                 break;
             }
@@ -40,11 +44,17 @@ impl Contest<'_> {
                 self.set_status(number, Status::Promoted, None);
             }
             self.set_leader(number);
+            if self.candidates[former].status == Status::Promoted
+                && self.search_state.combining.edits.contains(&former)
+            {
+                self.set_status(former, Status::LeftOut, None);
+            }
         }
         fitted.model.set_leader(best);
         self.record_estimates(&fitted);
         self.retire(&fitted);
         self.search_state.combining.weighed = scored;
+        self.search_state.combining.was_last = is_last;
         self.save()?;
         self.tell_of_combinations(former);
         Ok(())

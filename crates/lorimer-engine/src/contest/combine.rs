@@ -6,6 +6,7 @@
 use lorimer_core::Digest;
 use lorimer_core::harness::EditSet;
 use lorimer_core::race::{NEGLIGIBLE, enough_for_an_edit, is_scarce};
+use lorimer_core::spend::Role;
 use lorimer_runtime::variants::Set;
 
 use super::edits::Fitted;
@@ -133,7 +134,7 @@ impl Contest<'_> {
         self.set_aside(true);
         let mut best = self.leader().edits.clone();
         let ran = self.run_waves(&mut best, self.search_state.combining.due, true).await;
-        self.lead_with(best, ran).await?;
+        self.lead_with(best, ran, false).await?;
         self.look_for_a_failure().await?;
         self.choose_test_trials();
         self.save()
@@ -162,7 +163,7 @@ impl Contest<'_> {
                 self.engine.progress().stage("Testing edits together");
                 let mut best = self.leader().edits.clone();
                 let ran = self.run_last_waves(&mut best).await;
-                self.lead_with(best, ran).await?;
+                self.lead_with(best, ran, true).await?;
             }
             let (leader, expected) = (self.population.leader, self.leader().score.unwrap_or(0.0));
             if self.candidates[leader].status != Status::Promoted {
@@ -197,7 +198,7 @@ impl Contest<'_> {
         let most = (edits + 2) * enough_for_an_edit(self.complete());
         self.run_waves(best, most, false).await?;
         self.search_state.combining.is_decided =
-            self.wave_room(self.complete()) > 0 && self.postponed().next().is_none();
+            self.wave_room(self.to_confirm()) > 0 && self.postponed().next().is_none();
         Ok(())
     }
 
@@ -210,6 +211,14 @@ impl Contest<'_> {
             }
             _ => state.kept_for_last,
         }
+    }
+
+    /// The rollouts to spare for measuring the winner. Under a dollar cap it may turn out dearer than was thought, and
+    /// its last call needs room for the longest reply.
+    fn to_confirm(&self) -> u64 {
+        let usd_each = self.engine.dollars_left().map(|_| self.usd_ahead()).filter(|usd| *usd > 0.0);
+        let longest = self.engine.gateway.worst_reply_usd(Role::Main).unwrap_or(0.0);
+        self.complete() + usd_each.map_or(0, |usd| self.complete() / 2 + (longest / usd) as u64)
     }
 
     /// How many rollouts may be run now, with `spared` left over.
@@ -228,7 +237,7 @@ impl Contest<'_> {
         loop {
             let so_far = self.combined_rollouts().len() as u64;
             self.set_aside(is_iterating);
-            let spared = if is_iterating { 0 } else { self.complete() };
+            let spared = if is_iterating { 0 } else { self.to_confirm() };
             let room = self.wave_room(spared).min(total.saturating_sub(so_far));
             if room == 0 {
                 return Ok(());

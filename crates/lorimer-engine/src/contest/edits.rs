@@ -194,7 +194,10 @@ impl Contest<'_> {
             let (held, lacked): (Vec<usize>, Vec<usize>) =
                 clash.iter().partition(|edit| model.experiment.leader.contains(edit));
             if let ([.., other], [edit]) = (&held[..], &lacked[..]) {
-                note(*edit, format!("it cannot be combined with edit {other}"));
+                note(
+                    *edit,
+                    format!("it cannot be combined with edit {other}, so this is its worth without that one"),
+                );
             }
         }
         notes

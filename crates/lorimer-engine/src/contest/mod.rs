@@ -322,11 +322,19 @@ impl<'a> Contest<'a> {
             self.set_status(number, Status::Evaluated, None);
         }
         let is_combining = self.is_combining();
+        let tasks_scored = self.member(number).tasks_scored();
+        // A rival that has met fewer tasks was not measured on a fair sample of these.
+        let rival =
+            self.candidates[number].challenged.filter(|&it| self.member(it).tasks_scored() < tasks_scored);
+        let rivals_estimate =
+            rival.map(|it| &self.candidates[it]).filter(|it| it.is_estimated()).and_then(|it| it.score);
         let (population, candidate) = (&self.population, &mut self.candidates[number]);
-        let tasks_scored = population.members[number].tasks_scored();
         if number == 0 || !candidate.status.is_estimated() {
             candidate.score = population.score(number);
-            candidate.delta = candidate.challenged.and_then(|leader| population.gain(number, leader));
+            candidate.delta = match candidate.score.zip(rivals_estimate) {
+                Some((score, rival)) => Some(score - rival),
+                None => candidate.challenged.and_then(|leader| population.gain(number, leader)),
+            };
         } else if tasks_scored > 0
             && !(is_combining && candidate.score.is_some() && !candidate.status.is_open())
         {

@@ -1,6 +1,6 @@
 //! Shares the budget between the search and the final test, and says in advance what it will buy.
 
-use lorimer_core::race::{FRESH_TRIALS, Patience};
+use lorimer_core::race::{FRESH_TRIALS, Patience, likely_rollouts};
 use lorimer_core::spend::Role;
 use lorimer_core::stats::{self, Detectable};
 use lorimer_core::task::Task;
@@ -167,8 +167,13 @@ impl Contest<'_> {
         }
         let iterations = self.iterations.map_or(1, u64::from);
         let complete = tasks as u64 * u64::from(self.rules.trials);
-        let each = if self.rules.race { complete.min(8).max(complete / 2) } else { complete };
-        let planned = self.planned.map(|count| complete + count.saturating_mul(each) + 2 * self.test_arm());
+        let searching = |count: u64| match (self.rules.race, self.iterations) {
+            (true, Some(_)) => likely_rollouts(count, complete),
+            (true, None) => count.saturating_mul(complete.min(8).max(complete / 2)),
+            (false, _) => count.saturating_mul(complete),
+        };
+        let planned =
+            self.planned.map(|count| searching(count).saturating_add(complete + 2 * self.test_arm()));
         let bought = budget.usd.and_then(|usd| forecast.buys(usd, iterations));
         let rollouts =
             rollouts.or(planned).into_iter().chain(budget.rollouts).chain(bought).min().unwrap_or_default();

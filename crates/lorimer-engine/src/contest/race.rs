@@ -75,6 +75,15 @@ impl Contest<'_> {
     async fn race_alone(&mut self) -> Result<(), EngineError> {
         let mut stop = Ok(());
         while !self.open.is_empty() {
+            // It may take a race's fresh trials to show that scores vary.
+            if self.combinations.is_some()
+                && self.open.len() > 1
+                && !self.is_combining()
+                && self.scores_vary()
+                && self.should_combine()
+            {
+                self.enter_combinations()?;
+            }
             self.set_aside(true);
             let (patience, mut planned_trials) = (self.patience(), BTreeSet::new());
             let mut wanted = Vec::new();

@@ -38,7 +38,10 @@ pub fn is_combined(trial: u32) -> bool {
 impl Contest<'_> {
     /// Prints the expected cost, reserves the final test's budget, and evaluates the baseline. On resume it also reruns
     /// ranked candidates' rollouts that were lost to outages. `forecast` replaces the estimate of rollouts.
-    pub async fn begin(&mut self, forecast: Option<u64>) -> Result<(), EngineError> {
+    pub async fn begin(
+        &mut self,
+        forecast: Option<&dyn Fn() -> Result<u64, EngineError>>,
+    ) -> Result<(), EngineError> {
         let baseline = self.engine.prepare_own(&self.engine.project.harness).await?;
         let visible: Vec<_> = self.selected.iter().chain(&self.test).map(|task| &task.visible).collect();
         self.engine.ready(&visible).await?;
@@ -46,7 +49,8 @@ impl Contest<'_> {
         let fresh = self.tasks.is_empty();
         let size = if fresh { self.affordable(self.engine.allowance.left()) } else { self.tasks.len() };
         self.check_budget(size)?;
-        let (rollouts, cost, is_measured) = self.forecast(size, forecast)?;
+        let planned = || forecast.map(|it| it()).transpose();
+        let (rollouts, cost, is_measured) = self.forecast(size, planned()?)?;
         self.announce(size, rollouts, &cost);
         self.engine.project.config.write_warnings().into_iter().for_each(|warning| self.engine.warn(warning));
         self.engine.expose_search_tasks()?;
@@ -74,7 +78,7 @@ impl Contest<'_> {
             return Err(self.search_sheet(0)?.outage().into());
         }
         if !is_measured {
-            let (_, cost, _) = self.forecast(self.tasks.len(), forecast)?;
+            let (_, cost, _) = self.forecast(self.tasks.len(), planned()?)?;
             self.engine.progress().note(&format!("Expected cost, now that the baseline has run: {cost}"));
         }
         self.remark_on_baseline()

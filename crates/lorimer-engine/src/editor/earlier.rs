@@ -126,7 +126,7 @@ fn row(engine: &Engine, run: &Run, it: &Candidate, diff: &str) -> String {
         "led": it.led,
         "score": it.score,
         "delta": it.delta,
-        "estimated": it.status.is_estimated(),
+        "estimated": it.is_estimated(),
         "tasks": it.tasks,
         "diff": format!("archive/earlier/{diff}"),
     });

@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lorimer_archive::{Collection, remove_path};
-use lorimer_core::Digest;
 use lorimer_core::config::{EditorKind, ViewLevel};
 use lorimer_core::harness::{File, Harness};
 use lorimer_core::task::{Example, Task};
 use lorimer_core::text::{self, clip, fence, one_line};
+use lorimer_core::{Digest, stats};
 use lorimer_runtime::Prepared;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -203,10 +203,11 @@ impl<'t, 'a> Tries<'t, 'a> {
         Ok(Ok(chosen))
     }
 
-    /// Where the leader has not run a task, the baseline's score stands in.
+    /// Where the leader has not run a task, the harness most like it stands in.
     fn worst_tasks(&self) -> Vec<&'a Task> {
-        let members = [self.contest.leader().number, 0].map(|number| self.contest.member(number));
-        let score = |place| members.iter().find_map(|member| member.score_on(place)).unwrap_or(1.0);
+        let nearest = self.contest.nearest_to_leader();
+        let mean = |place| stats::mean(nearest.get(&place)?.1.iter().map(|it| it.score));
+        let score = |place: usize| mean(place).unwrap_or(1.0);
         let mut places: Vec<usize> = (0..self.contest.tasks().len()).collect();
         places.sort_by(|&a, &b| score(a).total_cmp(&score(b)));
         places.into_iter().take(DEFAULT_TASKS).map(|place| self.contest.tasks()[place]).collect()

@@ -15,6 +15,7 @@ pub mod report;
 
 use lorimer_core::config::Config;
 use lorimer_core::harness::Harness;
+use lorimer_core::stats::Verdict;
 use lorimer_core::text::count;
 use lorimer_core::{Digest, stats};
 use lorimer_engine::contest::{Closed, Contest, Ending, Rules};
@@ -185,8 +186,15 @@ impl Optimize {
             .filter(|_| self.goal != Goal::Score && findings.best_candidate != 0)?;
         let (before, unit) = self.goal.cost(&findings.baseline.scores)?;
         let after = self.goal.cost(&findings.best.scores).map_or(0.0, |(cost, _)| cost);
-        let met = after < before && low >= -self.tolerance;
-        Some(Saving { before, after, unit: unit.to_owned(), tolerance: self.tolerance, met })
+        let costs = &findings.comparison.costs;
+        let change = match unit {
+            "usd" => costs.usd,
+            "tokens" => costs.tokens,
+            _ => costs.seconds,
+        };
+        let may_be_luck = after < before && change.is_none_or(|it| it.verdict != Verdict::Better);
+        let met = after < before && !may_be_luck && low >= -self.tolerance;
+        Some(Saving { before, after, unit: unit.to_owned(), tolerance: self.tolerance, may_be_luck, met })
     }
 }
 
@@ -196,9 +204,8 @@ impl OptimizeRun<'_, '_> {
     }
 
     async fn take_stages(&mut self) -> Result<Ending, EngineError> {
-        self.contest
-            .begin(Some(self.plan.estimate(&self.engine.project, self.engine.jobs())?.rollouts))
-            .await?;
+        let (plan, engine) = (self.plan, self.engine);
+        self.contest.begin(Some(&|| Ok(plan.estimate(&engine.project, engine.jobs())?.rollouts))).await?;
         if self.course.stages.is_empty() {
             if let Some(start) = &self.plan.start {
                 self.contest.install(start.clone(), "to be pruned", true).await?;
@@ -229,13 +236,17 @@ impl OptimizeRun<'_, '_> {
         Ok(Ending::Complete)
     }
 
-    /// Plans to explore and prune again, if exploring is over and more iterations are now asked for.
+    /// Plans to explore and prune again, if exploring is over and more iterations are now asked for, or a person
+    /// has made more edits.
     fn extend(&mut self) -> Result<(), EngineError> {
         let asked = self.plan.iterations(&self.engine.project.config);
         let stages = &self.course.stages;
         let is_exploring =
             stages.iter().any(|it| (it.name, it.state) == (StageKind::Explore, State::Planned));
-        if is_exploring || self.editor.is_none() || asked <= Some(self.course.explored) {
+        let has_more = |editor: &Editor| {
+            asked > Some(self.course.explored) || editor.has_new_edits(&self.contest, self.plan.candidates)
+        };
+        if is_exploring || !self.editor.as_ref().is_some_and(has_more) {
             return Ok(());
         }
         self.contest.reserve(0);

@@ -94,9 +94,13 @@ impl Optimize {
         let skipped =
             |name, reason: &str| Stage { state: State::Skipped, ..planned(name, 0, reason.to_owned()) };
         let (explores, scores) = (self.stages.contains(&StageKind::Explore), self.goal == Goal::Score);
-        let exploring = self
-            .planned(config)
-            .map(|count| count.saturating_mul(if self.rules.race { complete / 2 } else { complete }));
+        let exploring = self.planned(config).map(|count| {
+            if self.rules.race {
+                race::likely_rollouts(count, complete)
+            } else {
+                count.saturating_mul(complete)
+            }
+        });
         // Where rollouts are scarce, edits are tested together. That weighs each of them, so pruning needs no share.
         let is_scarce = explores
             && self.rules.race

@@ -104,7 +104,10 @@ pub struct Saving {
     pub after: f64,
     pub unit: String,
     pub tolerance: f64,
-    /// It costs less, and the interval rules out a loss of score as large as the tolerance.
+    /// It cost less, but the paired verdict on that is not `better`.
+    #[serde(default)]
+    pub may_be_luck: bool,
+    /// It surely costs less, and the interval rules out a loss of score as large as the tolerance.
     pub met: bool,
 }
 

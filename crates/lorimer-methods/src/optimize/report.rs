@@ -105,6 +105,7 @@ fn saving(it: &Saving, document: &mut Document) {
     let sentence = match it.met {
         true => format!("It saves {share} of a task's {what}, and the test rules out {loss}."),
         false if it.after >= it.before => format!("It saves none of a task's {what}."),
+        false if it.may_be_luck => format!("It saved {share} of a task's {what}, which may be luck."),
         false => format!("It saves {share} of a task's {what}, but the test does not rule out {loss}."),
     };
     document.local(&sentence);

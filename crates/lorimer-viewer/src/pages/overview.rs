@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Subject;
 use crate::document::Document;
 
-const HYPOTHESES_SHOWN: usize = 5;
+const HYPOTHESES_SHOWN: usize = 10;
 
 /// The data of a run's first page.
 #[derive(Serialize)]
@@ -19,7 +19,7 @@ pub struct Overview {
 
     pub bill_notes: Vec<String>,
     pub best: Option<usize>,
-    /// The hypotheses of the last few candidates from which the best descends, its own last.
+    /// The hypotheses of the last few candidates whose edits the best holds, the newest last.
     pub hypotheses: Vec<(usize, String)>,
 
     pub candidates: Vec<Brief>,
@@ -65,7 +65,13 @@ impl Subject<'_> {
     pub fn overview(&self) -> Result<Overview, EngineError> {
         let best = self.best();
         let ends = self.candidates.first().and_then(|it| it.harness).zip(best.and_then(|it| it.harness));
-        let claims = self.ancestry(best).filter(|it| it.number != 0 && !it.claim.hypothesis.is_empty());
+        // A combination descends from earlier leaders, and may hold none of their edits.
+        let mut authors: Vec<&Candidate> = self.ancestry(best).take_while(|it| it.edits.is_empty()).collect();
+        let woven = self.ancestry(best).nth(authors.len());
+        authors.extend(
+            woven.iter().flat_map(|it| it.edits.iter().rev()).filter_map(|&edit| self.candidates.get(edit)),
+        );
+        let claims = authors.into_iter().filter(|it| it.number != 0 && !it.claim.hypothesis.is_empty());
         let mut hypotheses: Vec<_> =
             claims.take(HYPOTHESES_SHOWN).map(|it| (it.number, it.claim.hypothesis.clone())).collect();
         hypotheses.reverse();

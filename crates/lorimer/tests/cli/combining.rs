@@ -12,6 +12,7 @@ use crate::rig::*;
 const NINE_EDITS: &str = "cp archive/*.tsv reports/
     set -- red green blue; shift $((LORIMER_ITERATION - 1))
     echo \"know $1\" >> candidates/1/system.md
+    echo \"{\\\"hypothesis\\\": \\\"Teach $1\\\"}\" > candidates/1.json
     echo \"Saying $1.\" >> candidates/2/system.md
     if [ $1 = green ]; then echo forget; else echo \"Motto $1.\"; fi >> candidates/3/system.md";
 
@@ -47,6 +48,9 @@ fn a_budget_too_small_to_race_nine_edits_finds_the_three_that_help() {
     let red = report["changes"].as_array().unwrap().iter().find(|it| it["added"] == "know red").unwrap();
     let [low, high] = [0, 1].map(|end| red["interval"][end].as_f64().unwrap());
     assert!((low..high).contains(&0.25), "{red}");
+
+    let markdown = rig.ok("export markdown")["text"].as_str().unwrap().to_owned();
+    assert!(markdown.contains("Teach green") && !markdown.contains("It holds the edits"), "{markdown}");
 
     let calls = rig.server.received();
     assert_eq!(pick(&rig.ok("optimize --iterations 3"), "best changes"), pick(&report, "best changes"));
@@ -101,7 +105,12 @@ fn edits_that_load_alone_and_not_together_are_never_run_together() {
     assert!(
         !rig.server.seen().iter().any(|seen| seen.system.contains("red") && seen.system.contains("green"))
     );
-    assert_eq!(rig.lineage()[2]["worth"]["notes"][0], "it cannot be combined with edit 1");
+    let worth = &rig.lineage()[2]["worth"];
+    assert!(
+        worth["notes"].to_string().contains("cannot be combined with edit 1")
+            && worth["gain"].as_f64() > Some(-0.05),
+        "{worth}"
+    );
 }
 
 #[test]
@@ -197,6 +206,8 @@ fn a_dollar_cap_still_pays_for_the_test_of_a_combination_that_costs_more() {
         Rig::new(24, 12, |seen| model(seen).usage(0, 100 + 200 * seen.system.matches("know").count() as u64));
     rig.set("max_tokens = 700\n[budget]\nusd = 0.06").editor(NINE_EDITS);
     let report = rig.run("optimize --iterations 3").exits(0).tells("on combinations of").json();
+    let winner = &rig.lineage()[report["best_candidate"].as_u64().unwrap() as usize];
+    assert!(winner["status"] == "evaluated" && winner["delta"].as_f64() < Some(0.8), "{winner}");
     assert!(
         report["gain"].as_f64() >= Some(0.5) && report["spend"]["usd"].as_f64() <= Some(0.06),
         "{report}"

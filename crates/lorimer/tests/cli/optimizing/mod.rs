@@ -261,3 +261,13 @@ fn the_plan_is_priced_by_the_rollouts_that_the_archive_has_measured() {
     assert_eq!(each(rig.ok("optimize --dry-run")), 0.5);
     rig.set("[budget]\nusd = 50").say("optimize --dry-run").prints("About 100 rollouts, or about $50.00");
 }
+
+#[test]
+fn a_person_who_edits_again_gets_another_iteration() {
+    let rig = Rig::new(12, 12, model);
+    rig.set("[editor]\nkind = 'manual'").run("optimize").exits(3);
+    for (prompt, score) in [("know red\n", 0.5), ("know red, know blue\n", 0.75)] {
+        std::fs::write(rig.editor_folder().join("candidates/1/system.md"), prompt).unwrap();
+        assert_eq!(rig.ok("optimize")["best"]["score"], score);
+    }
+}
