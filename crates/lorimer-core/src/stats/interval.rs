@@ -7,7 +7,7 @@
 //! shrink to nothing when a handful of tasks happen to agree.
 //!
 //! For differences, the worst possible value would hide every small, even gain, however many trials confirmed it. So
-//! where enough tasks show how large differences are, the imagined task has the largest of them, the other way.
+//! where enough tasks show how large differences are, the imagined task has about the largest, the other way.
 
 use std::f64::consts::PI;
 
@@ -44,8 +44,9 @@ impl Estimate {
 
     /// For paired differences of scores, one for each task.
     pub fn of_gains(gains: &[Observation]) -> Option<Self> {
-        let imagined = imagined_loss(gains);
-        Self::within(gains, -imagined, imagined)
+        let values = || gains.iter().map(|it| it.value);
+        let size = imagined_size(gains);
+        Self::within(gains, values().fold(-size, f64::min), values().fold(size, f64::max))
     }
 
     /// For paired differences that have no bound, such as of cost.
@@ -75,12 +76,13 @@ pub(super) fn effective_count(weights: impl IntoIterator<Item = f64>) -> f64 {
     sum * sum / squares
 }
 
-/// How much the imagined task loses. The largest difference says little when few tasks differ at all.
-pub(super) fn imagined_loss(gains: &[Observation]) -> f64 {
-    let differing = gains.iter().filter(|it| it.value.abs() > 1e-9).count() as f64;
-    largest(gains)
-        .max(1.0 / (1.0 + differing))
-        .max(least_imagined(effective_count(gains.iter().map(|it| it.weight))))
+/// The imagined task's least difference. It is the second largest, so that one great win does not count against a gain.
+/// That says little when few tasks differ at all.
+fn imagined_size(gains: &[Observation]) -> f64 {
+    let mut sizes: Vec<f64> = gains.iter().map(|it| it.value.abs()).filter(|size| *size > 1e-9).collect();
+    sizes.sort_by(|a, b| b.total_cmp(a));
+    let least = least_imagined(effective_count(gains.iter().map(|it| it.weight)));
+    sizes.get(1).copied().unwrap_or(1.0).max(1.0 / (1.0 + sizes.len() as f64)).max(least)
 }
 
 pub(super) fn least_imagined(tasks: f64) -> f64 {

@@ -42,6 +42,7 @@ fn a_few_agreeing_tasks_prove_nothing() {
 #[test]
 fn a_small_even_gain_counts_once_there_are_tasks_enough_to_show_a_rare_loss() {
     assert_eq!(verdict(&[(0.1, 34)]), Verdict::Better);
+    assert_eq!(verdict(&[(0.02, 33), (1.0, 1)]), Verdict::Better);
     assert_eq!(verdict(&[(0.05, 20)]), Verdict::Inconclusive);
     assert_eq!(verdict(&[(0.05, 33), (-0.6, 1)]), Verdict::Inconclusive);
     let [low, high] = Estimate::of_gains(&tasks(&[(0.0, 34)])).unwrap().interval;

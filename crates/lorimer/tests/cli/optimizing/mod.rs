@@ -84,7 +84,7 @@ fn a_dry_run_needs_no_key_and_leaves_nothing_and_a_small_budget_skips_stages() {
     assert_eq!((rig.server.received(), rig.path(".lorimer").exists()), (0, false));
 
     let report =
-        rig.run(BRIEFLY).exits(0).tells("About 156 rollouts").tells("cost: about 156 rollouts").json();
+        rig.run(BRIEFLY).exits(0).tells("About 192 rollouts").tells("cost: about 192 rollouts").json();
     assert!(report["spend"]["rollouts"].as_u64() <= Some(330) && rig.server.received() <= 330);
     assert_eq!((&report["verdict"], &states(&report)[2][..]), (&json!("better"), "consolidate skipped"));
 }
