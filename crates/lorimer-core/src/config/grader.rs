@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::Config;
 use crate::InputError;
 use crate::data::Targets;
+use crate::harness::Patterns;
 
 const MAX_PARTS: usize = 20;
 
@@ -33,6 +34,9 @@ pub struct GraderSettings {
     pub rubric: Vec<Value>,
     /// The column that holds a task's own criteria.
     pub rubric_column: Option<String>,
+    /// For `judge`, in place of a rubric: a copy of the team's instructions, whose rules the work must follow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conventions: Option<PathBuf>,
     /// What else the judge should know.
     pub guidance: Option<String>,
     /// What the judge reads. By default, everything.
@@ -139,7 +143,7 @@ impl GraderSettings {
     pub fn needs_target(&self) -> bool {
         self.each().iter().any(|it| match it.kind {
             GraderKind::Command | GraderKind::Reward | GraderKind::Harbor | GraderKind::Assertions => false,
-            GraderKind::Judge => it.rubric.is_empty() && it.columns().is_empty(),
+            GraderKind::Judge => it.rubric.is_empty() && it.columns().is_empty() && it.conventions.is_none(),
             GraderKind::ToolCalls => {
                 it.required.is_empty() && it.forbidden.is_empty() && it.columns().is_empty()
             }
@@ -164,9 +168,13 @@ impl GraderSettings {
         named.flatten().collect()
     }
 
-    /// What its command may read, besides the files that it names.
+    /// What it reads, besides the files that its command names.
     pub fn readable(&self) -> Vec<PathBuf> {
-        self.each().iter().flat_map(|it| it.read.iter().chain(&it.imports)).cloned().collect()
+        self.each()
+            .iter()
+            .flat_map(|it| it.read.iter().chain(&it.imports).chain(&it.conventions))
+            .cloned()
+            .collect()
     }
 
     /// Whether grading can call the judge's model.
@@ -263,6 +271,33 @@ impl GraderSettings {
         Ok(())
     }
 
+    fn validate_conventions(&self, config: &Config) -> Result<(), InputError> {
+        let Some(path) = &self.conventions else { return Ok(()) };
+        if !self.rubric.is_empty() || self.rubric_column.is_some() || self.pairwise {
+            let remedy = "Give each its own judge under [[grader.parts]].";
+            return self.refuse(config, "conventions", "stands beside a rubric or `pairwise`", remedy);
+        }
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        let (file, folder) = (real(config.root.join(path)), real(config.harness_folder()));
+        let is_edited = match file.strip_prefix(&folder) {
+            Err(_) => false,
+            Ok(_) if file.starts_with(real(config.state_folder())) => false,
+            Ok(name) => {
+                config.include.is_empty() || Patterns::new(&config.include)?.matches(&name.to_string_lossy())
+            }
+        };
+        if is_edited {
+            let remedy = format!("Copy {} to .lorimer/conventions.md, and name that.", path.display());
+            return self.refuse(
+                config,
+                "conventions",
+                "is part of the harness, which editors change",
+                &remedy,
+            );
+        }
+        Ok(())
+    }
+
     fn validate_options(&self, config: &Config) -> Result<(), InputError> {
         let refuse = |key: &str, problem: &str, remedy: &str| self.refuse(config, key, problem, remedy);
         if self.kind == GraderKind::Reward && config.environment.is_none() {
@@ -282,6 +317,7 @@ impl GraderSettings {
             ("tolerance", self.tolerance.is_some(), GraderKind::Number),
             ("rubric", !self.rubric.is_empty(), GraderKind::Judge),
             ("rubric_column", self.rubric_column.is_some(), GraderKind::Judge),
+            ("conventions", self.conventions.is_some(), GraderKind::Judge),
             ("guidance", self.guidance.is_some(), GraderKind::Judge),
             ("evidence", self.evidence.is_some(), GraderKind::Judge),
             ("max_chars", self.max_chars.is_some(), GraderKind::Judge),
@@ -301,6 +337,7 @@ impl GraderSettings {
                 &format!("Set kind = \"{}\", or remove the line.", kind.name()),
             );
         }
+        self.validate_conventions(config)?;
         if let Some(Err(error)) = self.pattern.as_deref().map(regex::Regex::new) {
             return refuse(
                 "pattern",

@@ -53,6 +53,10 @@ fn describe(grader: &GraderSettings) -> &'static str {
         }
         GraderKind::Command => "the user's own program, which sees the output and the files left behind",
         GraderKind::Reward => "the reward that the environment pays",
+        GraderKind::Judge if grader.conventions.is_some() => {
+            "a model that checks the work against a fixed copy of the team's conventions, which no edit of yours changes. \
+             Each rule that the work breaks halves the score, and is quoted in the feedback"
+        }
         GraderKind::Judge => {
             "a model that checks the work against a rubric, criterion by criterion, and whose reasons are in the feedback"
         }

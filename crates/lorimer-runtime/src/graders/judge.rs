@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::Work;
 use super::case::Case;
+use super::conventions::Conventions;
 use super::evidence::{self, Section};
 use super::rubric::{self, Rubric, Verdict};
 use crate::RunError;
@@ -21,7 +22,8 @@ const VERSION: &str = "3";
 
 pub(super) struct Judge {
     settings: GraderSettings,
-    pub rubric: Rubric,
+    rubric: Rubric,
+    conventions: Option<Conventions>,
     pub id: Digest,
 }
 
@@ -31,11 +33,27 @@ impl Judge {
         let pairwise = pairwise.then_some(PAIRWISE_PROMPT);
         let options =
             json!([VERSION, PROMPT, rubric, rubric_column, guidance, evidence, max_chars, pairwise]);
-        let id = Digest::of([options.to_string().as_bytes(), gateway.identity(Role::Judge).as_ref()]);
-        Ok(Self { rubric: Rubric::new(config, settings)?, settings: settings.clone(), id })
+        let conventions = Conventions::of(config, settings)?;
+        let options = options.to_string() + conventions.as_ref().map_or("", |it| &it.prompt);
+        let id = Digest::of([options.as_bytes(), gateway.identity(Role::Judge).as_ref()]);
+        Ok(Self { rubric: Rubric::new(config, settings)?, conventions, settings: settings.clone(), id })
+    }
+
+    /// Whether there is anything to judge this task by.
+    pub fn validate_task(&self, task: &Task) -> Result<(), InputError> {
+        if self.conventions.is_some() { Ok(()) } else { self.rubric.of(&task.hidden).map(drop) }
     }
 
     pub async fn grade(&self, session: &Session, task: &Task, work: Work<'_>) -> Result<Grade, RunError> {
+        if let Some(conventions) = &self.conventions {
+            let case = Case {
+                system: self.with_guidance(&conventions.prompt),
+                sections: self.evidence(task, work).await?,
+                question: "List the conventions that the work breaks in case",
+                wanted: "the list `broken`".to_owned(),
+            };
+            return case.put(session, |reply| conventions.grade(reply)).await;
+        }
         let criteria = self.rubric.of(&task.hidden)?;
         let texts: Vec<&str> = criteria.iter().map(|criterion| criterion.text.as_str()).collect();
         Ok(rubric::grade(&criteria, &self.verdicts(session, &texts, task, work).await?))
@@ -49,9 +67,7 @@ impl Judge {
         task: &Task,
         work: Work<'_>,
     ) -> Result<Vec<Verdict>, RunError> {
-        let mut sections = evidence::of_task(&self.settings, task).await?;
-        sections.extend(evidence::of_work(&self.settings, task, work).await?);
-        evidence::cut_to_fit(&self.settings, &mut sections);
+        let mut sections = self.evidence(task, work).await?;
         sections.push(Section::new("rubric", numbered(criteria)));
         let case = Case {
             system: self.with_guidance(PROMPT),
@@ -60,6 +76,13 @@ impl Judge {
             wanted: format!("a verdict for each criterion from 1 to {}", criteria.len()),
         };
         case.put(session, |reply| read_verdicts(reply, criteria.len())).await
+    }
+
+    async fn evidence(&self, task: &Task, work: Work<'_>) -> Result<Vec<Section>, RunError> {
+        let mut sections = evidence::of_task(&self.settings, task).await?;
+        sections.extend(evidence::of_work(&self.settings, task, work).await?);
+        evidence::cut_to_fit(&self.settings, &mut sections);
+        Ok(sections)
     }
 
     /// 1 if the second is preferred in both orders, 0 if the first is, and otherwise a half.

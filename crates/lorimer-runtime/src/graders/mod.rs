@@ -3,6 +3,7 @@
 mod assertions;
 mod case;
 mod command;
+mod conventions;
 mod crash;
 mod evidence;
 pub(crate) mod harbor;

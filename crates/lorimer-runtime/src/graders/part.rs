@@ -117,7 +117,7 @@ impl Part {
     pub fn validate_task(&self, task: &Task) -> Result<(), InputError> {
         let hidden = &task.hidden;
         match &self.scorer {
-            Scorer::Judge(judge) => judge.rubric.of(hidden).map(drop),
+            Scorer::Judge(judge) => judge.validate_task(task),
             Scorer::Assertions(_) => assertions::of(hidden).map(drop),
             Scorer::ToolCalls(tool_calls) => tool_calls.rules(hidden).map(drop),
             Scorer::Harbor if hidden.verifier.is_none() => Err(no_tests(task)),

@@ -1,6 +1,7 @@
 //! The `judge` and `tool_calls` graders, and trajectories in and out.
 
 mod atif;
+mod conventions;
 mod crossing;
 pub mod judge;
 mod parts;
