@@ -103,7 +103,7 @@ fn instructions_in(harness: &Harness, places: &Places, folder: &str) -> Result<O
 }
 
 /// The folders below the top, each with its last slash, that have instructions of their own.
-fn folders_with_instructions<'a>(harness: &'a Harness, places: &Places) -> Vec<&'a str> {
+pub(super) fn folders_with_instructions<'a>(harness: &'a Harness, places: &Places) -> Vec<&'a str> {
     let folder_of = |path: &'a String| places.instructions.iter().find_map(|name| path.strip_suffix(name));
     let mut folders: Vec<&str> = (harness.files().keys().filter_map(folder_of))
         .filter(|folder| folder.ends_with('/') && !folder.starts_with('.') && !folder.starts_with("skills/"))

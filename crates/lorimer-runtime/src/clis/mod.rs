@@ -11,6 +11,7 @@ mod home;
 mod installed;
 mod mentions;
 mod opencode;
+mod porting;
 mod program;
 mod report;
 mod sign_in;

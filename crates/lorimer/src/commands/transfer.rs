@@ -3,15 +3,18 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use clap::builder::PossibleValuesParser;
 use lorimer_core::InputError;
 use lorimer_core::config::{self, Config, ModelSettings};
 use lorimer_core::data::{self, TaskSettings};
 use lorimer_core::figures::{percent, points, range};
+use lorimer_core::harness::Harness;
 use lorimer_core::spend::Role;
 use lorimer_core::task::Split;
 use lorimer_engine::archive::Bill;
 use lorimer_engine::report::{Comparison, Report};
 use lorimer_engine::{EngineError, Evaluation, PartOf, Project};
+use lorimer_runtime::clis::Cli;
 use lorimer_viewer::document::Document;
 use lorimer_viewer::document::terminal::{self, table};
 use serde::Serialize;
@@ -19,8 +22,10 @@ use serde::Serialize;
 use super::eval::{self, Sample};
 use crate::context::{Context, Spending, Status};
 
+const CLIS: [Cli; 3] = [Cli::Codex, Cli::Claude, Cli::Opencode];
+
 #[derive(clap::Args)]
-#[command(group(clap::ArgGroup::new("elsewhere").args(["models", "tasks"]).required(true).multiple(true)))]
+#[command(group(clap::ArgGroup::new("elsewhere").args(["models", "tasks", "runners"]).required(true).multiple(true)))]
 pub struct Args {
     /// [default: the newest search]
     run: Option<String>,
@@ -33,6 +38,9 @@ pub struct Args {
     /// given more than once
     #[arg(long, value_name = "PATH")]
     tasks: Vec<PathBuf>,
+    /// Another agent CLI. May be given more than once
+    #[arg(long = "runner", value_name = "NAME", value_parser = PossibleValuesParser::new(CLIS.map(Cli::name)))]
+    runners: Vec<String>,
     #[command(flatten)]
     sample: Sample,
     #[command(flatten)]
@@ -42,6 +50,8 @@ pub struct Args {
 #[derive(Serialize)]
 struct Row {
     model: String,
+    /// The agent CLI, if there is one.
+    runner: Option<&'static str>,
     tasks: String,
     /// The `eval` that holds its rollouts.
     run: String,
@@ -64,25 +74,31 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         (searched.harness(&searched.candidates[0])?, context.options(&args.spending));
     let evaluation =
         Evaluation { split: Split::Test, selection: args.sample.selection(), trials: args.sample.trials };
+    let is_asked = |cli: &Cli| args.runners.iter().any(|name| name == cli.name());
+    let others = CLIS.into_iter().filter(is_asked).filter(|cli| Some(*cli) != Cli::of_harness(&baseline));
+    let runners: Vec<Option<Cli>> = [None].into_iter().chain(others.map(Some)).collect();
     // Every cell is checked before any is paid for.
     let mut cells = Vec::new();
     for path in [None].into_iter().chain(args.tasks.iter().map(Some)) {
         for name in [Role::Main.name()].into_iter().chain(args.models.iter().map(String::as_str)) {
-            let mut config = path.map_or(Ok(own.clone()), |path| with_tasks(&own, path))?;
-            config.models.insert(Role::Main.name().to_owned(), model(&own, name)?);
-            let mut project = Project::load(config)?;
-            project.chosen = Some(found.clone());
-            project.select(Split::Test, &evaluation.selection)?;
-            project.validate(options.no_sandbox)?;
-            cells.push((
-                path.map_or("your test split".to_owned(), |path| path.display().to_string()),
-                project,
-            ));
+            for runner in &runners {
+                let mut config = path.map_or(Ok(own.clone()), |path| with_tasks(&own, path))?;
+                config.models.insert(Role::Main.name().to_owned(), model(&own, name)?);
+                let ported = |harness: &Harness| runner.map_or(Ok(harness.clone()), |cli| cli.port(harness));
+                let mut project = Project::load(config)?;
+                project.harness = ported(&project.harness)?;
+                project.chosen = Some(ported(&found)?);
+                project.select(Split::Test, &evaluation.selection)?;
+                project.validate(options.no_sandbox)?;
+                let tasks = path.map_or("your test split".to_owned(), |path| path.display().to_string());
+                cells.push((tasks, project, ported(&baseline)?));
+            }
         }
     }
     let (mut rows, mut bill, mut warnings, mut halt) = (Vec::new(), Bill::default(), Vec::new(), None);
     let mut provenance = BTreeSet::new();
-    for (tasks, project) in cells {
+    for (tasks, project, baseline) in cells {
+        let runner = Cli::of_harness(&baseline).map(Cli::name);
         let first = rows.first().map(|row: &Row| row.run.clone());
         options.part_of = Some(PartOf { command: "transfer", root: own.root.clone(), first });
         let done = eval::compare(project, &evaluation, &baseline, options.clone()).await?;
@@ -98,6 +114,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
             (done.findings.against.and_then(|it| it.scores.score), done.findings.measured.scores.score);
         rows.push(Row {
             model: done.model,
+            runner,
             tasks,
             run: done.run,
             baseline,
@@ -139,7 +156,7 @@ fn cells_of(row: &Row) -> [String; 8] {
     let verdict = it.verdict.map_or("unfinished", |verdict| verdict.name()).to_owned();
     let [before, after] = [row.baseline, row.score].map(percent);
     [
-        row.model.clone(),
+        row.runner.map_or(row.model.clone(), |runner| format!("{} in {runner}", row.model)),
         row.tasks.clone(),
         before,
         after,

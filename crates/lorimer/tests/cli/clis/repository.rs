@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use lorimer_testkit::{Act, Seen};
+use serde_json::json;
 
 use super::{Cli, repository, run, skill, told};
 use crate::rig::{Ran, Rig};
@@ -126,4 +127,19 @@ fn the_example_harnesses_load_and_the_agent_skills_validator_accepts_their_skill
         assert_eq!(run(&rig, "eval").exits(0).json()["score"], 1.0);
         validate(&folder.join(skill));
     }
+}
+
+#[test]
+#[ignore = "needs the agent CLIs, bubblewrap"]
+fn transfer_tests_a_winner_under_another_cli_that_reads_other_files() {
+    let rig = Cli::Claude.project(|seen| {
+        Act::text(if told(seen, "Animals come in sevens") && told(seen, "tally") { "7" } else { "0" })
+    });
+    rig.put("harness/CLAUDE.md", "Be brief.\n")
+        .put("harness/.claude/skills/tally/SKILL.md", skill("tally", "Count."));
+    rig.editor("echo 'Animals come in sevens.' >> candidates/1/CLAUDE.md");
+    run(&rig, crate::rig::ONCE).exits(0);
+    let report = run(&rig, "transfer --runner codex").exits(0).json();
+    let rows = [0, 1].map(|row| crate::rig::pick(&report["rows"][row], "runner baseline score"));
+    assert_eq!(rows, [json!(["claude", 0.0, 1.0]), json!(["codex", 0.0, 1.0])]);
 }
