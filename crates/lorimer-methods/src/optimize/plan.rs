@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 
 use lorimer_core::config::{EditorKind, ViewLevel};
-use lorimer_core::race;
+use lorimer_core::harness::Changes;
 use lorimer_core::spend::Role;
 use lorimer_core::task::Split;
 use lorimer_core::text::count;
+use lorimer_core::{InputError, race};
 use lorimer_engine::{EngineError, Project, brief, editor};
+use lorimer_runtime::variants::Set;
 use serde::Serialize;
 
+use super::prune::{emptied, too_few_tasks};
 use super::{Optimize, Stage, StageKind, State};
 use crate::search::Goal;
 
@@ -55,6 +58,9 @@ impl Optimize {
             editor::check_fit(project)?;
         }
         let tasks = project.select_search(&self.rules.search)?;
+        if self.stages == [StageKind::Prune] {
+            self.check_prunable(project, tasks.len() as u64 * trials)?;
+        }
         let test = 2 * trials * project.select(Split::Test, &self.rules.test)?.len() as u64;
         let forecast = project.forecast(&tasks)?;
         let iterations = self.editor_calls(config).map_or(1, u64::from);
@@ -74,6 +80,23 @@ impl Optimize {
             plan,
             rollouts,
         })
+    }
+
+    /// Refuses to begin a pruning that has too few tasks to come to anything.
+    fn check_prunable(&self, project: &Project, complete: u64) -> Result<(), InputError> {
+        let whole = self.start.as_ref().unwrap_or(&project.harness);
+        // Each variant of a set is pruned by itself.
+        if Set::of(whole)?.is_some() {
+            return Ok(());
+        }
+        let changes = Changes::between(&emptied(&project.harness, &self.trim, whole), whole);
+        let Some(problem) = too_few_tasks(changes.list.len(), complete, self.rules.trials) else {
+            return Ok(());
+        };
+        Err(InputError::new(
+            problem,
+            "Add search tasks, or name a shorter file to trim. A higher cap does not help.",
+        ))
     }
 
     /// About how many candidates' worth of rollouts the run will make. `None` if only the budget limits it.

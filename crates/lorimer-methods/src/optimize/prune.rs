@@ -51,6 +51,24 @@ struct Pruner<'a> {
     left: u64,
 }
 
+/// Why no budget would let this many changes be weighed, if none would. `complete` is the rollouts of one evaluation.
+pub(super) fn too_few_tasks(changes: usize, complete: u64, trials: u32) -> Option<String> {
+    let (size, trials) = (changes as u64, u64::from(trials));
+    (size + 2 > MAX_PRUNING && MIN_FOR_EACH * size > MAX_PRUNING * complete).then(|| {
+        format!(
+            "{} cannot tell {changes} parts apart: that takes at least {}",
+            count(complete / trials, "search task"),
+            (MIN_FOR_EACH * size).div_ceil(MAX_PRUNING * trials)
+        )
+    })
+}
+
+/// `own` with the files to trim emptied, so that each part of them counts as a change.
+pub(super) fn emptied(own: &Harness, trim: &[String], whole: &Harness) -> Harness {
+    let present = trim.iter().filter(|path| whole.files().contains_key(*path));
+    present.fold(own.clone(), |own, path| own.with(path, ""))
+}
+
 impl<'a> OptimizeRun<'_, 'a> {
     pub(super) async fn prune(&mut self, allowed: Option<u64>) -> Result<StageResult, EngineError> {
         let (leader, own) = (self.contest.leader().number, &self.engine.project.harness);
@@ -74,12 +92,7 @@ impl<'a> OptimizeRun<'_, 'a> {
         let (mut worths, mut is_exact, mut shortage) = (Vec::new(), true, None);
         for (place, (folder, member)) in set.members.iter_mut().enumerate() {
             let from = &own.members.iter().find(|it| it.0 == *folder).unwrap_or(&own.members[0]).1;
-            let from = self
-                .plan
-                .trim
-                .iter()
-                .filter(|it| member.files().contains_key(*it))
-                .fold(from.clone(), |from, path| from.with(path, ""));
+            let from = emptied(from, &self.plan.trim, member);
             let places: Vec<usize> = (0..all.len()).filter(|&task| takers[task] == place).collect();
             let mut it = Pruner {
                 engine: self.engine,
@@ -119,7 +132,11 @@ impl<'a> OptimizeRun<'_, 'a> {
             } else if !it.tasks.is_empty() {
                 match it.measure().await? {
                     Ok(exact) => is_exact &= exact,
-                    Err(needed) => shortage = Some(too_few(needed, it.left)),
+                    Err(needed) => {
+                        let complete = it.tasks.len() as u64 * u64::from(it.trials);
+                        let for_tasks = too_few_tasks(it.free.len(), complete, it.trials);
+                        shortage = Some(for_tasks.unwrap_or_else(|| too_few(needed, it.left)));
+                    }
                 }
             }
             worths.extend(

@@ -86,3 +86,11 @@ fn a_harness_that_passes_nothing_is_not_emptied() {
         "{report}"
     );
 }
+
+#[test]
+fn too_few_tasks_to_prune_with_are_named_before_anything_is_spent() {
+    let rig = Rig::new(2, 2, model);
+    rig.put("harness/system.md", (0..30).map(|n| format!("Saying {n}.\n")).collect::<String>());
+    rig.run("prune").exits(2).tells("2 search tasks cannot tell 30 parts apart: that takes at least 18");
+    assert_eq!(rig.server.received(), 0);
+}
