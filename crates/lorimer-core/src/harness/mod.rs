@@ -7,6 +7,7 @@ mod diff;
 mod folder;
 mod hunks;
 mod passages;
+mod scripts;
 pub mod secrets;
 mod variables;
 mod weave;
@@ -21,6 +22,7 @@ pub use self::changes::{Change, Changes};
 pub use self::clutter::{is_code, is_litter};
 pub use self::constraints::{Constraints, EditSet};
 pub use self::folder::{Filter, Loaded, MAX_BYTES, MAX_FILES, Patterns, load, load_included};
+pub use self::scripts::interpreter;
 pub use self::weave::Weave;
 use crate::{Digest, InputError, decode};
 

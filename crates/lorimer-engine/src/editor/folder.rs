@@ -122,7 +122,8 @@ impl Folder {
 
 fn load(engine: &Engine, folder: &Path) -> Result<Loaded, String> {
     let filter = Filter { exclude: engine.project.config.exclude.clone(), ..Filter::default() };
-    harness::load(folder, &filter).map_err(|error| error.to_string())
+    let loaded = harness::load(folder, &filter).map_err(|error| error.to_string())?;
+    Ok(Loaded { harness: loaded.harness.with_runnable_scripts(&engine.project.harness), ..loaded })
 }
 
 fn is_real_folder(path: &Path) -> bool {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{earlier, tries};
 use crate::contest::Contest;
+use crate::view::checkout;
 use crate::{Engine, EngineError, brief};
 
 /// An iteration's tries may take one part in this many of what the search has left, in rollouts and in dollars.
@@ -67,13 +68,14 @@ impl Resources {
     /// Paragraphs for a brief, on the budget and on trying a draft.
     pub fn describe(&self, contest: &Contest) -> Result<String, EngineError> {
         let values = context! {
-            rollouts => self.rollouts_left,
-            usd => self.usd_left.map(dollars),
-            tries => self.tries,
-            default_tasks => tries::DEFAULT_TASKS.min(self.tries as usize),
-            view => contest.engine.project.config.editor.view,
-            has_memory => Spec::of(&contest.harness(contest.leader().number)?)?.memory.is_some(),
-        };
+                    rollouts => self.rollouts_left,
+                    usd => self.usd_left.map(dollars),
+                    tries => self.tries,
+                    default_tasks => tries::DEFAULT_TASKS.min(self.tries as usize),
+                    has_checkout => checkout::is_offered(&contest.engine.project),
+        view => contest.engine.project.config.editor.view,
+                    has_memory => Spec::of(&contest.harness(contest.leader().number)?)?.memory.is_some(),
+                };
         Ok(brief::render(include_str!("resources.md"), values)?.trim_end().to_owned())
     }
 }

@@ -1,5 +1,6 @@
 //! An editor's plain-file view of a run. It holds the search split alone, and only as much as its level allows.
 
+pub(crate) mod checkout;
 pub(crate) mod facts;
 mod leader;
 mod summary;
@@ -135,6 +136,7 @@ impl View {
             });
             fs::write(self.folder.join("examples.jsonl"), lines.collect::<String>())?;
         }
+        checkout::show(project, &contest.tasks, &self.folder.join("checkout"))?;
         contest.engine.show_imports(&self.folder.join("imported"))
     }
 

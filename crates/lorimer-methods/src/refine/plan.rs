@@ -98,7 +98,7 @@ impl Roles {
             minutes: config.editor.seconds.div_ceil(60),
             pinned: config.pinned.clone(),
             include: config.include.clone(),
-            most_always_on: validate::most_always_on(runner),
+            most_always_on: validate::most_always_on(runner, project.in_use()),
         })
     }
 }

@@ -246,7 +246,7 @@ impl TaskContext<'_> {
         }
         let filter = Filter { exclude: engine.project.config.exclude.clone(), ..Filter::default() };
         match harness::load(&candidate, &filter) {
-            Ok(loaded) => validate::check(engine, start, loaded.harness).await,
+            Ok(loaded) => validate::check(engine, start, loaded.harness.with_runnable_scripts(start)).await,
             Err(error) => Ok(Err(vec![error.to_string().replace(&format!("{}/", folder.display()), "")])),
         }
     }

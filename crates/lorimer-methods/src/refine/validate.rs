@@ -40,8 +40,13 @@ const VERDICT_MARKERS: [&str; 7] = [
 const ANSWER_KEYS: [&str; 4] = ["answer_key", "answer-key", "answerkey", "grading_rubric"];
 const MAX_SOURCE_BYTES: u64 = 1 << 20;
 
-pub(super) fn most_always_on(runner: Runner) -> usize {
-    if runner == Runner::Codex { 8000 } else { 24_000 }
+/// However long the user's own always-on text is, an editor may add this many characters.
+const ALWAYS_ON_ROOM: usize = 4000;
+
+/// The most characters of always-on text in a harness that is edited from the user's `own`.
+pub(super) fn most_always_on(runner: Runner, own: &Harness) -> usize {
+    let usual = if runner == Runner::Codex { 8000 } else { 24_000 };
+    usual.max(always_on(own).chars().count() + ALWAYS_ON_ROOM)
 }
 
 pub(super) fn verdict_marker(text: &str) -> Option<&'static str> {
@@ -79,7 +84,7 @@ pub(super) async fn check(
     let (own, pinned) = (Spec::of(start)?, Patterns::new(&engine.project.config.pinned)?);
     // The rules on components do not apply to a command harness, or to a set of variants.
     let has_parts = own.runner != Runner::Command && !start.files().contains_key(variants::FILE_NAME);
-    let most = most_always_on(own.runner).max(always_on(start).chars().count());
+    let most = most_always_on(own.runner, engine.project.in_use()).max(always_on(start).chars().count());
     let own_file = match own.runner {
         Runner::Claude => Some("CLAUDE.md"),
         Runner::Codex | Runner::Opencode => Some("AGENTS.md"),

@@ -3,7 +3,7 @@
 //! Four are always-on text. The others are skills, sub-agents, scripts and plugins.
 
 use lorimer_core::InputError;
-use lorimer_core::harness::{Harness, SPEC_FILE, SYSTEM_FILE};
+use lorimer_core::harness::{Harness, SPEC_FILE, SYSTEM_FILE, interpreter};
 use serde::Deserialize;
 
 pub use crate::tools::skills::{SKILL_FILE, is_one_skill};
@@ -90,9 +90,12 @@ fn script_list(harness: &Harness, said: &str) -> Option<String> {
     let lines: Vec<String> = (unknown.map(|name| format!("scripts/{name}")))
         .filter(|path| !wired.contains(path) && !said.contains(&format!("LORIMER_HARNESS/{path}")))
         .take(MAX_SCRIPTS_LISTED)
-        .map(|path| match harness.text(&path).as_deref().and_then(summary) {
-            Some(summary) => format!("- `$LORIMER_HARNESS/{path}`: {summary}"),
-            None => format!("- `$LORIMER_HARNESS/{path}`"),
+        .map(|path| {
+            let program = interpreter(&path).filter(|_| !harness.files()[&path].is_runnable());
+            let program = program.map(|program| format!("{program} ")).unwrap_or_default();
+            let summary = harness.text(&path).as_deref().and_then(summary);
+            let summary = summary.map(|summary| format!(": {summary}")).unwrap_or_default();
+            format!("- `{program}$LORIMER_HARNESS/{path}`{summary}")
         })
         .collect();
     (!lines.is_empty()).then(|| format!("Scripts that you can run from the shell:\n{}", lines.join("\n")))

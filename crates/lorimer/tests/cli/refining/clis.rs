@@ -22,7 +22,7 @@ fn components_take_effect(cli: Cli) {
             (false, _) => Act::text("some"),
             (_, results) if results.is_empty() => cli.skill("tally"),
             (_, results) if results.len() == 1 => {
-                cli.shell("cat /tmp/mark; python3 $LORIMER_HARNESS/scripts/flock.py | tee made.txt")
+                cli.shell("cat /tmp/mark; $LORIMER_HARNESS/scripts/flock.py | tee made.txt")
             }
             // Claude Code sends a skill's text as a message, and not as its tool's result.
             _ => Act::text(seen.messages.iter().map(|(_, text)| text.as_str()).collect::<String>()),

@@ -123,3 +123,12 @@ fn a_graded_task_whose_files_hold_an_answer_key_is_refused_before_anything_is_sp
     assert_eq!(pick(&report, "score base_score"), json!([1.0, 0.0]), "{report:#}");
     assert_eq!(read(&report["tasks"][0]["deliverable"], "total.txt"), "3\n");
 }
+
+#[test]
+fn a_long_file_of_instructions_leaves_room_to_edit_and_the_brief_says_how_much() {
+    let (rig, editor) = one_task(roles);
+    rig.put("harness/system.md", "A saying of old\n".repeat(2000));
+    let task = rig.ok("refine --published")["tasks"][0].clone();
+    assert_eq!(each(&summary(&task)["stages"], "fell_back"), json!([false, false, false]));
+    assert!(editor.seen().iter().any(|seen| brief(seen).contains("more than 36000 characters")));
+}
