@@ -1,8 +1,12 @@
 //! Recognises files that hold credentials, so that they reach no archive, editor or sandbox.
 
+mod redaction;
+
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
+
+pub use self::redaction::{redact, redact_json, redact_object, redact_text};
 
 const NAMES: [&str; 15] = [
     ".env",
@@ -38,12 +42,6 @@ const TOKEN_PATTERNS: [&str; 8] = [
 
 static TOKENS: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(&format!("(?-u){}", TOKEN_PATTERNS.join("|"))).ok());
-
-/// `text` without what looks like an API key or a private key.
-pub fn redact(text: &str) -> String {
-    let redacted = TOKENS.as_ref().map(|tokens| tokens.replace_all(text.as_bytes(), &b"[redacted]"[..]));
-    redacted.map_or_else(|| text.to_owned(), |bytes| String::from_utf8_lossy(&bytes).into_owned())
-}
 
 /// Whether a file of this name is where people keep their own keys. Tasks' own certificates and fixtures are not.
 pub fn is_key_store(file_name: &str) -> bool {
