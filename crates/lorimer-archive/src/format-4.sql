@@ -30,6 +30,20 @@ CREATE TABLE labels (execution INTEGER PRIMARY KEY, result INTEGER NOT NULL, tas
 -- The modes, owners and links that `apply --undo` restores.
 ALTER TABLE applications ADD COLUMN originals TEXT NOT NULL DEFAULT '[]';
 
+-- An import is known by its session, so that a longer copy replaces it. Those of format 3 are known by their content.
+ALTER TABLE imports RENAME TO old_imports;
+CREATE TABLE imports (
+    id BLOB PRIMARY KEY,
+    size INTEGER, -- null if it cannot grow
+    started TEXT NOT NULL, -- or else when it was imported
+    is_fragment INTEGER NOT NULL,
+    json TEXT NOT NULL
+);
+INSERT INTO imports SELECT id, NULL, '', 0, json FROM old_imports ORDER BY rowid;
+DROP TABLE old_imports;
+-- Files that were imported whole, by a hash of their paths, sizes and times.
+CREATE TABLE import_stamps (stamp BLOB PRIMARY KEY, imports INTEGER NOT NULL) WITHOUT ROWID;
+
 -- The tasks and examples that each run's editors could read. Runs on the same data share one list.
 CREATE TABLE task_lists (id BLOB PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE exposures (

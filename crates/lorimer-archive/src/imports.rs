@@ -1,31 +1,70 @@
 //! Imported trajectories.
 
 use lorimer_core::Digest;
-use lorimer_core::atif::Trajectory;
-use rusqlite::params;
-use serde::{Deserialize, Serialize};
+use lorimer_transcripts::Transcript;
+use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::{Archive, ArchiveError, Json, RunId, digest, execute, json};
 
+/// What a transcript was to the archive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Novelty {
+    New,
+    /// It replaced a shorter copy of its session.
+    Grown,
+    Known,
+}
+
 impl Archive {
-    /// Returns whether it is new.
-    pub fn put_import(&self, imported: &Imported) -> Result<bool, ArchiveError> {
-        let values = params![imported.id().0, Json(imported)];
-        Ok(self.write(|db| execute(db, "INSERT OR IGNORE INTO imports VALUES (?, ?)", values))? > 0)
+    /// Stores transcripts in one transaction, with the stamps of the inputs that are now imported whole, and how many
+    /// transcripts each of those holds.
+    pub fn put_imports(
+        &self,
+        transcripts: &[Transcript],
+        stamps: &[(Digest, usize)],
+    ) -> Result<Vec<Novelty>, ArchiveError> {
+        Ok(self.write(|db| {
+            for (stamp, imports) in stamps {
+                execute(db, "REPLACE INTO import_stamps VALUES (?, ?)", params![stamp.0, imports])?;
+            }
+            transcripts.iter().map(|transcript| put(db, transcript)).collect()
+        })?)
     }
 
-    /// Oldest first.
+    /// How many transcripts the input with this stamp holds, if it was imported whole.
+    pub fn imports_stamped(&self, stamp: Digest) -> Result<Option<usize>, ArchiveError> {
+        Ok(self.one("SELECT imports FROM import_stamps WHERE stamp = ?", [stamp.0], |row| row.get(0))?)
+    }
+
+    pub fn import_count(&self) -> Result<usize, ArchiveError> {
+        Ok(self.one("SELECT count(*) FROM imports", [], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// A hash that changes whenever an import is added or replaced. `None` if there are none.
+    pub fn imports_state(&self) -> Result<Option<Digest>, ArchiveError> {
+        let states = self.all("SELECT id, ifnull(size, 0) FROM imports ORDER BY rowid", [], |row| {
+            Ok(Digest::of([&digest(row, 0)?.0[..], &row.get::<_, i64>(1)?.to_le_bytes()]))
+        })?;
+        Ok((!states.is_empty()).then(|| Digest::of(states)))
+    }
+
+    /// Newest first. Fragments are left out: nothing tells which task they are about.
     pub fn import_ids(&self) -> Result<Vec<Digest>, ArchiveError> {
-        Ok(self.all("SELECT id FROM imports ORDER BY rowid", [], |row| digest(row, 0))?)
+        let sql = "SELECT id FROM imports WHERE NOT is_fragment ORDER BY started DESC, rowid DESC";
+        Ok(self.all(sql, [], |row| digest(row, 0))?)
     }
 
-    pub fn import(&self, id: Digest) -> Result<Option<Imported>, ArchiveError> {
-        Ok(self.one("SELECT json FROM imports WHERE id = ?", [id.0], |row| json(row, 0))?)
+    pub fn import(&self, id: Digest) -> Result<Option<Transcript>, ArchiveError> {
+        Ok(self.one("SELECT json FROM imports WHERE id = ?", [id.0], |row| {
+            Ok(Transcript { id, ..json(row, 0)? })
+        })?)
     }
 
     /// Returns how many there were.
     pub fn clear_imports(&self) -> Result<usize, ArchiveError> {
-        Ok(self.write(|db| execute(db, "DELETE FROM imports", []))?)
+        Ok(self.write(|db| {
+            execute(db, "DELETE FROM import_stamps", []).and(execute(db, "DELETE FROM imports", []))
+        })?)
     }
 
     /// The harnesses of which a run has rollouts.
@@ -34,20 +73,15 @@ impl Archive {
     }
 }
 
-/// A trajectory from elsewhere, with what is known of how it went.
-#[derive(Serialize, Deserialize)]
-pub struct Imported {
-    /// The file that it came from, under the name of the folder that the user gave.
-    pub source: String,
-    pub task: Option<String>,
-    pub score: Option<f64>,
-    pub feedback: Option<String>,
-    pub trajectory: Trajectory,
-}
-
-impl Imported {
-    /// A file that is moved or imported twice is still one trajectory.
-    pub fn id(&self) -> Digest {
-        Digest::of([serde_json::json!([self.trajectory, self.score]).to_string()])
-    }
+fn put(db: &Connection, transcript: &Transcript) -> rusqlite::Result<Novelty> {
+    let (Transcript { id, started, is_fragment, .. }, size) = (transcript, transcript.size());
+    let mut earlier = db.prepare_cached("SELECT ifnull(size < ?, 0) FROM imports WHERE id = ?")?;
+    let novelty = match earlier.query_row(params![size, id.0], |row| row.get(0)).optional()? {
+        None => Novelty::New,
+        Some(true) => Novelty::Grown,
+        Some(false) => return Ok(Novelty::Known),
+    };
+    let sql = "REPLACE INTO imports VALUES (?, ?, ifnull(?, strftime('%Y-%m-%dT%H:%M:%SZ')), ?, ?)";
+    execute(db, sql, params![id.0, size, started, is_fragment, Json(transcript)])?;
+    Ok(novelty)
 }

@@ -35,7 +35,7 @@ pub use self::candidates::{Candidate, Claim, Combining, EditWorth, Iteration, Se
 pub use self::costs::{Editing, RolloutCost};
 pub use self::error::ArchiveError;
 pub use self::exposures::{ExposedTask, Exposure};
-pub use self::imports::Imported;
+pub use self::imports::Novelty;
 pub use self::labels::Label;
 pub use self::ledger::RunLedger;
 pub use self::records::{Collection, Transaction};

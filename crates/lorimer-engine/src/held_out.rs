@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lorimer_archive::{ExposedTask, Exposure, RunId};
+use lorimer_archive::{ArchiveError, ExposedTask, Exposure, RunId};
 use lorimer_core::Digest;
 use lorimer_core::atif::Source;
 use lorimer_core::data::{Copies, Quotes, input_cells, normal_form};
@@ -19,7 +19,7 @@ const PHRASE_WORDS: usize = 3;
 impl Engine {
     /// Records that this run's editors can read the search tasks, the examples and the imported trajectories.
     pub fn expose_search_tasks(&self) -> Result<(), EngineError> {
-        let (project, imports) = (&self.project, self.archive.import_ids()?);
+        let project = &self.project;
         Ok(self.archive.put_exposure(
             self.run.id,
             project.in_use().id(),
@@ -28,14 +28,14 @@ impl Engine {
             || {
                 let examples = project.sets().flat_map(|set| project.pool(set).examples());
                 let mut tasks = exposed(&project.search, examples);
-                for id in imports {
-                    let steps =
-                        self.archive.import(id)?.into_iter().flat_map(|imported| imported.trajectory.steps);
-                    let requests = steps.filter(|step| step.source == Source::User);
+                self.each_shown_import(|transcript| {
+                    let requests =
+                        transcript.trajectory.steps.into_iter().filter(|step| step.source == Source::User);
                     tasks.extend(
                         requests.map(|step| ExposedTask { input: step.message, ..ExposedTask::default() }),
                     );
-                }
+                    Ok::<_, ArchiveError>(())
+                })?;
                 Ok(tasks)
             },
         )?)
@@ -83,7 +83,7 @@ impl Engine {
     /// The id of the task list that [`Self::expose_search_tasks`] records.
     fn search_list(&self) -> Result<Digest, EngineError> {
         let units = Digest::of(self.project.search.iter().map(|task| task.unit));
-        Ok(Digest::of([self.project.data_id(), units].into_iter().chain(self.archive.import_ids()?)))
+        Ok(Digest::of([self.project.data_id(), units].into_iter().chain(self.archive.imports_state()?)))
     }
 
     /// The project's tasks that cannot show that `harness` is better than `baseline`: those that its editors could
@@ -137,7 +137,7 @@ impl Engine {
     ) -> Result<HashMap<Digest, HashSet<Digest>>, EngineError> {
         let mut lists: HashSet<Digest> = exposures.iter().map(|exposure| exposure.list).collect();
         // Loading the project keeps test tasks out of the current list, unless that holds imported requests too.
-        if split == Split::Test && self.archive.import_ids()?.is_empty() {
+        if split == Split::Test && self.archive.import_count()? == 0 {
             lists.remove(&self.search_list()?);
         }
         if lists.is_empty() {

@@ -173,7 +173,7 @@ impl Repository {
         command
     }
 
-    fn read(&self, arguments: &[&str]) -> Result<String, InputError> {
+    pub(crate) fn read(&self, arguments: &[&str]) -> Result<String, InputError> {
         let output = self.command(arguments).stdin(Stdio::null()).output().map_err(|error| {
             InputError::new(
                 format!("this is a git repository, and `git` does not start: {error}"),

@@ -14,6 +14,7 @@ mod chat;
 mod claude;
 mod codex;
 mod conversations;
+mod corrections;
 mod find;
 mod injected;
 mod input;
@@ -31,6 +32,7 @@ use std::path::PathBuf;
 
 use lorimer_core::InputError;
 
+pub use self::corrections::Corrected;
 pub use self::find::{Found, find};
 pub use self::input::Input;
 pub use self::sniff::log_format;

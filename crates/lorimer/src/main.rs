@@ -80,7 +80,7 @@ enum Command {
     Apply(apply::Args),
     /// Write out a run as a report or a table, or a harness as a bundle
     Export(export::Args),
-    /// Read ATIF trajectories, as evidence for editors
+    /// Read transcripts, logs and reviews, as evidence for editors or as tasks
     Import(import::Args),
     /// Offer a harness as an OpenAI-compatible endpoint
     Serve(serve::Args),

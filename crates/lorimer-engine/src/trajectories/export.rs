@@ -58,7 +58,8 @@ pub fn export(
     Ok(exported)
 }
 
-fn of_rollout(id: &str, input: &str, record: &Record, execution: &Execution) -> Trajectory {
+/// An execution as steps, of which the last is its output.
+pub(super) fn of_execution(id: &str, input: &str, execution: &Execution) -> Trajectory {
     let mut trajectory = Trajectory::of_trace(id, "lorimer", input, &execution.trace, execution.spend);
     // The answer is what the harness made of the model's last reply.
     let is_answer =
@@ -69,6 +70,12 @@ fn of_rollout(id: &str, input: &str, record: &Record, execution: &Execution) -> 
             .push(Step { llm_call_count: Some(0), ..Step::new(Source::Agent, &execution.output) });
         trajectory.renumber();
     }
+    (trajectory.extra["exit"], trajectory.extra["cause"]) = (json!(execution.exit), json!(execution.cause));
+    trajectory
+}
+
+fn of_rollout(id: &str, input: &str, record: &Record, execution: &Execution) -> Trajectory {
+    let mut trajectory = of_execution(id, input, execution);
     let facts = [
         ("harness", json!(record.harness)),
         ("task", json!(record.task)),
@@ -77,8 +84,6 @@ fn of_rollout(id: &str, input: &str, record: &Record, execution: &Execution) -> 
         ("split", json!(record.split)),
         ("score", json!(record.outcome.score)),
         ("feedback", json!(record.outcome.feedback)),
-        ("exit", json!(execution.exit)),
-        ("cause", json!(execution.cause)),
     ];
     facts.into_iter().for_each(|(key, value)| trajectory.extra[key] = value);
     trajectory

@@ -5,7 +5,9 @@ mod exchanges;
 mod export;
 mod import;
 mod screen;
+mod served;
 mod show;
+mod words;
 
 use lorimer_archive::{Record, Run};
 

@@ -17,7 +17,7 @@ use lorimer_core::data::{Media, read_turns};
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::task::Visible;
 use lorimer_core::{Digest, InputError};
-use lorimer_engine::{EngineError, Halt, Question, Solver};
+use lorimer_engine::{EngineError, Halt, Solver};
 use lorimer_viewer::document::terminal;
 use lorimer_viewer::is_loopback;
 use serde_json::{Value, json};
@@ -31,6 +31,7 @@ const MODEL_NAME: &str = "lorimer";
 const MAX_BODY_BYTES: usize = 32 << 20;
 /// Requests that may wait for a free job. More are refused at once.
 const MAX_WAITING: usize = 256;
+const IMPORT_HINT: &str = "`lorimer import .lorimer/served` shows editors what it answered.\n";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -88,7 +89,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         served.map_err(|error| EngineError::Fault(format!("the server failed: {error}")))?;
     }
     let report = engine.conclude(json!({"url": url}), None, None)?;
-    Ok(context.conclude(&report, || terminal::bill(&report.spend)))
+    Ok(context.conclude(&report, || terminal::bill(&report.spend) + IMPORT_HINT))
 }
 
 async fn guard(
@@ -124,7 +125,7 @@ async fn complete(
     let Json(body) = body.map_err(|rejection| Refusal(rejection.status(), rejection.body_text()))?;
     let task = task_of(&body).map_err(|problem| Refusal(StatusCode::BAD_REQUEST, problem))?;
     let _job = service.jobs.acquire().await;
-    let execution = service.solver.answer(Question { task, ..Question::default() }).await?.execution;
+    let execution = service.solver.answer_and_log(task).await?;
     if execution.exit == Exit::Error {
         return Err(Refusal(
             StatusCode::BAD_GATEWAY,

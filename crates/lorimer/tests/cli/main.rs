@@ -15,6 +15,7 @@ mod evaluating;
 mod evolving;
 mod folders;
 mod grading;
+mod importing;
 mod judging;
 mod memory;
 mod optimizing;

@@ -7,13 +7,13 @@ use lorimer_core::InputError;
 use lorimer_core::data::{self, Guess, Kind};
 use lorimer_core::harness::{SPEC_FILE, SYSTEM_FILE};
 use lorimer_engine::EngineError;
-use lorimer_history::Repository;
+use lorimer_history::{RUBRIC_KEY, Repository};
 use serde_json::json;
 
 use super::adopt::Adoption;
 use super::runner::{Cli, Runner};
 use super::settings::{DOLLARS, Settings, put, relative};
-use super::{Args, already_exists, skill, table};
+use super::{Args, already_exists, logs, skill, table};
 use crate::context::{Context, Status};
 
 const LOCAL_MODEL: &str = "local/HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -42,7 +42,7 @@ pub fn run(
         Some(folders) if folders.is_dir() => (Some(folders), None),
         file => (None, file),
     };
-    let guess = file.map(|file| table::guess(file, args)).transpose()?;
+    let guess = file.map(|file| logs::guess_unless_log(file, args)).transpose()?;
     let adoption = repository.map(|repository| Adoption::of(repository, args.runner)).transpose()?;
     let cli = adoption.as_ref().map(|it| it.cli).or(args.runner.and_then(Runner::cli));
     let model = args.model.clone().or(cli.map(|cli| cli.model(&root))).unwrap_or(LOCAL_MODEL.to_owned());
@@ -84,7 +84,8 @@ pub fn run(
     }
     let config = settings.load(path, &root)?;
     let load = |tasks| data::load(tasks, &root, config.grader.needs_target());
-    let data = config.tasks.as_ref().map(load).transpose()?.unwrap_or_default();
+    let data = config.tasks.as_ref().map(load).transpose().map_err(|error| logs::explain(error, folders))?;
+    let data = data.unwrap_or_default();
 
     let harness = if let Some(adoption) = &adoption {
         warnings.extend(adoption.settle(&config)?);
@@ -170,5 +171,9 @@ fn describe_folders(settings: &mut Settings, folder: &Path, root: &Path) {
         false => vec![("path", Some(relative(&folder, root)))],
     };
     settings.table("tasks", keys);
-    settings.table("grader", vec![("kind", Some("harbor".into()))]);
+    let grader = match logs::is_judged(&folder) {
+        true => vec![("kind", Some("judge".into())), ("rubric_column", Some(RUBRIC_KEY.into()))],
+        false => vec![("kind", Some("harbor".into()))],
+    };
+    settings.table("grader", grader);
 }

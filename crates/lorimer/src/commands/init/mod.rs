@@ -3,6 +3,7 @@
 mod adopt;
 mod function;
 mod given;
+mod logs;
 mod price;
 mod repository;
 mod runner;

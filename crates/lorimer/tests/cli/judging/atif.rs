@@ -157,19 +157,21 @@ fn editors_read_a_harbor_job_without_its_test_tasks_even_those_sealed_later() {
 }
 
 #[test]
-fn a_named_file_that_is_not_atif_imports_nothing() {
+fn a_named_file_that_is_no_transcript_imports_nothing() {
     let rig = Rig::new(1, 1, model);
     let [one, two] = ["one", "two"].map(|asked| trajectory(asked, ""));
     rig.put("good.jsonl", format!("{one}\r\n{two}\r\n")).put("list.json", json!([one, two]).to_string());
     for (content, problem) in [
-        ("{\"messages\": []}".to_owned(), "line 1: it is not an ATIF trajectory: missing field `agent`"),
+        ("{\"messages\": []}".to_owned(), "it holds no transcript"),
+(one.to_string().replace("\"agent\":", "\"by\":"), "line 1: it is not an ATIF trajectory: missing field `agent`"),
         (one.to_string().replace("\"user\"", "\"tool\""), "unknown variant `tool`"),
         (one.to_string().replace("v1.6", "v2.0"), "ATIF-v2.0"),
         ("[".repeat(100_000), "it is not"),
-        (String::new(), "it has no steps"),
+        (json!({"agent": {"name": "a"}, "steps": []}).to_string(), "it has no steps"),
+(String::new(), "it holds no transcript"),
     ] {
         rig.put("bad.json", content).run("import good.jsonl bad.json").exits(2).tells(problem);
     }
-    rig.run("import harness").exits(2).tells("it holds no ATIF trajectory");
+    rig.run("import harness").exits(2).tells("it holds no transcript");
     assert_eq!(pick(&rig.ok("import good.jsonl list.json"), "imported known"), json!([2, 2]));
 }
