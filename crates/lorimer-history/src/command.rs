@@ -1,34 +1,32 @@
 //! The test command: telling it from a repository's files, and fitting it to one commit.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
-use lorimer_core::decode;
-use serde_json::Value;
-
 use super::paths::{Purpose, TEST_NAMES, named};
-use super::tooling::ask;
+use super::tooling::{ask, read};
 
 /// In a test command: the test files that a commit changes.
 pub(crate) const PLACEHOLDER: &str = "{tests}";
 const SCRIPT_ENDINGS: [&str; 7] = [".js", ".mjs", ".cjs", ".ts", ".jsx", ".tsx", ".mts"];
 const SHELL_WORDS: [&str; 10] = ["cd", "export", "set", "source", "exit", "exec", "for", "if", "do", "then"];
 
-/// The usual command of the language that most test files are in.
-pub(crate) fn detect(root: &Path, files: &[String], python: &[String]) -> Option<String> {
-    let read = |name: &str| decode::lossy(&fs::read(root.join(name)).unwrap_or_default());
+/// The usual command of the language that most test files are in. `script` is the one that `package.json` gives.
+pub(crate) fn detect(
+    root: &Path,
+    files: &[String],
+    python: &[String],
+    script: Option<&str>,
+) -> Option<String> {
     let tests = |endings: &[&str]| {
         let is_test = |file: &&String| {
             endings.iter().any(|it| file.ends_with(it)) && Purpose::of(file) == Purpose::Test
         };
         files.iter().filter(is_test).count()
     };
-    let manifest: Value = serde_json::from_str(&read("package.json")).unwrap_or_default();
-    let has_script = manifest["scripts"]["test"].as_str().is_some_and(|it| !it.contains("no test specified"));
     let languages = [
         ("python3", tests(&[".py"]) > 0, tests(&[".py"])),
-        ("CI=true npm test", has_script, tests(&SCRIPT_ENDINGS)),
+        (script.unwrap_or_default(), script.is_some(), tests(&SCRIPT_ENDINGS)),
         ("go test -v {tests}", root.join("go.mod").is_file(), tests(&["_test.go"])),
         ("cargo test --workspace", root.join("Cargo.toml").is_file(), tests(&[".rs"])),
     ];
@@ -41,7 +39,7 @@ pub(crate) fn detect(root: &Path, files: &[String], python: &[String]) -> Option
         }
         Some((command, ..)) => Some(command.to_owned()),
         None => {
-            let makefile = read("Makefile");
+            let makefile = read(root, "Makefile");
             let has_target = |name: &&str| makefile.lines().any(|line| line.starts_with(&format!("{name}:")));
             ["test", "check"].into_iter().find(has_target).map(|target| format!("make {target}"))
         }
@@ -67,6 +65,12 @@ pub(crate) fn narrowed(command: &str, changed: &[&str]) -> Option<String> {
         return Some(command.to_owned()).filter(|_| !changed.is_empty());
     }
     let programs = programs(command);
+    // These run no file but a test's own, and any test may import a helper or a snapshot that has changed.
+    let is_helper =
+        |path: &&str| !named(path, &["*.test.*", "*.test-d.*", "*.spec.*"]) || path.ends_with(".snap");
+    if programs.iter().any(|it| ["vitest", "jest"].contains(it)) && changed.iter().any(is_helper) {
+        return Some(command.replace(PLACEHOLDER, "").trim_end().to_owned());
+    }
     let language = match () {
         () if programs.contains(&"go") => &["_test.go"][..],
         () if command.contains("pytest") || command.contains("unittest") => &[".py"],

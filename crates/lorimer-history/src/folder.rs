@@ -1,8 +1,7 @@
 //! Writes one commit as a task folder.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
 use lorimer_core::harness::File;
@@ -42,15 +41,7 @@ impl Folder {
         remove_path(&path)?;
         let (folder, workspace) = (Self { path: path.clone() }, path.join("workspace"));
         store.place(repository, &change.before, &workspace)?;
-        for modules in &tooling.node_modules {
-            let package = workspace.join(modules).parent().and_then(|package| package.canonicalize().ok());
-            let inside = workspace.canonicalize()?;
-            if package.is_some_and(|it| it.starts_with(inside))
-                && workspace.join(modules).symlink_metadata().is_err()
-            {
-                link_modules(&repository.root().join(modules), &workspace.join(modules))?;
-            }
-        }
+        tooling.furnish(repository.root(), &workspace)?;
 
         // A script that the command names decides what is run, just as a runner's settings do.
         let words: Vec<&str> =
@@ -120,23 +111,4 @@ impl Folder {
     fn script(&self, name: &str, text: &str) -> io::Result<()> {
         File { executable: true, ..File::new(text) }.write_to(&self.path.join(name))
     }
-}
-
-/// Makes a `node_modules` of links to the installed packages. Tools can then write their caches in it, and a
-/// relative link, as to another package of the repository, leads into the task's own files.
-fn link_modules(installed: &Path, folder: &Path) -> io::Result<()> {
-    fs::create_dir(folder)?;
-    for entry in fs::read_dir(installed)? {
-        let (source, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
-        let (path, name) = (folder.join(&name), name.to_string_lossy());
-        match fs::read_link(&source) {
-            _ if name == ".cache" || name.starts_with(".vite") => {}
-            Ok(target) => symlink(target, path)?,
-            Err(_) if (name.starts_with('@') || name == ".bin") && source.is_dir() => {
-                link_modules(&source, &path)?
-            }
-            Err(_) => symlink(source, path)?,
-        }
-    }
-    Ok(())
 }

@@ -19,7 +19,7 @@ const FOREIGN_FOLDERS: [&str; 6] =
     ["node_modules", "vendor", "third_party", "fixtures", "template", "templates"];
 
 /// Names of tests, and of folders of them. `find -name` reads these too, so `*` is the only wildcard.
-pub(crate) const TEST_NAMES: [&str; 18] = [
+pub(crate) const TEST_NAMES: [&str; 19] = [
     "test",
     "tests",
     "__tests__",
@@ -36,12 +36,13 @@ pub(crate) const TEST_NAMES: [&str; 18] = [
     "conftest.py",
     "*_test.*",
     "*.test.*",
+    "*.test-d.*",
     "*.spec.*",
     "*_spec.rb",
 ];
 
-/// What a test runner obeys, or would load in its own place, and so what could turn a test off.
-pub(crate) const RUNNER_NAMES: [&str; 29] = [
+/// What a test runner or a linter obeys, or would load in its own place, and so what could turn a check off.
+pub(crate) const RUNNER_NAMES: [&str; 44] = [
     "pytest.ini",
     ".pytest.ini",
     "pytest.toml",
@@ -71,6 +72,21 @@ pub(crate) const RUNNER_NAMES: [&str; 29] = [
     "Makefile",
     "makefile",
     "GNUmakefile",
+    "ruff.toml",
+    ".ruff.toml",
+    ".flake8",
+    ".pylintrc",
+    "mypy.ini",
+    "eslint.config.*",
+    ".eslintrc*",
+    ".eslintignore",
+    ".oxlintrc*",
+    ".oxfmtrc*",
+    ".prettierrc*",
+    ".prettierignore",
+    "biome.json*",
+    "rustfmt.toml",
+    ".rustfmt.toml",
 ];
 
 const DOCUMENT_NAMES: [&str; 12] = [

@@ -27,6 +27,8 @@ pub struct Isolation {
     gateway: Gateway,
     choice: Choice,
     private: Arc<[PathBuf]>,
+    /// Of the project's own code, among the packages that programs can read.
+    copies: Arc<OnceLock<Vec<PathBuf>>>,
     opened: Arc<OnceLock<Result<Opened, InputError>>>,
     reach: Reach,
     images: Arc<Images>,
@@ -56,7 +58,8 @@ impl Isolation {
             config: Arc::new(config.clone()),
             gateway,
             choice,
-            private: [config.private_paths(), own_copies::installed(config)].concat().into(),
+            private: config.private_paths().into(),
+            copies: Arc::default(),
             opened: Arc::default(),
             reach: Reach::default(),
             images: Arc::default(),
@@ -124,7 +127,7 @@ impl Isolation {
         policy.limits.output_bytes =
             settings.output_mb.map_or(policy.limits.output_bytes, |mb| (mb as usize) << 20);
         // The sandbox itself always hides the home folder.
-        policy.hide = self.private.iter().cloned().chain(own_copies::build_caches(&self.config)).collect();
+        policy.hide = self.hidden();
         self.grant(&mut policy, settings.read.iter().map(|path| self.config.root.join(path)));
         // A fixed seed fixes the order of sets, and so the prompts that are built from them.
         for (name, value) in [("PYTHONHASHSEED", "0"), ("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUTF8", "1")]
@@ -181,9 +184,16 @@ impl Isolation {
         roots.retain(|root| {
             !(self.config.include.is_empty() && root.starts_with(&harness) && self.is_source(root))
         });
-        let hidden = self.private.iter().cloned().chain(own_copies::build_caches(&self.config));
-        let hidden: Vec<_> = hidden.chain(config::redirected_output()).collect();
+        let hidden: Vec<_> = self.hidden().into_iter().chain(config::redirected_output()).collect();
         readable::fingerprint(roots, &hidden)
+    }
+
+    fn hidden(&self) -> Vec<PathBuf> {
+        let copies = self.copies.get_or_init(|| {
+            let common = self.opened().into_iter().flat_map(|opened| &opened.common);
+            own_copies::installed(&self.config, common.flat_map(|toolchain| toolchain.read.clone()))
+        });
+        self.private.iter().chain(copies).cloned().chain(own_copies::build_caches(&self.config)).collect()
     }
 
     /// Takes Lorimer's Python package away, for a program that has to work without it.

@@ -38,6 +38,7 @@ pub use error::RunError;
 pub use graders::{Flaw, JUDGE_UNREACHABLE, Proof, WRONG_FORM, Work};
 pub use isolation::Isolation;
 pub use lines::{Fault, Lines};
+pub use own_copies::copies_of_project;
 pub use pool::Pool;
 pub use prepared::Prepared;
 pub use runtime::{Finished, Job, Runtime};
@@ -45,6 +46,7 @@ pub use spec::{Edit, ProcessorEntry, Runner, Spec};
 pub use task_environment::container_request::init as init_container_requests;
 pub use task_environment::verify::Tried;
 pub use workspace::Workspace;
+pub use workspace::git::{GIT_VARIABLE, wants_git};
 
 /// Tells an editing model how to write a command or memory harness.
 pub const GUIDE: &str = include_str!("guide.md");

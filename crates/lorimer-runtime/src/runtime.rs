@@ -225,7 +225,7 @@ impl Runtime {
         if !self.can_restore(task, produced) {
             return Ok(None);
         }
-        let workspace = Workspace::starting_from(task.files.as_ref()).await?;
+        let (workspace, _) = Box::pin(self.isolation.enter(task, None, true)).await?;
         workspace.redo(produced, files)?;
         Ok(Some(workspace))
     }

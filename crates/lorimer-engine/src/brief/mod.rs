@@ -43,7 +43,11 @@ pub const BUILTIN_GUIDE: &str = include_str!("builtin.md");
 /// Tells an editor of `harness` where it starts, which files have effect under its runner, and how. It is Markdown
 /// with no heading.
 pub fn guide(project: &Project, harness: &Harness) -> String {
-    let guide = format!("**Entry point.** {}\n\n{}", entry_point(harness), runner_guide(project, harness));
+    let mut guide =
+        format!("**Entry point.** {}\n\n{}", entry_point(harness), runner_guide(project, harness));
+    if project.search.iter().any(|task| lorimer_runtime::wants_git(&task.visible)) {
+        guide = format!("{guide}\n{}", include_str!("workspace.md"));
+    }
     let variables = project.harness.template_variables();
     let listed =
         variables.iter().map(|(path, written)| format!("`{written}` in `{path}`")).collect::<Vec<_>>();

@@ -27,7 +27,7 @@ pub(crate) use self::images::Images;
 pub(crate) use self::terms::Terms;
 use self::terms::{expand, in_manifest};
 use crate::workspace::produced::{Delta, Kept, Kind};
-use crate::workspace::wants_overlay;
+use crate::workspace::{git, wants_overlay};
 use crate::{Isolation, RunError, Workspace};
 
 /// Harbor's own templates use it.
@@ -254,7 +254,9 @@ impl Isolation {
 
     /// What the agent produced. From a container, it is copied to the workspace's folder too.
     pub(crate) async fn gather(&self, task: &Visible, workspace: &Workspace) -> Result<Kept, RunError> {
-        let Some(container) = &workspace.container else { return Ok(workspace.changes().await?) };
+        let Some(container) = &workspace.container else {
+            return Ok(workspace.changes(git::wants_git(task)).await?);
+        };
         if !container.has_started() {
             return Ok(Kept::default());
         }

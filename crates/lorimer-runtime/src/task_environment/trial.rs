@@ -5,6 +5,7 @@ use lorimer_core::task::{Task, Visible};
 use lorimer_core::task_environment::Phase;
 
 use super::{script, verify};
+use crate::workspace::git;
 use crate::{Isolation, Reach, RunError, Tried, Workspace};
 
 impl Isolation {
@@ -29,6 +30,7 @@ impl Isolation {
             }
             None => self,
         };
+        git::start(isolation, task, &workspace).await?;
         let hosts = isolation.stage().filter(|_| !offline).map(|stage| stage.terms.hosts.clone());
         let reach = Reach { declared: !offline && phase.is_none(), hosts: hosts.unwrap_or_default() };
         Ok((workspace, isolation.reaching(reach)))

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use lorimer_core::harness::{File, Files};
 use lorimer_core::tree::{Entry, MAX_ENTRIES};
 
-use super::Made;
 use super::produced::{Delta, Kept, Kind, MAX_BYTES};
+use super::{Made, git};
 
 struct Comparison<'a> {
     made: &'a Made,
@@ -18,7 +18,8 @@ struct Comparison<'a> {
     originals: BTreeMap<String, PathBuf>,
 }
 
-pub(super) fn find(made: &Made) -> Kept {
+/// With `has_git`, it was made a repository after its start.
+pub(super) fn find(made: &Made, has_git: bool) -> Kept {
     let mut comparison = Comparison { made, delta: Delta::default(), originals: BTreeMap::new() };
     // Each with whether the start has it too.
     let mut folders = vec![(PathBuf::new(), true)];
@@ -29,7 +30,10 @@ pub(super) fn find(made: &Made) -> Kept {
         }
         folders.extend(comparison.compare(&folder, is_old));
     }
-    let Comparison { delta, originals, .. } = comparison;
+    let Comparison { mut delta, originals, .. } = comparison;
+    if let Some(start) = made.start.as_ref().and_then(|start| start.folder()).filter(|_| has_git) {
+        git::set_aside(&mut delta, start, |name| originals.contains_key(name));
+    }
     let chosen = delta.choose();
     let known = chosen.written.iter().chain(&chosen.deleted).filter_map(|name| originals.get_key_value(name));
     let before = read(known.map(|(name, path)| (name, path.clone())));

@@ -1,6 +1,7 @@
 //! The folder in which one rollout works.
 
 pub(crate) mod changes;
+pub(crate) mod git;
 pub(crate) mod produced;
 
 use std::os::unix::fs::MetadataExt;
@@ -102,13 +103,13 @@ impl Workspace {
     }
 
     /// How it differs from its start. Call it once the agent's processes have ended.
-    pub(crate) async fn changes(&self) -> io::Result<produced::Kept> {
+    pub(crate) async fn changes(&self, has_git: bool) -> io::Result<produced::Kept> {
         let Some(made) = self.made.get().cloned() else { return Ok(Default::default()) };
         if made.start.is_none() && fs::read_dir(&made.path).is_ok_and(|mut entries| entries.next().is_none())
         {
             return Ok(Default::default());
         }
-        Ok(tokio::task::spawn_blocking(move || changes::find(&made)).await?)
+        Ok(tokio::task::spawn_blocking(move || changes::find(&made, has_git)).await?)
     }
 
     /// Makes the changes that a rollout once made from the same start.
@@ -211,7 +212,7 @@ mod tests {
         change(
             "touch same; echo 3 > edit; rm -r gone flip flop; echo > flip; mkdir flop; echo > flop/x; chmod +x flip",
         );
-        let kept = workspace.changes().await.unwrap();
+        let kept = workspace.changes(false).await.unwrap();
         assert_eq!(kept.produced.written, ["edit", "flip", "flop/x"]);
         assert_eq!(kept.produced.deleted, ["flip/", "flip/a", "flop", "gone/", "gone/a"]);
 
@@ -221,7 +222,7 @@ mod tests {
         assert_eq!(id(&again), id(&workspace));
 
         change("ln -s same link; mkdir empty node_modules; echo > node_modules/x; truncate -s 17M huge");
-        let left_out = workspace.changes().await.unwrap().produced.left_out;
+        let left_out = workspace.changes(false).await.unwrap().produced.left_out;
         let reasons =
             ["empty/ (an empty folder)", "huge (past the limit on size)", "link (not a plain file)"];
         assert_eq!(left_out[..3], reasons);

@@ -19,7 +19,13 @@ const CACHE_TAG: &str = "/CACHEDIR.TAG";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Kind {
-    File { bytes: u64 },
+    File {
+        bytes: u64,
+    },
+    /// A new file that git ignores. It goes by the name of the outermost folder that is ignored, if one is.
+    Ignored {
+        bytes: u64,
+    },
     EmptyFolder,
     Other,
 }
@@ -51,7 +57,8 @@ pub(crate) struct Chosen {
 
 impl Delta {
     pub fn choose(mut self) -> Chosen {
-        let size = |kind: &Kind| if let Kind::File { bytes } = kind { *bytes } else { 0 };
+        let size =
+            |kind: &Kind| if let Kind::File { bytes } | Kind::Ignored { bytes } = kind { *bytes } else { 0 };
         // Small files first, so that one large one does not crowd them out.
         self.touched.sort_by(|a, b| (size(&a.1), &a.0).cmp(&(size(&b.1), &b.0)));
         let tagged: BTreeSet<&str> =
@@ -82,6 +89,7 @@ impl Delta {
                     continue;
                 }
                 Kind::File { .. } => "past the limit on size",
+                Kind::Ignored { .. } => "ignored by git",
                 Kind::EmptyFolder => "an empty folder",
                 Kind::Other => "not a plain file",
             };

@@ -1,23 +1,43 @@
 //! A repository's test command, and what it needs in order to run in the sandbox with no network.
 
+mod lint;
+mod node;
+mod python;
+mod scripts;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{fs, io};
 
 use lorimer_core::{InputError, decode, text};
+use lorimer_runtime::{GIT_VARIABLE, copies_of_project};
 
+use self::node::Manifest;
 use super::Repository;
 use super::cargo::{self, Cargo};
 use super::command::{detect, programs};
 
 /// Where a task's files are, in the sandbox.
 pub(crate) const WORKDIR: &str = "/workspace";
+/// Programs that a team has if its repository has the file. An agent is given those that are installed.
+const TEAM_TOOLS: [(&str, &str); 7] = [
+    (".git", "git"),
+    ("uv.lock", "uv"),
+    ("poetry.lock", "poetry"),
+    ("pdm.lock", "pdm"),
+    ("Makefile", "make"),
+    ("justfile", "just"),
+    ("Justfile", "just"),
+];
 
 /// A repository's test command, and what it must be able to read.
 #[derive(Default)]
 pub struct Tooling {
     /// For `bash -c`, at the top of the repository.
     pub command: String,
+    /// For `bash -c` too. It runs offline and changes no file, but an older commit may not pass it.
+    pub lint: Option<String>,
     /// As the user wrote it, if they did.
     pub(crate) given: Option<String>,
     /// For `read` under `[sandbox]`.
@@ -26,7 +46,11 @@ pub struct Tooling {
     /// For the agent and the tests alike.
     pub(crate) env: BTreeMap<String, String>,
     /// Relative to the repository.
-    pub(crate) node_modules: Vec<PathBuf>,
+    node_modules: Vec<PathBuf>,
+    /// The script that starts each package manager.
+    managers: BTreeMap<&'static str, String>,
+    /// Releases of the project among what is read, which sandboxes hide.
+    hidden: Vec<PathBuf>,
     pub(crate) cargo: Option<Cargo>,
     /// The folders whose tests the command runs. Empty means all.
     pub(crate) packages: Vec<String>,
@@ -40,10 +64,19 @@ impl Tooling {
         let launcher = ["uv run ", "poetry run "]
             .into_iter()
             .find(|it| given.is_some_and(|given| given.starts_with(it)));
-        let python = python(root, launcher);
-        let Some(command) = given.map(str::to_owned).or_else(|| detect(root, &files, &python)) else {
+        let python = python::interpreter(root, launcher);
+        let manifest = Manifest::of(root);
+        let script = manifest.scripts.test_command(manifest.manager);
+        let Some(command) =
+            given.map(str::to_owned).or_else(|| detect(root, &files, &python, script.as_deref()))
+        else {
             return Ok(None);
         };
+        if script.as_ref() == Some(&command) {
+            manifest.check_installed(root)?;
+        } else if given.is_none() && command.contains("unittest") {
+            python::check_needs_no_pytest(root, &files)?;
+        }
         // Launchers want the network, and a task has no environment among its files. Both are on its PATH.
         let command = command.strip_prefix(launcher.unwrap_or_default()).unwrap_or(&command);
         let in_environment = ["./.venv/bin/", ".venv/bin/", "./venv/bin/", "venv/bin/"];
@@ -55,7 +88,7 @@ impl Tooling {
             tooling.add_python(root, &python, launcher.is_some())?;
         }
         if has("package.json") {
-            tooling.add_node(root, &files);
+            tooling.add_node(root, &files, &manifest)?;
         }
         // A script or a Makefile may call any compiler that the repository has files for.
         let programs = programs(command);
@@ -70,7 +103,10 @@ impl Tooling {
             .filter(|name| !name.contains('/') && !tooling.is_on_path(name))
             .collect::<Vec<_>>()
         {
-            if *name != "cargo" && !root.join("node_modules/.bin").join(name).exists() {
+            if *name != "cargo"
+                && !tooling.managers.contains_key(*name)
+                && !root.join("node_modules/.bin").join(name).exists()
+            {
                 tooling.add(&[(*name).to_owned()], root)?;
             }
         }
@@ -78,11 +114,30 @@ impl Tooling {
             tooling.cargo = Some(Cargo::equip(&mut tooling, root)?);
             tooling.packages = cargo::packages(command, root, &files);
         }
+        for (_, program) in TEAM_TOOLS.into_iter().filter(|(file, _)| root.join(file).exists()) {
+            if !tooling.is_on_path(program) {
+                // The tests do not need it, and editors are told that programs may be missing.
+                let _ = tooling.add(&[program.to_owned()], root);
+            }
+        }
+        tooling.set(&[(GIT_VARIABLE, "1")]);
+        tooling.lint = lint::detect(&tooling, root, &manifest.scripts);
         let all = std::mem::take(&mut tooling.read).into_iter().collect::<BTreeSet<_>>();
         let is_covered =
             |path: &PathBuf| path.starts_with("/usr") || path.ancestors().skip(1).any(|it| all.contains(it));
         tooling.read = all.iter().filter(|path| path.exists() && !is_covered(path)).cloned().collect();
+        tooling.hidden = copies_of_project(root, &tooling.read);
+        tooling.warnings.extend(tooling.hidden.iter().filter(|it| it.is_dir()).map(|copy| {
+            let copy = copy.strip_prefix(root).unwrap_or(copy).display();
+            format!("{copy} is hidden from agents and tests: it is a copy of this project, and may hold tasks' fixes")
+        }));
         Ok(Some(tooling))
+    }
+
+    /// Adds to a task's starting files what the repository at `root` has and git does not track: links to its packages.
+    pub(crate) fn furnish(&self, root: &Path, workspace: &Path) -> io::Result<()> {
+        self.link_packages(root, workspace)?;
+        self.link_environment(root, workspace)
     }
 
     /// A compiler's output lives in the sandbox's memory.
@@ -102,12 +157,16 @@ impl Tooling {
     }
 
     fn is_on_path(&self, name: &str) -> bool {
-        self.env.get("PATH").is_some_and(|path| path.split(':').any(|it| Path::new(it).join(name).is_file()))
+        self.on_path(name).is_some()
+    }
+
+    /// Among the folders that have been added to the system's own.
+    fn on_path(&self, name: &str) -> Option<PathBuf> {
+        self.env.get("PATH")?.split(':').map(|folder| Path::new(folder).join(name)).find(|it| it.is_file())
     }
 
     /// Grants what a program needs, but no code of the repository: today's code holds every task's fix.
-    /// Returns the folders of the repository that it would have read.
-    fn add(&mut self, argv: &[String], root: &Path) -> Result<Vec<PathBuf>, InputError> {
+    fn add(&mut self, argv: &[String], root: &Path) -> Result<(), InputError> {
         let toolchain = lorimer_sandbox::toolchain(argv, root).map_err(|error| {
             InputError::new(
                 format!("the tests cannot run: {error}"),
@@ -118,13 +177,11 @@ impl Tooling {
             let is_one = |it: &&Path| it.join("pyvenv.cfg").exists() || it.join("conda-meta").exists();
             path.ancestors().take_while(|it| *it != root).find(is_one).map(Path::to_owned)
         };
-        let (own, outer): (Vec<_>, Vec<_>) = toolchain
-            .read
-            .into_iter()
-            .partition(|path| path.starts_with(root) && environment(path).is_none());
+        let outer =
+            toolchain.read.into_iter().filter(|path| !path.starts_with(root) || environment(path).is_some());
         let whole =
             |path: PathBuf| environment(&path).filter(|it| it.join("pyvenv.cfg").exists()).unwrap_or(path);
-        self.read.extend(outer.into_iter().map(whole));
+        self.read.extend(outer.map(whole));
         for (name, value) in toolchain.env {
             if name != "PATH" {
                 self.env.entry(name).or_insert(value);
@@ -139,36 +196,7 @@ impl Tooling {
             let all: Vec<&str> = known.split(':').chain(folders).filter(|it| !it.is_empty()).collect();
             all.into_iter().rev().for_each(|folder| self.prepend("PATH", folder));
         }
-        Ok(own)
-    }
-
-    fn add_python(&mut self, root: &Path, python: &[String], is_needed: bool) -> Result<(), InputError> {
-        let own = match self.add(python, root) {
-            Ok(own) => own,
-            Err(error) => return if is_needed { Err(error) } else { Ok(()) },
-        };
-        // An editable install points at today's code. The task's own takes its place.
-        let source = Some(root.join("src")).filter(|it| it.is_dir() && !it.join("__init__.py").exists());
-        self.prepend("PYTHONPATH", WORKDIR);
-        for folder in own.iter().chain(&source).filter_map(|folder| folder.strip_prefix(root).ok()) {
-            self.prepend("PYTHONPATH", &format!("{WORKDIR}/{}", folder.display()));
-        }
         Ok(())
-    }
-
-    fn add_node(&mut self, root: &Path, files: &[String]) {
-        let packages = files.iter().map(Path::new).filter(|file| file.ends_with("package.json"));
-        let folders = packages.map(|manifest| manifest.with_file_name("node_modules"));
-        let is_installed = |it: &PathBuf| {
-            root.join(it).is_dir()
-                && !it.parent().is_some_and(|it| it.iter().any(|part| part == "node_modules"))
-        };
-        self.node_modules = folders.filter(is_installed).collect();
-        self.read.extend(self.node_modules.iter().map(|folder| root.join(folder)));
-        // If Node is missing and the command needs it, that is reported with the command.
-        let _ = self.add(&["node".to_owned()], root);
-        self.prepend("PATH", &format!("{WORKDIR}/node_modules/.bin"));
-        self.set(&[("npm_config_offline", "true"), ("npm_config_update_notifier", "false")]);
     }
 
     fn add_go(&mut self, root: &Path) -> Result<(), InputError> {
@@ -186,13 +214,9 @@ impl Tooling {
     }
 }
 
-/// The words that start the project's own Python.
-fn python(root: &Path, launcher: Option<&str>) -> Vec<String> {
-    if let Some(launcher) = launcher {
-        return launcher.split_whitespace().chain(["python"]).map(str::to_owned).collect();
-    }
-    let own = [".venv", "venv"].iter().map(|name| root.join(name).join("bin/python3")).find(|it| it.exists());
-    vec![own.map_or("python3".to_owned(), |path| path.to_string_lossy().into_owned())]
+/// The text of a file in `folder`. Empty if there is none.
+pub(crate) fn read(folder: &Path, name: &str) -> String {
+    decode::lossy(&fs::read(folder.join(name)).unwrap_or_default())
 }
 
 /// What one of the user's own tools prints.
