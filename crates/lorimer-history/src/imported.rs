@@ -12,9 +12,11 @@ use lorimer_engine::EngineError;
 use lorimer_engine::archive::{Archive, remove_path};
 use lorimer_transcripts::{Corrected, Format, Transcript};
 use serde::Serialize;
+use toml::toml;
 
 use super::git::Repository;
 use super::store::Store;
+use super::tooling::{Tooling, WORKDIR};
 
 /// The key under `[metadata]` that holds a task's criteria.
 pub const RUBRIC_KEY: &str = "rubric";
@@ -25,10 +27,9 @@ const MIN_REQUEST_WORDS: usize = 3;
 const MAX_REQUEST_BYTES: usize = 100_000;
 const MAX_CRITERIA: usize = 30;
 const CRITERION_CHARS: usize = 1500;
-/// Without it, an agent that did nothing would have none of the faults.
-const DOES_IT: &str = "The work does what the task asks for.";
+/// Without its first half, an agent that did nothing would meet every criterion.
 const CORRECTION: &str =
-    "The work does what this correction of an earlier attempt asks for, or gives no cause for it:";
+    "The work carries out the task, and gives no cause for this correction, which an earlier attempt drew:";
 const ADVICE: &str =
     "# A judge scores the work by these criteria. Reword any that makes no sense by itself, and delete any
 # that nobody could have known from the request and the repository's conventions.";
@@ -65,6 +66,8 @@ impl ImportedTasks {
             .and_then(|()| if is_new { fs::write(folder.join(".gitignore"), "*\n") } else { Ok(()) })
             .map_err(|error| InputError::unwritable(folder, &error))?;
         let (store, mut tasks) = (Store::new(&folder.join(".store")), Self::default());
+        // No test is run to grade these, so they do without tools that cannot be found.
+        let tooling = repository.and_then(|repository| Tooling::find(repository, None).ok()?);
         for id in archive.import_ids()? {
             tasks.is_full = tasks.written + tasks.kept == MAX_TASKS;
             if tasks.is_full {
@@ -90,9 +93,13 @@ impl ImportedTasks {
             fs::create_dir(&partial)?;
             if let Some((repository, start)) = repository.zip(start.as_ref()) {
                 store.place(repository, &repository.tree(&start.commit)?, &partial.join("workspace"))?;
+                tooling
+                    .iter()
+                    .try_for_each(|it| it.furnish(repository.root(), &partial.join("workspace")))?;
             }
             fs::write(partial.join("instruction.md"), format!("{}\n", corrected.request.replace('\0', "")))?;
-            fs::write(partial.join("task.toml"), settings(&transcript, &corrected, start.as_ref()))?;
+            let tooling = tooling.as_ref().filter(|_| start.is_some());
+            fs::write(partial.join("task.toml"), settings(&transcript, &corrected, start.as_ref(), tooling))?;
             fs::rename(partial, path)?;
             tasks.written += 1;
         }
@@ -149,7 +156,12 @@ fn start(transcript: &Transcript, repository: &Repository) -> Option<Start> {
     Some(Start { commit: ask(&["rev-list", "-1", "--first-parent", &before, &tip, "--"])?, is_by_date: true })
 }
 
-fn settings(transcript: &Transcript, corrected: &Corrected, start: Option<&Start>) -> String {
+fn settings(
+    transcript: &Transcript,
+    corrected: &Corrected,
+    start: Option<&Start>,
+    tooling: Option<&Tooling>,
+) -> String {
     // A JSON string on one line is a TOML string too, and can be commented out.
     let quoted = |text: &str| serde_json::Value::from(one_line(text, usize::MAX)).to_string();
     let criterion = |turn: &str| quoted(&format!("{CORRECTION} “{}”", clip(turn, CRITERION_CHARS)));
@@ -158,7 +170,7 @@ fn settings(transcript: &Transcript, corrected: &Corrected, start: Option<&Start
         let note = if *is_by_date { " # the last before the session began, which names none" } else { "" };
         let _ = writeln!(text, "commit = \"{commit}\"{note}");
     }
-    let _ = writeln!(text, "\n{ADVICE}\n{RUBRIC_KEY} = [\n    {},", quoted(DOES_IT));
+    let _ = writeln!(text, "\n{ADVICE}\n{RUBRIC_KEY} = [");
     for turn in corrected.corrections.iter().take(MAX_CRITERIA) {
         let _ = writeln!(text, "    {},", criterion(turn));
     }
@@ -168,5 +180,16 @@ fn settings(transcript: &Transcript, corrected: &Corrected, start: Option<&Start
     for turn in corrected.others.iter().take(MAX_CRITERIA) {
         let _ = writeln!(text, "    # {},", criterion(turn));
     }
-    text + "]\n\n[environment]\nnetwork_mode = \"no-network\"\n"
+    let env: toml::Table = tooling
+        .into_iter()
+        .flat_map(|it| &it.env)
+        .map(|(name, it)| (name.clone(), it.as_str().into()))
+        .collect();
+    let environment = toml! {
+        [environment]
+        workdir = WORKDIR
+        network_mode = "no-network"
+        env = env
+    };
+    format!("{text}]\n\n{environment}")
 }

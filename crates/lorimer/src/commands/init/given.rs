@@ -7,7 +7,7 @@ use lorimer_core::InputError;
 use lorimer_core::data::{self, Guess, Kind};
 use lorimer_core::harness::{SPEC_FILE, SYSTEM_FILE};
 use lorimer_engine::EngineError;
-use lorimer_history::{RUBRIC_KEY, Repository};
+use lorimer_history::{RUBRIC_KEY, Repository, Tooling};
 use serde_json::json;
 
 use super::adopt::Adoption;
@@ -81,6 +81,11 @@ pub fn run(
             settings.search_with(&model, adapter.is_none() && skill.is_none(), path, &root)?
         }
         None => settings.budget(DOLLARS, None, path, &root)?,
+    }
+    if let Some(repository) = repository.filter(|_| folders.is_some_and(logs::is_judged))
+        && let Ok(Some(tooling)) = Tooling::find(repository, None)
+    {
+        settings.edit(|document| super::repository::equip(document, &tooling, &root, &mut warnings));
     }
     let config = settings.load(path, &root)?;
     let load = |tasks| data::load(tasks, &root, config.grader.needs_target());

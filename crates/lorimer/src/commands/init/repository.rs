@@ -185,7 +185,7 @@ fn resume(path: &Path) -> Result<Settings, EngineError> {
 }
 
 /// Lets every sandbox run the project's tests.
-fn equip(document: &mut DocumentMut, tooling: &Tooling, root: &Path, warnings: &mut Vec<String>) {
+pub fn equip(document: &mut DocumentMut, tooling: &Tooling, root: &Path, warnings: &mut Vec<String>) {
     fill(document, "grader", "kind", "harbor");
     if let Some(megabytes) = tooling.memory_mb() {
         fill(document, "sandbox", "memory_mb", megabytes as i64);

@@ -163,12 +163,15 @@ fn a_named_file_that_is_no_transcript_imports_nothing() {
     rig.put("good.jsonl", format!("{one}\r\n{two}\r\n")).put("list.json", json!([one, two]).to_string());
     for (content, problem) in [
         ("{\"messages\": []}".to_owned(), "it holds no transcript"),
-(one.to_string().replace("\"agent\":", "\"by\":"), "line 1: it is not an ATIF trajectory: missing field `agent`"),
+        (
+            one.to_string().replace("\"agent\":", "\"by\":"),
+            "line 1: it is not an ATIF trajectory: missing field `agent`",
+        ),
         (one.to_string().replace("\"user\"", "\"tool\""), "unknown variant `tool`"),
         (one.to_string().replace("v1.6", "v2.0"), "ATIF-v2.0"),
         ("[".repeat(100_000), "it is not"),
         (json!({"agent": {"name": "a"}, "steps": []}).to_string(), "it has no steps"),
-(String::new(), "it holds no transcript"),
+        (String::new(), "it holds no transcript"),
     ] {
         rig.put("bad.json", content).run("import good.jsonl bad.json").exits(2).tells(problem);
     }

@@ -2,6 +2,7 @@
 
 mod adopting;
 mod drafting;
+mod imported;
 mod languages;
 
 use std::os::unix::fs::symlink;
