@@ -174,14 +174,15 @@ fn confine(test: &str, folder: &Path) {
     Ran::from(bwrap.output().unwrap()).exits(0).prints("1 passed");
 }
 
+/// The last line of each step. The scripted model may announce its answer first.
 fn said(trajectory: &Trajectory, source: Source) -> Vec<&str> {
-    trajectory.steps.iter().filter(|step| step.source == source).map(|step| step.message.as_str()).collect()
+    trajectory.steps.iter().filter(|step| step.source == source).map(|step| step.message.lines().last().unwrap_or("")).collect()
 }
 
 /// What any record of the session must show of the main agent.
-fn assert_has_the_session(transcript: &Transcript) {
+fn assert_has_the_session(transcript: &Transcript, turns: [String; 2]) {
     let trajectory = &transcript.trajectory;
-    assert_eq!(said(trajectory, Source::User), TURNS);
+    assert_eq!(said(trajectory, Source::User), turns);
     let all = || {
         trajectory
             .steps
@@ -208,7 +209,7 @@ fn imports_whole(test: &str, cli: Cli, name: &str, places: &[&str]) {
             json!([0, 0, 1])
         );
         let transcript = &stored(&rig)[0];
-        assert_has_the_session(transcript);
+        assert_has_the_session(transcript, TURNS.map(String::from));
         let trajectory = &transcript.trajectory;
         assert_eq!(said(trajectory, Source::Agent).last(), Some(&"14"));
         let steps = || transcript.agents().into_iter().flat_map(|agent| &agent.steps);
@@ -242,7 +243,8 @@ fn imports_whole(test: &str, cli: Cli, name: &str, places: &[&str]) {
     // A proxy's log of the same session. The commands that JavaScript ran are not in it.
     if name != SCRIPTING_MODEL {
         assert_eq!(pick(&rig.ok("import tmp/requests.jsonl"), "imported warnings"), json!([2, []]));
-        assert_has_the_session(stored(&rig).iter().max_by_key(|it| it.trajectory.steps.len()).unwrap());
+        let sent = TURNS.map(|turn| if cli == Cli::Opencode { format!("{turn:?}") } else { turn.to_owned() });
+        assert_has_the_session(stored(&rig).iter().max_by_key(|it| it.trajectory.steps.len()).unwrap(), sent);
     }
 }
 
