@@ -47,8 +47,8 @@ pub struct Tooling {
     pub(crate) env: BTreeMap<String, String>,
     /// Relative to the repository.
     node_modules: Vec<PathBuf>,
-    /// The script that starts each package manager.
-    managers: BTreeMap<&'static str, String>,
+    /// Scripts for `node_modules/.bin`, by name, such as the one that starts the package manager.
+    wrappers: BTreeMap<&'static str, String>,
     /// Releases of the project among what is read, which sandboxes hide.
     hidden: Vec<PathBuf>,
     pub(crate) cargo: Option<Cargo>,
@@ -66,7 +66,7 @@ impl Tooling {
             .find(|it| given.is_some_and(|given| given.starts_with(it)));
         let python = python::interpreter(root, launcher);
         let manifest = Manifest::of(root);
-        let script = manifest.scripts.test_command(manifest.manager);
+        let script = manifest.test_command(root);
         let Some(command) =
             given.map(str::to_owned).or_else(|| detect(root, &files, &python, script.as_deref()))
         else {
@@ -104,7 +104,7 @@ impl Tooling {
             .collect::<Vec<_>>()
         {
             if *name != "cargo"
-                && !tooling.managers.contains_key(*name)
+                && !tooling.wrappers.contains_key(*name)
                 && !root.join("node_modules/.bin").join(name).exists()
             {
                 tooling.add(&[(*name).to_owned()], root)?;

@@ -27,6 +27,9 @@ const STAY_AS_INSTALLED: [(&str, &str); 6] = [
     ("SKIP_YARN_COREPACK_CHECK", "1"),
 ];
 
+/// Vitest has the compiler keep a file inside Vitest's own package, which is read-only here. The last option wins.
+const MOVE_BUILD_INFO: &str = r#"case "$*" in *node_modules/*.tsbuildinfo*) set -- "$@" --tsBuildInfoFile /tmp/vitest.tsbuildinfo ;; esac"#;
+
 /// The top `package.json`, which is empty if there is none.
 pub(super) struct Manifest {
     json: Value,
@@ -42,6 +45,16 @@ impl Manifest {
         let locked = || LOCK_FILES.into_iter().find(|(file, _)| root.join(file).is_file()).map(|it| it.1);
         let manager = MANAGERS.into_iter().find(|it| Some(*it) == named).or_else(locked).unwrap_or("npm");
         Self { scripts: Scripts::of(&json), json, manager }
+    }
+
+    /// The `test` script as tasks are graded with it. Vitest's settings can add a type check, which is left out too.
+    pub fn test_command(&self, root: &Path) -> Option<String> {
+        let command = self.scripts.test_command(self.manager)?;
+        let names = ["vitest", "vite"]
+            .map(|tool| ["ts", "mts", "js", "mjs"].map(|end| format!("{tool}.config.{end}")));
+        let checks_types = names.iter().flatten().any(|name| read(root, name).contains("typecheck"));
+        let is_vitest = command.rsplit("&&").next().is_some_and(|last| last.contains(" vitest run"));
+        Some(if is_vitest && checks_types { format!("{command} --typecheck.enabled=false") } else { command })
     }
 
     /// Refuses a repository whose packages have not been installed.
@@ -75,6 +88,14 @@ impl Tooling {
         let _ = self.add(&["node".to_owned()], root);
         self.prepend("PATH", &format!("{WORKDIR}/node_modules/.bin"));
         self.set(&[("npm_config_offline", "true"), ("npm_config_update_notifier", "false")]);
+
+        for name in ["tsc", "vue-tsc"] {
+            let program = root.join("node_modules/.bin").join(name);
+            if program.exists() && root.join("node_modules/vitest").exists() {
+                let program = quote(&program.to_string_lossy());
+                self.wrappers.insert(name, format!("#!/bin/sh\n{MOVE_BUILD_INFO}\nexec {program} \"$@\"\n"));
+            }
+        }
 
         let command = self.command.clone();
         let called = manifest.scripts.programs(&command);
@@ -112,7 +133,7 @@ impl Tooling {
             program.extension().is_some_and(|it| ["js", "cjs", "mjs"].iter().any(|end| it == *end));
         let settings = STAY_AS_INSTALLED.map(|(name, value)| format!("export {name}={value}\n")).concat();
         let (node, program) = (if is_script { "node " } else { "" }, quote(&program.to_string_lossy()));
-        self.managers.insert(name, format!("#!/bin/sh\n{settings}exec {node}{program} \"$@\"\n"));
+        self.wrappers.insert(name, format!("#!/bin/sh\n{settings}exec {node}{program} \"$@\"\n"));
     }
 
     /// Gives a task's files the repository's packages and its package manager.
@@ -127,7 +148,7 @@ impl Tooling {
                 self.link_modules(&root.join(modules), modules, workspace)?;
             }
         }
-        for (name, script) in self.managers.iter().filter(|_| !is_tracked) {
+        for (name, script) in self.wrappers.iter().filter(|_| !is_tracked) {
             let path = workspace.join("node_modules/.bin").join(name);
             // A link that leads nowhere on this machine would be written through.
             let _ = fs::remove_file(&path);

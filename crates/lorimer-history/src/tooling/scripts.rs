@@ -121,7 +121,8 @@ fn runner(step: &str, stays_at_top: bool) -> Option<String> {
         _ => return None,
     };
     let is_dropped = |word: &str| {
-        ["--coverage", "--run", "--watch", "--watchAll", "-u", "--update", "--updateSnapshot"].contains(&word)
+        ["--coverage", "--typecheck", "--run", "--watch", "--watchAll", "-u", "--update", "--updateSnapshot"]
+            .contains(&word)
     };
     let rest: Vec<&str> = rest.iter().copied().filter(|word| !is_dropped(word)).collect();
     let files = (stays_at_top && rest.iter().all(|word| word.starts_with('-'))).then_some(PLACEHOLDER);
