@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use lorimer_core::{InputError, tree};
+use lorimer_core::{Digest, InputError, tree};
 use serde::{Deserialize, Serialize};
 
-use super::Tooling;
-use super::command::narrowed;
 use super::git::{Commit, Entry, Mode, Repository};
 use super::paths::Purpose;
+use super::{Drafting, Pass};
 
 const MAX_CODE_FILES: usize = 20;
 /// A larger file is data, and says nothing of names or behaviour.
@@ -25,6 +24,7 @@ pub enum Reason {
     NoTests,
     Huge,
     Submodule,
+    Repeat,
     Unreadable,
     PassesBefore,
     FailsAfter,
@@ -42,9 +42,10 @@ impl Reason {
             Self::NoTests => "no test file that the command runs changes",
             Self::Huge => "too large",
             Self::Submodule => "a submodule changes",
+            Self::Repeat => "the same patch as another task",
             Self::Unreadable => "its files cannot be a task folder",
             Self::PassesBefore => "the tests pass without it",
-            Self::FailsAfter => "the tests fail with it",
+            Self::FailsAfter => "the tests that fail without it fail with it too",
             Self::Slow => "the tests ran out of time",
             Self::Flaky => "the tests are flaky",
             Self::Unclear => "no fair instruction can be written",
@@ -61,6 +62,7 @@ pub(crate) struct Change<'a> {
     pub paths: Vec<String>,
     /// The test command, for this commit's tests.
     pub command: String,
+    pub suite_command: String,
 }
 
 /// The text of what a commit changes.
@@ -80,13 +82,8 @@ pub(crate) struct Edited {
 }
 
 impl<'a> Change<'a> {
-    /// `lines` is the most code that it may change.
-    pub fn read(
-        repository: &Repository,
-        commit: &'a Commit,
-        tooling: &Tooling,
-        lines: usize,
-    ) -> Result<Result<Self, Reason>, InputError> {
+    pub fn read(commit: &'a Commit, pass: &Pass) -> Result<Result<Self, Reason>, InputError> {
+        let Drafting { repository, tooling, limits, .. } = pass.drafting;
         let parent = match &commit.parents[..] {
             [] => return Ok(Err(Reason::First)),
             [parent] => parent,
@@ -104,7 +101,7 @@ impl<'a> Change<'a> {
             return Ok(Err(Reason::NoTests));
         }
         if of(Purpose::Code).count() > MAX_CODE_FILES
-            || of(Purpose::Code).map(|file| file.lines).sum::<usize>() > lines
+            || of(Purpose::Code).map(|file| file.lines).sum::<usize>() > limits.lines
         {
             return Ok(Err(Reason::Huge));
         }
@@ -123,13 +120,19 @@ impl<'a> Change<'a> {
         {
             return Ok(Err(Reason::Unreadable));
         }
-        let tests = after.iter().map(|entry| entry.path.as_str());
-        let tests =
-            tests.filter(|path| Purpose::of(path) == Purpose::Test && paths.iter().any(|it| it == path));
-        Ok(match narrowed(&tooling.command, &tests.collect::<Vec<_>>()) {
-            Some(command) => Ok(Self { commit, before, after, paths, command }),
+        let mut tests = test_files(&after);
+        let suite_command = pass.runner.whole(&tests);
+        tests.retain(|path| paths.iter().any(|it| it == path));
+        Ok(match pass.runner.own(&tests) {
+            Some(command) => Ok(Self { commit, before, after, paths, command, suite_command }),
             None => Err(Reason::NoTests),
         })
+    }
+
+    /// The same for two commits that make one change to the code, as when a fix is picked onto another branch.
+    pub fn patch_id(&self, repository: &Repository) -> Result<Digest, InputError> {
+        let code = self.paths.iter().map(String::as_str).filter(|path| Purpose::of(path) == Purpose::Code);
+        repository.patch_id(&self.commit.parents[0], &self.commit.hash, &code.collect::<Vec<_>>())
     }
 
     pub fn text(&self, repository: &Repository) -> Result<Text, InputError> {
@@ -159,6 +162,10 @@ pub(crate) fn files(repository: &Repository, commit: &str) -> Result<Vec<Entry>,
     let mut entries = repository.tree(commit)?;
     entries.retain(|entry| Purpose::of(&entry.path) != Purpose::Agent);
     Ok(entries)
+}
+
+pub(crate) fn test_files(entries: &[Entry]) -> Vec<&str> {
+    entries.iter().map(|it| it.path.as_str()).filter(|path| Purpose::of(path) == Purpose::Test).collect()
 }
 
 /// One part of each file, end to end.

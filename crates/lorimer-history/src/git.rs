@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use lorimer_core::InputError;
+use lorimer_core::{Digest, InputError};
 
 /// A git repository on disk.
 #[derive(Clone, Debug)]
@@ -12,6 +12,7 @@ pub struct Repository {
     root: PathBuf,
 }
 
+#[derive(Clone)]
 pub(crate) struct Commit {
     pub hash: String,
     pub parents: Vec<String>,
@@ -73,18 +74,23 @@ impl Repository {
         &self.root
     }
 
+    /// That of its folder.
+    pub fn name(&self) -> String {
+        self.root.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
     /// The files in the working tree that git tracks or would offer to.
     pub fn files(&self) -> Result<Vec<String>, InputError> {
         let listed = self.read(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
         Ok(listed.split_terminator('\0').map(str::to_owned).collect())
     }
 
-    /// The newest commits that lead to `HEAD`, each before its parents.
-    pub(crate) fn commits(&self, most: usize) -> Result<Vec<Commit>, InputError> {
+    /// The newest commits that lead to `newest`, each before its parents.
+    pub(crate) fn commits(&self, newest: &str, most: usize) -> Result<Vec<Commit>, InputError> {
         let most = format!("--max-count={most}");
         let format = "--format=%H%n%P%n%cs%n%B";
         let plain = ["--no-show-signature", "--encoding=UTF-8", "--date-order", "--ignore-missing"];
-        let log = self.read(&[&["log", "-z", &most, format][..], &plain, &["HEAD", "--"]].concat())?;
+        let log = self.read(&[&["log", "-z", &most, format][..], &plain, &[newest, "--"]].concat())?;
         let commit = |record: &str| {
             let mut lines = record.splitn(4, '\n').map(str::to_owned);
             let (hash, parents) = (lines.next()?, lines.next()?.split_whitespace().map(Into::into).collect());
@@ -108,6 +114,15 @@ impl Repository {
         let patch = self.read(&["diff-tree", "-r", "-U0", "--no-renames", parent, commit, "--", path])?;
         let hunks = patch.lines().skip_while(|line| !line.starts_with("@@"));
         Ok(hunks.filter_map(|line| line.strip_prefix('+')).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// A hash of the lines that a commit adds to these files and takes from them, whatever their place and spacing.
+    pub(crate) fn patch_id(&self, parent: &str, commit: &str, paths: &[&str]) -> Result<Digest, InputError> {
+        let arguments = ["diff-tree", "-r", "-U0", "--no-renames", "--binary", parent, commit, "--"];
+        let patch = self.read(&[&arguments, paths].concat())?;
+        let lines = patch.lines().filter(|line| !line.starts_with("@@") && !line.starts_with("index "));
+        let lines = lines.map(|line| line.split_whitespace().collect::<String>());
+        Ok(Digest::of(lines.filter(|line| line.len() > 1)))
     }
 
     pub(crate) fn tree(&self, commit: &str) -> Result<Vec<Entry>, InputError> {
@@ -147,6 +162,9 @@ impl Repository {
         entries: &[&Entry],
         mut take: impl FnMut(&Entry, &mut dyn Read) -> io::Result<()>,
     ) -> io::Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
         let mut command = self.command(&["cat-file", "--batch"]);
         let mut git = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let pipes = git.stdin.take().zip(git.stdout.take().map(BufReader::new));

@@ -1,46 +1,48 @@
-//! Drafts tasks from a repository's history: commits whose tests fail before them and pass after.
+//! Drafts tasks from a repository: commits that mend failing tests, and small breaks of its code that the tests catch.
 
+mod breaking;
 mod cargo;
 mod change;
 mod command;
+mod commits;
+mod discussions;
 mod folder;
 mod git;
 mod instruction;
 mod interface;
+mod outcome;
 mod paths;
 mod record;
 mod reword;
+mod runner;
 mod store;
 mod tooling;
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::cell::RefCell;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use lorimer_core::spend::Spend;
-use lorimer_core::text::{self, count};
-use lorimer_core::{InputError, data};
+use lorimer_engine::{EngineError, Progress};
 use lorimer_gateway::Gateway;
 use lorimer_runtime::Runtime;
 use serde::Serialize;
 
-use self::change::Change;
+pub use self::breaking::{FromBreaks, Miss};
 pub use self::change::Reason;
-use self::folder::Folder;
+pub use self::commits::FromHistory;
+pub use self::discussions::Discussions;
 use self::git::Commit;
 pub use self::git::Repository;
-use self::instruction::Instruction;
 pub use self::paths::{AGENT_NAMES, agent_place};
 use self::record::Record;
-pub use self::record::{SEARCH_FOLDER, TEST_FOLDER, last_command, rewording_dollars};
-use self::reword::Reworder;
+pub use self::record::{SEARCH_FOLDER, TEST_FOLDER, last_command, pooled, spent_dollars};
+use self::runner::Runner;
 use self::store::Store;
 pub use self::tooling::Tooling;
-use lorimer_engine::{EngineError, Progress};
 
-/// After this many in a row, either the command is wrong or the history has outgrown what is installed.
-const FAILURES_IN_A_ROW: usize = 10;
+/// The history has one part in this many of the time to itself. Broken code then makes up the number.
+const HISTORY_PARTS: u32 = 3;
 
 /// When drafting stops, and which commits are too large.
 pub struct Limits {
@@ -49,47 +51,60 @@ pub struct Limits {
     /// Of code that one commit changes.
     pub lines: usize,
     pub time: Duration,
+    /// Test runs at once.
+    pub jobs: usize,
 }
 
-/// One pass over a history. It goes on from the last, and runs no commit's tests a second time.
+/// Where a task comes from. Reports keep the two apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    History,
+    BrokenCode,
+}
+
+/// One pass over a repository. It goes on from the last, and tries no commit and no break a second time.
 pub struct Drafting<'a> {
+    /// The folder of the project that gets the tasks. If it is not the repository, the repository is pooled with it.
+    pub project: &'a Path,
     pub repository: &'a Repository,
     pub tooling: &'a Tooling,
     /// Its grader is `harbor`, and its sandbox shows what `tooling` reads.
     pub runtime: &'a Runtime,
     pub limits: Limits,
-    /// Try again the commits that gave no task.
+    /// Draft this kind of task alone.
+    pub only: Option<Origin>,
+    /// Try again what gave no task.
     pub retry: bool,
+    pub discussions: &'a Discussions,
     /// Has a model reword each new instruction.
     pub reword: Option<Gateway>,
+    /// Has a model propose breaks.
+    pub break_with: Option<Gateway>,
     pub progress: &'a dyn Progress,
 }
 
 /// What drafting came to.
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Drafted {
-    /// Those looked at, from the newest back.
-    pub commits: usize,
-    /// Of those, how many gave a task.
-    pub tasks: usize,
-    pub passed_over: BTreeMap<Reason, usize>,
-    pub ended: End,
-    /// The output of the newest commit whose tests did not pass.
-    pub failure_log: Option<PathBuf>,
-    #[serde(skip)]
+    pub history: FromHistory,
+    pub broken_code: FromBreaks,
     pub search_tasks: usize,
-    #[serde(skip)]
-    pub test_tasks: usize,
-    #[serde(skip)]
+    /// How many held-out tasks each unit of evidence has: a commit, or a function that was broken.
+    pub test_units: Vec<usize>,
+    pub is_interrupted: bool,
     pub spend: Spend,
 }
 
-/// Why drafting stopped.
+/// Why the drafting of one kind of task stopped.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum End {
     #[default]
+    NotBegun,
+    /// There are no more commits.
     History,
+    /// There is no more code to break.
+    Code,
     Commits,
     Tasks,
     Time,
@@ -97,134 +112,108 @@ pub enum End {
     Interrupted,
 }
 
+/// What the parts of one pass share. Nothing in a cell is borrowed across a wait.
+struct Pass<'a> {
+    drafting: &'a Drafting<'a>,
+    commits: Vec<Commit>,
+    runner: Runner,
+    store: Store,
+    record: RefCell<Record>,
+    drafted: RefCell<Drafted>,
+}
+
 impl Drafting<'_> {
     /// Ends early, with what it has, when `stop` does.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<Drafted, EngineError> {
-        let mut record = Record::open(self.repository.root(), self.tooling, self.retry)?;
-        let (commits, store) = (self.repository.commits(self.limits.commits)?, Store::new(&record.folder));
+        let record = Record::open(self)?;
         let mut drafted = Drafted::default();
+        drafted.broken_code.tasks = record.broken_tasks()?.iter().sum();
+        let pass = Pass {
+            drafting: self,
+            commits: self.repository.commits("HEAD", self.limits.commits)?,
+            runner: Runner::find(self.tooling, self.repository.root()),
+            store: Store::new(&record.folder),
+            record: RefCell::new(record),
+            drafted: RefCell::new(drafted),
+        };
         let ended = tokio::select! {
             biased;
-            () = stop => Ok(End::Interrupted),
-            () = tokio::time::sleep(self.limits.time) => Ok(End::Time),
-            ended = self.walk(&commits, &store, &mut record, &mut drafted) => ended,
+            () = stop => Ok(Some(End::Interrupted)),
+            () = tokio::time::sleep(self.limits.time) => Ok(Some(End::Time)),
+            result = pass.draft() => result.map(|()| None),
         };
-        (drafted.search_tasks, drafted.test_tasks) = record.split(&commits)?;
-        lorimer_engine::archive::remove_path(&record.draft_folder())?;
-        store.sweep();
-        drafted.ended = ended?;
-        // With no task at all, the likely fault is in what is installed, so the next pass starts afresh.
-        if drafted.tasks == 0 && !matches!(drafted.ended, End::Interrupted | End::Time) {
-            record.forget_failures()?;
+        let (mut record, mut drafted) = (pass.record.into_inner(), pass.drafted.into_inner());
+        record.split(&pass.commits)?;
+        (drafted.search_tasks, drafted.test_units) = record.sizes()?;
+        lorimer_engine::archive::remove_path(&record.drafts())?;
+        pass.store.sweep();
+        match ended? {
+            Some(end) => {
+                drafted.is_interrupted = end == End::Interrupted;
+                // Each kind says `Time` while it is at work.
+                let ends = [&mut drafted.history.ended, &mut drafted.broken_code.ended];
+                ends.into_iter().filter(|it| **it == End::Time).for_each(|it| *it = end);
+            }
+            // With no task at all, the likely fault is in what is installed, so the next pass starts afresh.
+            None if drafted.tasks() == 0 => record.forget_failures()?,
+            None => {}
         }
         Ok(drafted)
     }
 
-    async fn walk(
-        &self,
-        commits: &[Commit],
-        store: &Store,
-        record: &mut Record,
-        drafted: &mut Drafted,
-    ) -> Result<End, EngineError> {
-        let mut reworder = self.reword.clone().map(Reworder::new);
-        let (mut failures, mut is_warm) = (0, false);
-        for commit in commits {
-            if drafted.tasks >= self.limits.tasks {
-                return Ok(End::Tasks);
-            }
-            if failures >= FAILURES_IN_A_ROW {
-                return Ok(End::Failures);
-            }
-            tokio::task::yield_now().await;
-            let outcome = match record.outcome(commit) {
-                Some(outcome) => outcome,
-                None => match Change::read(self.repository, commit, self.tooling, self.limits.lines)? {
-                    Err(reason) => Err(reason),
-                    Ok(change) => {
-                        if !std::mem::replace(&mut is_warm, true) {
-                            cargo::warm(self, &commits[0], store, &record.draft_folder()).await?;
-                        }
-                        let outcome = self.draft(&change, store, record, reworder.as_mut()).await?;
-                        drafted.spend = reworder.as_ref().map(Reworder::spend).unwrap_or_default();
-                        record.note(commit, outcome, commits)?;
-                        failures = if outcome == Err(Reason::FailsAfter) { failures + 1 } else { 0 };
-                        self.tell(commit, outcome, drafted);
-                        outcome
-                    }
-                },
-            };
-            drafted.commits += 1;
-            match outcome {
-                Ok(()) => drafted.tasks += 1,
-                Err(reason) => *drafted.passed_over.entry(reason).or_default() += 1,
-            }
-            if outcome == Err(Reason::FailsAfter) {
-                drafted.failure_log.get_or_insert_with(|| record.log(commit));
-            }
-        }
-        let is_cut = commits.len() == self.limits.commits && commits.iter().all(|it| !it.parents.is_empty());
-        Ok(if is_cut { End::Commits } else { End::History })
+    fn is_pooled(&self) -> bool {
+        self.project != self.repository.root()
     }
 
-    /// Leaves a verified task in the record's draft folder, or says why the commit gives none.
-    async fn draft(
-        &self,
-        change: &Change<'_>,
-        store: &Store,
-        record: &mut Record,
-        reworder: Option<&mut Reworder>,
-    ) -> Result<Result<(), Reason>, EngineError> {
-        let folder = Folder::lay_out(record.draft_folder(), change, self.repository, self.tooling, store)?;
-        let text = change.text(self.repository)?;
-        // Whether to run the solution, and what it means if the tests then do not fail or pass as they should.
-        let trials = [
-            (false, Reason::PassesBefore),
-            (true, Reason::FailsAfter),
-            (true, Reason::Flaky),
-            (false, Reason::Flaky),
-        ];
-        let mut failure = String::new();
-        for (solve, reason) in trials {
-            let task = match data::read_folder(&folder.path) {
-                Ok(task) => task,
-                Err(InputError { problem, .. }) => {
-                    fs::write(record.log(change.commit), problem)?;
-                    return Ok(Err(Reason::Unreadable));
-                }
-            };
-            let tried = self.runtime.try_task(&task, solve).await?;
-            let is_slow = tried.timed_out || tried.output.trim_end().ends_with(folder::TOO_SLOW);
-            if is_slow || tried.score != Some(f64::from(u8::from(solve))) {
-                fs::write(record.log(change.commit), text::clip(&tried.output, 100_000).as_bytes())?;
-                return Ok(Err(if is_slow { Reason::Slow } else { reason }));
-            }
-            match reason {
-                Reason::PassesBefore => failure = tried.output,
-                Reason::FailsAfter => folder.expect(&tried.output, &text, self.tooling)?,
-                _ => {}
-            }
+    /// The start of a task's metadata.
+    fn metadata(&self, origin: Origin) -> toml::Table {
+        let kind = match origin {
+            Origin::History => "history",
+            Origin::BrokenCode => "broken code",
+        };
+        let group =
+            if self.is_pooled() { format!("{}: {kind}", self.repository.name()) } else { kind.into() };
+        toml::Table::from_iter([("group".to_owned(), group.into())])
+    }
+}
+
+impl Drafted {
+    /// Of both kinds, as they count against [`Limits::tasks`].
+    pub fn tasks(&self) -> usize {
+        self.history.tasks + self.broken_code.tasks
+    }
+}
+
+impl Pass<'_> {
+    /// Commits are real work, and come first. They get the rest of the time too if the code gives too few tasks.
+    async fn draft(&self) -> Result<(), EngineError> {
+        let (Drafting { limits, only, .. }, start) = (self.drafting, Instant::now());
+        let Some(head) = self.commits.first() else { return Ok(()) };
+        let scratch = self.record.borrow().drafts().join("build");
+        cargo::warm(self.drafting, head, &self.store, &scratch).await?;
+        let (end, mut walk) = (start + limits.time, commits::Walk::new(self));
+        if only.is_none() {
+            walk.until(start + limits.time / HISTORY_PARTS).await?;
+            self.record.borrow().split(&self.commits)?;
         }
-        let mut instruction = Instruction::new(change.commit, &text, &failure, self.repository.root());
-        if let Some(reworder) = reworder {
-            reworder.improve(&mut instruction, change.commit, &text, self.progress).await?;
-            record.dollars = reworder.dollars();
+        if *only != Some(Origin::History) {
+            breaking::draft(self, end).await?;
         }
-        if !instruction.says_enough() {
-            return Ok(Err(Reason::Unclear));
+        let has_more = matches!(self.drafted.borrow().history.ended, End::NotBegun | End::Time);
+        if *only != Some(Origin::BrokenCode) && has_more {
+            walk.until(end).await?;
         }
-        folder.instruct(&instruction.render()?)?;
-        Ok(Ok(()))
+        Ok(())
     }
 
-    fn tell(&self, commit: &Commit, outcome: Result<(), Reason>, drafted: &Drafted) {
-        let tasks = count(drafted.tasks + usize::from(outcome.is_ok()), "task");
-        self.progress.note(&format!(
-            "[{}, {tasks}] {} {}: {}",
-            count(drafted.commits + 1, "commit"),
-            commit.short(),
-            text::one_line(commit.subject(), 50),
-            outcome.map_or_else(Reason::describe, |()| "a task")
-        ));
+    /// How many more tasks are wanted.
+    fn wanted(&self) -> usize {
+        self.drafting.limits.tasks.saturating_sub(self.drafted.borrow().tasks())
+    }
+
+    /// Adds a model's calls to the bill.
+    fn charge(&self, spend: Spend, gateway: &Gateway) -> std::io::Result<()> {
+        self.drafted.borrow_mut().spend += spend;
+        self.record.borrow_mut().note_dollars(gateway.spent())
     }
 }

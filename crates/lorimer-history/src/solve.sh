@@ -1,5 +1,5 @@
 #!/bin/bash
-# Makes the commit's own change, less its tests.
+# Makes the real fix: a commit's own change less its tests, or the code as it was before it was broken.
 set -e
 rm -rf -- {{ paths }}
 cp -RPf "$(dirname "$0")/files/." .

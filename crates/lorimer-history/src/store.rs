@@ -1,6 +1,7 @@
 //! Puts a commit's files on disk. Tasks share most of theirs, so each content is kept once and hard-linked.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
@@ -9,13 +10,19 @@ use std::{fs, io};
 
 use super::git::{Entry, Mode, Repository};
 
+/// A larger file is data, and is not read for its words.
+const MAX_TEXT_BYTES: u64 = 512 << 10;
+const TELLING_WORDS: usize = 12;
+
 pub(crate) struct Store {
     folder: PathBuf,
+    /// For each content that has been asked about.
+    words: RefCell<HashMap<String, String>>,
 }
 
 impl Store {
     pub fn new(history_folder: &Path) -> Self {
-        Self { folder: history_folder.join("files") }
+        Self { folder: history_folder.join("files"), words: RefCell::default() }
     }
 
     pub fn place<'a>(
@@ -51,6 +58,29 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// The content of a file that has been placed, if it is text of a modest size.
+    pub fn text(&self, entry: &Entry) -> Option<String> {
+        let is_file = matches!(entry.mode, Mode::Plain | Mode::Executable) && entry.bytes <= MAX_TEXT_BYTES;
+        is_file.then(|| fs::read_to_string(self.path(entry)).ok())?.filter(|text| !text.contains('\0'))
+    }
+
+    /// Some words from all over such a file. Most outlast any honest edit, and none outlasts an overwriting.
+    pub fn telling_words(&self, entry: &Entry) -> String {
+        let pick = || {
+            let (text, mut seen) = (self.text(entry).unwrap_or_default(), BTreeSet::new());
+            let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            let mut words: Vec<&str> =
+                words.filter(|it| (3..60).contains(&it.len()) && seen.insert(*it)).collect();
+            let share = words.len().div_ceil(TELLING_WORDS).max(1);
+            words = words
+                .chunks(share)
+                .filter_map(|part| part.iter().copied().max_by_key(|it| it.len()))
+                .collect();
+            words.join(" ")
+        };
+        self.words.borrow_mut().entry(entry.object.clone()).or_insert_with(pick).clone()
     }
 
     /// Removes what no task links to.

@@ -14,6 +14,8 @@ const MIN_WORDS: usize = 5;
 const MIN_CHARS: usize = 24;
 /// In bytes, on either side of the input.
 const BESIDE: usize = 200;
+/// Of a task made by breaking code: the lines as they were. Other tasks show them, so an editor could copy them.
+const UNBROKEN_CODE: &str = "unbroken_code";
 
 /// Some tasks, ready to be looked for in any number of files.
 pub struct Quotes(Vec<Wanted>);
@@ -24,6 +26,7 @@ struct Wanted {
     inputs: Vec<String>,
     target: String,
     is_long: bool,
+    code: Option<String>,
 }
 
 /// One task that a file holds.
@@ -44,13 +47,15 @@ impl Quotes {
                 let words = input.split_whitespace().count();
                 input.chars().count() >= MIN_CHARS + 2 && (words >= MIN_WORDS || !input.is_ascii())
             });
-            Wanted { inputs, target: plain_words(&task.hidden.target), is_long }
+            let code = task.hidden.row.get(UNBROKEN_CODE).map(|cell| plain_words(&cell_text(cell)));
+            let code = code.filter(|code| code.split_whitespace().count() >= MIN_WORDS);
+            Wanted { inputs, target: plain_words(&task.hidden.target), is_long, code }
         };
         Self(tasks.into_iter().map(wanted).collect())
     }
 
     /// The first `limit` tasks that a file holds. It may be text, gzip, zip or a workbook. Unless `with_targets`, a long
-    /// input counts by itself.
+    /// input counts by itself, and so does the code that a task broke.
     pub fn find(&self, file: &[u8], with_targets: bool, limit: usize) -> Vec<Quote> {
         if self.0.is_empty() {
             return Vec::new();
@@ -58,6 +63,9 @@ impl Quotes {
         let text = plain_words(&all_text(file));
         let pairs: HashSet<_> = word_pairs(&text).collect();
         let holds = |wanted: &Wanted| {
+            if !with_targets && wanted.code.as_ref().is_some_and(|code| text.contains(code)) {
+                return true;
+            }
             // Searching the whole text for every task would be slow, and its pairs of words rule most of them out.
             let may_hold = wanted.inputs.iter().all(|it| word_pairs(it).all(|pair| pairs.contains(&pair)));
             may_hold

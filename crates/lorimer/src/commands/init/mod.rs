@@ -1,13 +1,16 @@
 //! `lorimer init`.
 
 mod adopt;
+mod drafting;
 mod function;
 mod given;
 mod price;
 mod repository;
 mod runner;
 mod settings;
+mod size;
 mod skill;
+mod summary;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -25,7 +28,7 @@ use crate::context::{Context, Status};
 #[derive(clap::Args)]
 pub struct Args {
     /// Examples with their answers (CSV, TSV, xlsx, JSONL, JSON, YAML or Parquet), promptfoo's tests, a skill with
-    /// evals, or a folder of task folders [default: in a skill, its evals; in a git repository, tasks drafted from its history; elsewhere none, for a harness that is only run]
+    /// evals, or a folder of task folders [default: in a skill, its evals; in a git repository, tasks drafted from its history and its code; elsewhere none, for a harness that is only run]
     file: Option<PathBuf>,
     /// The column that holds the task, or a dotted path into one. May be given more than once [default: guessed]
     #[arg(long, value_name = "COLUMN", requires = "file")]
@@ -47,7 +50,7 @@ pub struct Args {
     #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
-    history: repository::History,
+    history: drafting::Flags,
 }
 
 pub async fn run(mut args: Args, context: &Context) -> Result<Status, EngineError> {
@@ -71,7 +74,7 @@ pub async fn run(mut args: Args, context: &Context) -> Result<Status, EngineErro
             repository::run(&args, &repository, if is_here { &path } else { &at_top }, context).await
         }
         _ if args.history.is_asked_for() => Err(InputError::new(
-            "--test, --new and --reword are for drafting tasks from a git repository's history",
+            "flags such as --test, --new and --reword are for drafting tasks from a git repository",
             "Run `lorimer init` at the top of a repository, with no file, or drop the flag.",
         )
         .into()),

@@ -21,7 +21,7 @@ pub const DOLLARS: f64 = 20.0;
 const ROLLOUTS: usize = 2000;
 /// A rollout of an agent CLI is many calls on a large model.
 const CLI_DOLLARS: f64 = 50.0;
-const CLI_ROLLOUTS: usize = 400;
+pub const CLI_ROLLOUTS: usize = 400;
 
 const PRICE_WANTED: &str = "# The dollar cap needs this model's price. Fill in its rates, in US dollars for a million tokens.\n\
                             # price = { input = 2.0, cached_input = 0.2, output = 10.0 }\n";
