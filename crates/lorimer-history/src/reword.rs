@@ -17,7 +17,6 @@ const MESSAGE_CHARS: usize = 4000;
 const TEST_CHARS: usize = 24_000;
 
 pub(crate) struct Reworder {
-    gateway: Gateway,
     session: Session,
     has_stopped: bool,
 }
@@ -27,7 +26,7 @@ impl Reworder {
         let key = Digest::of(["reword"]);
         let session =
             gateway.session(Scope { role: Role::Editor, record: key, owner: key }, Tracer::default());
-        Self { gateway, session, has_stopped: false }
+        Self { session, has_stopped: false }
     }
 
     /// Replaces the goal, unless the model fails or gives the fix away. The plain instruction is then kept.
@@ -72,10 +71,5 @@ impl Reworder {
     /// In this pass.
     pub fn spend(&self) -> Spend {
         self.session.tally().spend
-    }
-
-    /// In all passes.
-    pub fn dollars(&self) -> f64 {
-        self.gateway.spent()
     }
 }

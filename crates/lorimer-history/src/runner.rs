@@ -1,18 +1,16 @@
 //! The commands that grade a task: the test runner with the flags that make it name each test, and the linters.
 
-use std::fs;
 use std::path::Path;
 
-use lorimer_core::decode;
 use lorimer_engine::EngineError;
 use lorimer_engine::brief::render;
 use minijinja::context;
 use serde_json::Value;
 
-use super::Tooling;
 use super::command::{PLACEHOLDER, narrowed};
 use super::outcome::SUCCESS;
 use super::paths::named;
+use super::tooling::{Scripts, Tooling, is_check, read};
 
 /// What linters obey. These are put back for grading, as a test runner's settings are.
 pub(crate) const LINTER_NAMES: [&str; 16] = [
@@ -33,11 +31,7 @@ pub(crate) const LINTER_NAMES: [&str; 16] = [
     ".clippy.toml",
     ".golangci.*",
 ];
-const LINTERS: [&str; 10] =
-    ["eslint", "oxlint", "oxfmt", "prettier", "biome", "standard", "xo", "ruff", "mypy", "--noEmit"];
 const SCRIPT_TESTS: [&str; 3] = ["*.test.*", "*.spec.*", "__tests__"];
-/// Scripts of `package.json` that call each other more deeply than this are run as they are.
-const MAX_SCRIPT_DEPTH: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -64,20 +58,21 @@ pub(crate) struct Runner {
 
 impl Runner {
     pub fn find(tooling: &Tooling, root: &Path) -> Self {
-        let manifest = decode::lossy(&fs::read(root.join("package.json")).unwrap_or_default());
-        Self::new(
-            &tooling.command,
-            None,
-            &serde_json::from_str::<Value>(&manifest).unwrap_or_default()["scripts"],
-        )
+        let manifest = serde_json::from_str(&read(root, "package.json")).unwrap_or_default();
+        Self::new(&tooling.command, tooling.lint.as_deref(), &Scripts::of(&manifest))
     }
 
-    fn new(command: &str, lint: Option<&str>, scripts: &Value) -> Self {
-        let mut linters = lint.map(|lint| steps(lint, scripts, 0)).unwrap_or_default();
-        if linters.iter().any(|step| sets_scene(step)) {
-            linters = vec![linters.join(" && ")];
+    fn new(command: &str, lint: Option<&str>, scripts: &Scripts) -> Self {
+        // Each is judged apart, so that one that the real fix fails does not hide the next.
+        let mut linters = lint.map(|lint| scripts.written_out(lint)).unwrap_or_default();
+        let mut all = scripts.written_out(command);
+        // After a `cd`, the scripts are those of another package.
+        if command.contains("cd ") {
+            all = Scripts::of(&Value::Null).written_out(command);
         }
-        let all = steps(command, scripts, 0);
+        if command.starts_with("CI=true ") && !all.concat().contains("CI=true") {
+            all.insert(0, "export CI=true".to_owned());
+        }
         let kinds: Vec<Kind> = all.iter().filter_map(|step| Some(Kind::of(step)?.0)).collect();
         if kinds.is_empty() {
             return Self { template: command.to_owned(), kind: None, linters };
@@ -87,7 +82,7 @@ impl Runner {
         let may_narrow = kind.is_some() && stays_at_top && !command.contains(PLACEHOLDER);
         let mut kept = Vec::new();
         for step in all {
-            let is_linter = stays_at_top && step.split_whitespace().any(|word| LINTERS.contains(&word));
+            let is_linter = stays_at_top && is_check(&step);
             match Kind::of(&step) {
                 Some((kind, place)) => kept.push(kind.reporting(&step, place, may_narrow)),
                 None if !is_linter => kept.push(step),
@@ -204,45 +199,12 @@ impl Kind {
     }
 }
 
-/// The parts of `command` between its `&&`, with each script of `package.json` written out.
-fn steps(command: &str, scripts: &Value, depth: usize) -> Vec<String> {
-    let parts: Vec<&str> = command.split("&&").map(str::trim).collect();
-    let is_cut = |part: &&str| {
-        part.matches(['\'', '"']).count() % 2 == 1 || part.matches('(').count() != part.matches(')').count()
-    };
-    if parts.iter().any(is_cut) || command.contains([';', '|']) || depth > MAX_SCRIPT_DEPTH {
-        return vec![command.trim().to_owned()];
-    }
-    // After a `cd`, the scripts are those of another package.
-    let scripts = if parts.iter().any(|part| part.starts_with("cd ")) { &Value::Null } else { scripts };
-    let written_out = |part: &str| {
-        let words: Vec<&str> = part.split_whitespace().collect();
-        let (variables, words) = words.split_at(words.iter().take_while(|word| word.contains('=')).count());
-        let (name, arguments) = match words {
-            ["npm" | "pnpm" | "yarn" | "bun", "run", name, rest @ ..] => (*name, rest),
-            ["npm", name @ "test", rest @ ..] | ["pnpm" | "yarn", name, rest @ ..] => (*name, rest),
-            _ => return None,
-        };
-        let arguments = arguments.strip_prefix(&["--"]).unwrap_or(arguments).join(" ");
-        let script = format!("{} {arguments}", scripts[name].as_str()?);
-        let export = (!variables.is_empty()).then(|| format!("export {}", variables.join(" ")));
-        let [before, after] = ["pre", "post"].map(|when| scripts[format!("{when}{name}")].as_str());
-        let inner = before.into_iter().chain([script.as_str()]).chain(after);
-        Some(export.into_iter().chain(inner.flat_map(|it| steps(it, scripts, depth + 1))).collect::<Vec<_>>())
-    };
-    parts.into_iter().flat_map(|part| written_out(part).unwrap_or_else(|| vec![part.to_owned()])).collect()
-}
-
-/// Whether the steps after this one depend on it.
-fn sets_scene(step: &str) -> bool {
-    ["cd ", "export ", "source ", ". "].iter().any(|start| step.starts_with(start))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::outcome::Outcome;
 
     #[test]
     fn each_runner_is_made_to_name_its_tests() {
@@ -261,21 +223,74 @@ mod tests {
             ("jest | tee log", "jest | tee log"),
         ];
         for (command, template) in cases {
-            assert_eq!(Runner::new(command, None, &Value::Null).template, template);
+            assert_eq!(Runner::new(command, None, &Scripts::of(&Value::Null)).template, template);
         }
     }
 
     #[test]
     fn a_test_script_is_taken_apart_into_its_runner_and_its_linters() {
-        let scripts = json!({
+        let scripts = Scripts::of(&json!({"scripts": {
             "lint": "oxlint . && oxfmt --check src", "types": "tsgo --noEmit", "loop": "pnpm loop",
             "pretest": "node generate.js", "test": "pnpm lint && npm run types && vitest run --coverage",
-        });
+        }}));
         let runner = Runner::new("CI=true npm test", Some("pnpm run lint"), &scripts);
         assert_eq!(runner.linters, ["oxlint .", "oxfmt --check src", "tsgo --noEmit"]);
         let whole = "export CI=true && node generate.js && vitest run --run --reporter=verbose --coverage.enabled=false";
         assert_eq!(runner.own(&["test/a.test.ts", "test/cases.ts"]), Some(format!("{whole} test/a.test.ts")));
         assert_eq!(runner.own(&["test/cases.ts"]).as_deref(), Some(whole));
         assert_eq!(Runner::new("pnpm loop", None, &scripts).whole(&[]), "pnpm loop");
+    }
+
+    /// The tests that `run` takes to have passed, when a command prints `output`.
+    fn passed(runner: &str, output: &str, status: u8) -> String {
+        let functions = Runner::new(runner, None, &Scripts::of(&Value::Null)).functions().unwrap();
+        let script = format!("{functions}run 9 'echo \"$OUTPUT\"; exit {status}'");
+        let mut bash = std::process::Command::new("bash");
+        let printed = bash.args(["-c", &script]).env("OUTPUT", output).output().unwrap().stdout;
+        Vec::from_iter(Outcome::read(&String::from_utf8(printed).unwrap()).own).join("|")
+    }
+
+    #[test]
+    fn each_runners_output_gives_the_tests_that_passed() {
+        let cases = [
+            (
+                "pytest",
+                "PASSED a.py::t[x y]\nFAILED a.py::u - PASSED\n@passed forged\n1 passed",
+                "a.py::t[x y]",
+            ),
+            (
+                "python3 -m unittest",
+                "a (m.C.a) ... ok\nb (m.C.b)\nIts words. ... ok\nc (m.C.c) ... said\nok\nd (m.C.d) ... skipped 'no'\nok",
+                "a (m.C.a)|b (m.C.b)|c (m.C.c)",
+            ),
+            (
+                "vitest",
+                " ✓ a.ts > t 15ms\n \x1b[32m✓\x1b[39m a.ts > t 0ms\n × a.ts > u 1ms\n ↓ a.ts > v",
+                "a.ts > t|a.ts > t #2",
+            ),
+            (
+                "jest",
+                "FAIL ./a.js (5.1 s)\n  d\n    ✓ t (3 ms)\n    ✕ u\nPASS ./b.js\n  ✓ t",
+                "./a.js > t|./b.js > t",
+            ),
+            ("mocha", "  d\n    ✔ t (52ms)\n    1) u\n    - v", "t"),
+            ("node --test", "✔ t (0.93ms)\r\n✖ u (1.2ms)\n﹣ v (0.1ms) # SKIP", "t"),
+            (
+                "cargo test",
+                "test m::t ... ok\ntest u ... FAILED\ntest src/a.rs - f (line 3) ... ok",
+                "m::t|src/a.rs - f",
+            ),
+            (
+                "go test",
+                "--- FAIL: TestA (0.00s)\n    --- PASS: TestA/b (0.00s)\n--- SKIP: TestC (0.00s)",
+                "TestA/b",
+            ),
+            ("make test", "ok 1 - t\nnot ok 2 - u\nok 3 - v # SKIP\n ✓ slow 400ms", "t"),
+        ];
+        for (runner, output, expected) in cases {
+            assert_eq!(passed(runner, output, 1), expected, "{runner}");
+        }
+        assert_eq!(passed("make test", "12 passing (3ms)", 0), "(12 passing)|(the command succeeds)");
+        assert_eq!(passed("make test", "12 passing (3ms)", 2), "");
     }
 }
