@@ -13,7 +13,9 @@ use std::{fs, io};
 use lorimer_core::{InputError, decode, text};
 use lorimer_runtime::{GIT_VARIABLE, copies_of_project};
 
+pub(crate) use self::lint::is_check;
 use self::node::Manifest;
+pub(crate) use self::scripts::Scripts;
 use super::Repository;
 use super::cargo::{self, Cargo};
 use super::command::{detect, programs};
