@@ -31,7 +31,7 @@ const REWRITING: [&str; 8] =
 const RUFF_CHECK: &str = "ruff check --no-fix --no-fix-only";
 
 /// Whether a step of a script checks style or types, and so runs no test.
-pub(super) fn is_check(step: &str) -> bool {
+pub(crate) fn is_check(step: &str) -> bool {
     let (_, words) = words(step);
     let is_compiler = |program: &str| ["tsc", "tsgo", "vue-tsc"].contains(&program);
     !has_syntax(step)

@@ -11,7 +11,7 @@ pub(super) const MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
 /// How deep scripts may call scripts.
 const MAX_DEPTH: usize = 8;
 
-pub(super) struct Scripts(BTreeMap<String, String>);
+pub(crate) struct Scripts(BTreeMap<String, String>);
 
 impl Scripts {
     pub fn of(manifest: &Value) -> Self {
@@ -22,6 +22,13 @@ impl Scripts {
     /// What a script runs, in order, with the scripts that it calls written out.
     pub fn steps(&self, name: &str) -> Vec<String> {
         self.steps_within(name, MAX_DEPTH)
+    }
+
+    /// The same for a line of shell.
+    pub fn written_out(&self, command: &str) -> Vec<String> {
+        let mut scripts = self.0.clone();
+        scripts.insert(" ".to_owned(), command.to_owned());
+        Self(scripts).steps(" ")
     }
 
     fn steps_within(&self, name: &str, depth: usize) -> Vec<String> {
@@ -121,7 +128,8 @@ fn runner(step: &str, stays_at_top: bool) -> Option<String> {
         _ => return None,
     };
     let is_dropped = |word: &str| {
-        ["--coverage", "--run", "--watch", "--watchAll", "-u", "--update", "--updateSnapshot"].contains(&word)
+        ["--coverage", "--typecheck", "--run", "--watch", "--watchAll", "-u", "--update", "--updateSnapshot"]
+            .contains(&word)
     };
     let rest: Vec<&str> = rest.iter().copied().filter(|word| !is_dropped(word)).collect();
     let files = (stays_at_top && rest.iter().all(|word| word.starts_with('-'))).then_some(PLACEHOLDER);

@@ -176,7 +176,12 @@ fn confine(test: &str, folder: &Path) {
 
 /// The last line of each step. The scripted model may announce its answer first.
 fn said(trajectory: &Trajectory, source: Source) -> Vec<&str> {
-    trajectory.steps.iter().filter(|step| step.source == source).map(|step| step.message.lines().last().unwrap_or("")).collect()
+    trajectory
+        .steps
+        .iter()
+        .filter(|step| step.source == source)
+        .map(|step| step.message.lines().last().unwrap_or(""))
+        .collect()
 }
 
 /// What any record of the session must show of the main agent.
