@@ -164,7 +164,7 @@ fn group(files: &[Sniffed], unreadable: &mut Vec<InputError>) -> Vec<Input> {
                 Ok(sessions) => inputs.extend(sessions.into_iter().map(input)),
                 Err(error) => unreadable.push(error),
             },
-            Format::ClaudeCode | Format::Codex | Format::OpenCode => {
+            Format::ClaudeCode | Format::Codex | Format::OpenCode if !head.is_events => {
                 inputs.push(input(Content::Session(session(file, &children, 0))));
             }
             // A pull request and its comments come from different commands.

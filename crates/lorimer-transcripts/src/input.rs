@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use lorimer_core::{Digest, InputError};
 
 use crate::records::{Record, Records};
-use crate::{Format, Transcript, atif, chat, claude, codex, opencode, otel, reviews};
+use crate::{Format, Transcript, atif, chat, claude, codex, codex_events, opencode, otel, reviews};
 
 /// The most problems that are named for one input.
 const MAX_PROBLEMS: usize = 10;
@@ -73,6 +73,12 @@ impl Input {
             (Content::Session(session), Format::ClaudeCode) => claude::read(session, &mut out),
             (Content::Session(session), Format::Codex) => codex::read(session, &mut out),
             (Content::Session(session), _) => opencode::read_export(session, &mut out),
+            (Content::Files(files), Format::Codex) => {
+                files.iter().for_each(|it| codex_events::read(&it.0, &mut out))
+            }
+            (Content::Files(files), Format::OpenCode) => {
+                files.iter().for_each(|it| opencode::read_events(&it.0, &mut out))
+            }
             (Content::Files(files), Format::Otel) => otel::read(files, &mut out),
             (Content::Files(files), Format::Chat) => chat::read(files, &mut out),
             (Content::Files(files), Format::Review) => reviews::read(files, &mut out),

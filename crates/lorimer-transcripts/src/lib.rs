@@ -13,6 +13,7 @@ pub mod calls;
 mod chat;
 mod claude;
 mod codex;
+mod codex_events;
 mod conversations;
 mod corrections;
 mod find;

@@ -164,6 +164,26 @@ fn load_export(session: &Session, out: &mut Out) -> Steps {
     reader.finish(out)
 }
 
+/// What `opencode run --format json` prints: the agent's parts, without the prompt or the sub-agents.
+pub(crate) fn read_events(path: &Path, out: &mut Out) {
+    let session =
+        Session { path: path.to_owned(), id: String::new(), is_sub_agent: false, children: Vec::new() };
+    let mut reader = Reader::new(&session, &load_export, out);
+    out.each_record(path, |record, out| {
+        let mut event: Value = record.parse("an event of OpenCode")?;
+        if let Some(id) = event["sessionID"].as_str().filter(|id| *id != reader.steps.session) {
+            std::mem::replace(&mut reader.steps, Steps::new("opencode", id, out.source())).emit(out);
+            reader.steps.about.started = time(&event["timestamp"]);
+        }
+        if !reader.steps.is_replying() {
+            reader.steps.emit_if_full(out);
+        }
+        reader.add_agents(take(&mut event, "part"), out);
+        Ok(())
+    });
+    reader.steps.emit(out);
+}
+
 impl<'a> Reader<'a> {
     fn new(session: &'a Session, load: Load<'a>, out: &Out) -> Self {
         let mut steps = Steps::new("opencode", &session.id, out.source());

@@ -28,6 +28,8 @@ pub(crate) struct Head {
     /// It holds finished conversations and nothing else, as a file of examples does.
     pub may_be_examples: bool,
     pub is_database: bool,
+    /// It is what Codex or OpenCode printed as it ran.
+    pub is_events: bool,
 }
 
 /// The format of a file that records what an agent or a model did, and so is not a file of examples.
@@ -106,6 +108,12 @@ fn head(record: &Record, fields: &Fields) -> Option<Head> {
         let parent = text(&meta["parent_thread_id"]).or(text(&spawn["parent_thread_id"]));
         return Some(Head { format: Format::Codex, id: text(&meta["id"]), parent, ..Head::default() });
     }
+    if kind == "thread.started" && fields.has("thread_id") {
+        return Some(Head { format: Format::Codex, is_events: true, ..Head::default() });
+    }
+    if fields.has("sessionID") && fields.has("part") {
+        return Some(Head { format: Format::OpenCode, is_events: true, ..Head::default() });
+    }
     if let Some(session) = fields.text("sessionId").or(fields.text("session_id"))
         && !kind.is_empty()
     {
@@ -113,6 +121,8 @@ fn head(record: &Record, fields: &Fields) -> Option<Head> {
         if is_turn || fields.has("parentUuid") || fields.has("leafUuid") || kind == "queue-operation" {
             let (id, parent) = match fields.text("agentId").filter(|_| fields.raw("isSidechain") == "true") {
                 Some(agent) => (Some(agent), Some(session)),
+                // What it printed has its sub-agents' rows already.
+                None if fields.has("session_id") => (Some(format!("{session}-printed")), None),
                 None => (Some(session), None),
             };
             return Some(Head { format: Format::ClaudeCode, id, parent, ..Head::default() });

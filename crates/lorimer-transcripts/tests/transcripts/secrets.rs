@@ -22,6 +22,8 @@ fn a_key_is_redacted_wherever_it_stands() {
         r#"{\"apiKey\": \"@\"}"#,
         "My API token is @.",
         "password: '@'",
+        "SHOP_KEY = '@'",
+        "headers['auth'] = 'Bearer @'",
         "eyJ@.eyJ@.@",
         &format!("1: {header}\n2: @\n3→@\n-@"),
     ] {

@@ -30,9 +30,11 @@ const MORE_TOKENS: [&str; 12] = [
     r"hooks\.slack\.com/services/[A-Za-z0-9/]{20,}",
 ];
 /// How the name of a secret ends.
-const NAME: &str = "(?i:(?:api|access|secret|private|account|signing)[_-]?key|secret|token|passw(?:or)?d)";
+const NAME: &str =
+    "(?:_KEY|(?i:(?:api|access|secret|private|account|signing)[_-]?key|secret|token|passw(?:or)?d))";
 /// Secrets that are known by what stands before them. The group is the secret.
-const IN_CONTEXT: [&str; 4] = [
+const IN_CONTEXT: [&str; 5] = [
+    r"\bBearer +([A-Za-z0-9+/_.~=-]{20,})",
     r"://[A-Za-z0-9_.%+-]*:([^\s/@$<{\[][^\s/@]*)@",
     r#"(?i:authorization)\\?["']?\s*[:=]\s*\\?["']?(?i:bearer|basic|token) +([A-Za-z0-9+/_.~=-]{8,})"#,
     // As a shell or a `.env` file sets it.
@@ -45,7 +47,7 @@ const GIVEN: &str = r#"\\?["']?(?: *[:=] *| is )\\?["']?(?<given>[A-Za-z0-9+/_.~
 const MIN_OWN_BYTES: usize = 16;
 
 static SECRET_NAME: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(&format!("(?-u)(?:{NAME}|_KEY|^(?i:authorization|cookie))$")).ok());
+    LazyLock::new(|| Regex::new(&format!("(?-u)(?:{NAME}|^(?i:authorization|cookie))$")).ok());
 
 static SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let tokens = TOKEN_PATTERNS.iter().filter_map(|pattern| pattern.strip_prefix(r"\b")).chain(MORE_TOKENS);

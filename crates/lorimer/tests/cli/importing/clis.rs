@@ -40,7 +40,7 @@ git rev-parse HEAD > ../commit
 "#;
 const CLAUDE: &str = r#"
 export ANTHROPIC_BASE_URL=${URL%/v1} ANTHROPIC_API_KEY=dummy CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 IS_SANDBOX=1
-claude -p "$FIRST" --model $MODEL --dangerously-skip-permissions
+claude -p "$FIRST" --model $MODEL --dangerously-skip-permissions --output-format stream-json --verbose > ../events
 claude -c -p "$SECOND" --model $MODEL --dangerously-skip-permissions
 "#;
 const CODEX: &str = r#"
@@ -54,7 +54,7 @@ analytics.enabled = false
 features = { plugins = false, apps = false, api_key_model_discovery = false, daemon_auto_start = false }
 END
 export DUMMY=dummy
-codex exec --trust --dangerously-bypass-approvals-and-sandbox "$FIRST"
+codex exec --trust --dangerously-bypass-approvals-and-sandbox --json "$FIRST" > ../events
 codex exec --trust --dangerously-bypass-approvals-and-sandbox resume --last "$SECOND"
 "#;
 const OPENCODE: &str = r#"
@@ -184,6 +184,14 @@ fn said(trajectory: &Trajectory, source: Source) -> Vec<&str> {
         .collect()
 }
 
+fn failed_commands(transcript: &Transcript) -> Vec<String> {
+    let steps = transcript.agents().into_iter().flat_map(|agent| &agent.steps);
+    let failed = steps.flat_map(|step| {
+        step.tool_calls.iter().filter(|call| step.result_of(call).is_some_and(calls::failed))
+    });
+    failed.map(|call| calls::command(call).unwrap().into_owned()).collect()
+}
+
 /// What any record of the session must show of the main agent.
 fn assert_has_the_session(transcript: &Transcript, turns: [String; 2]) {
     let trajectory = &transcript.trajectory;
@@ -221,10 +229,7 @@ fn imports_whole(test: &str, cli: Cli, name: &str, places: &[&str]) {
         let used: Vec<_> =
             steps().filter_map(calls::usage).map(|it| (it.input_tokens, it.output_tokens)).collect();
         assert_eq!(used, vec![(100, 10); calls_made]);
-        let failed = steps().flat_map(|step| {
-            step.tool_calls.iter().filter(|call| step.result_of(call).is_some_and(calls::failed))
-        });
-        assert_eq!(failed.map(|call| calls::command(call).unwrap()).collect::<Vec<_>>(), ["exit 3"]);
+        assert_eq!(failed_commands(transcript), ["exit 3"]);
 
         let results = trajectory.steps.iter().flat_map(|step| &step.observation.results);
         let helpers: Vec<_> = results.flat_map(|result| trajectory.sub_agents(result)).collect();
@@ -245,6 +250,14 @@ fn imports_whole(test: &str, cli: Cli, name: &str, places: &[&str]) {
         );
         rig.ok("import --clear");
     }
+    // What it printed as it ran.
+    assert_eq!(pick(&rig.ok("import tmp/events"), "imported warnings"), json!([1, []]));
+    let printed = &stored(&rig)[0];
+    assert_eq!(
+        (failed_commands(printed), said(&printed.trajectory, Source::Agent).pop()),
+        (vec!["exit 3".into()], Some("7"))
+    );
+    rig.ok("import --clear");
     // A proxy's log of the same session. The commands that JavaScript ran are not in it.
     if name != SCRIPTING_MODEL {
         assert_eq!(pick(&rig.ok("import tmp/requests.jsonl"), "imported warnings"), json!([2, []]));

@@ -8,7 +8,7 @@ use lorimer_archive::Archive;
 use lorimer_transcripts::Transcript;
 use serde_json::{Value, json};
 
-use crate::rig::{CANARY, ONCE, Rig, all_text, model, pick};
+use crate::rig::{CANARY, ONCE, Rig, TEACH_ALL, all_text, model, pick};
 use crate::using::Serving;
 
 /// A session of Codex in which the user and the agent take turns. A turn that starts with `$` is a command.
@@ -88,6 +88,20 @@ fn an_editor_gets_the_newest_of_many_imports_with_no_key_and_no_test_task() {
     assert!(pages.len() < 600_000, "{}", pages.len());
     let kept = all_text(&rig.path(".lorimer"));
     assert!(!kept.contains("a1a1a1a1") && !kept.contains(crate::rig::KEY));
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_import_that_no_editor_is_shown_costs_the_verdict_no_task() {
+    let rig = Rig::new(8, 8, model);
+    let asked = format!("easy {CANARY} 0");
+    rig.put("a.jsonl", session("a", json!({}), &[&asked, "yes"]));
+    let test = rig.get("test.jsonl");
+    rig.replace("test.jsonl", &asked, "Not yet sealed.");
+    assert_eq!(rig.ok("import a.jsonl")["imported"], 1);
+    let report =
+        rig.put("test.jsonl", test).editor(TEACH_ALL).run(ONCE).tells("1 import kept from the editor").json();
+    assert_eq!(report["test_tasks"], 8);
 }
 
 #[test]
