@@ -57,9 +57,9 @@ fn a_corrected_session_becomes_a_task_that_a_judge_grades() {
     let passed_over = json!({"with no correction": 1, "that began from no commit of this repository": 1, "with no request that stands by itself": 1});
     assert_eq!(pick(&report, "imported tasks.written tasks.passed_over"), json!([15, 12, passed_over]));
     let of_day = |day: &str| {
-        let names =
+        let mut names =
             rig.path("reviewed").read_dir().unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
-        format!("reviewed/{}", names.into_iter().find(|name| name.starts_with(day)).unwrap())
+        format!("reviewed/{}", names.find(|name| name.starts_with(day)).unwrap())
     };
     let (task, by_date) = (of_day("2026-01"), of_day("2090"));
     assert_eq!(rig.get(&format!("{task}/instruction.md")), "Count the sheep aloud.\n");
@@ -74,7 +74,10 @@ fn a_corrected_session_becomes_a_task_that_a_judge_grades() {
     rig.say("import --tasks reviewed").exits(0).prints("`lorimer init reviewed -C lorimer.imported.toml`");
     assert!(rig.get(&settings).contains("our logger"));
 
-    let made = rig.drafts(&["reviewed", "-C", "lorimer.imported.toml"]).json();
+    let made = rig.ok(&format!(
+        "init reviewed -C lorimer.imported.toml --model openai/m --base-url {}",
+        rig.server.url()
+    ));
     assert_eq!(made["grader"], "judge");
     rig.put(".git/agent/harness.toml", "runner = 'command'\ncommand = ['sh', 'agent.sh']");
     for (script, score) in [("echo log.info >> a.txt", 1.0), ("echo print >> a.txt", 0.0)] {
