@@ -10,6 +10,7 @@ use lorimer_core::InputError;
 use lorimer_core::text::{clip, one_line};
 use lorimer_engine::EngineError;
 use lorimer_engine::archive::{Archive, remove_path};
+use lorimer_runtime::GIT_VARIABLE;
 use lorimer_transcripts::{Corrected, Format, Transcript};
 use serde::Serialize;
 use toml::toml;
@@ -180,11 +181,12 @@ fn settings(
     for turn in corrected.others.iter().take(MAX_CRITERIA) {
         let _ = writeln!(text, "    # {},", criterion(turn));
     }
-    let env: toml::Table = tooling
+    let mut env: toml::Table = tooling
         .into_iter()
         .flat_map(|it| &it.env)
         .map(|(name, it)| (name.clone(), it.as_str().into()))
         .collect();
+    env.extend(start.map(|_| (GIT_VARIABLE.to_owned(), "1".into())));
     let environment = toml! {
         [environment]
         workdir = WORKDIR

@@ -83,8 +83,8 @@ fn request(record: &Record, mut value: Value, source: &str) -> Option<Request> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let is_bare = is_body(&value);
     let mut response = response(&mut value);
-    let mut moments = TIME_KEYS.iter().flat_map(|key| [&value[key], &response[key]]);
-    let moment = moments.find(|it| !it.is_null()).cloned().unwrap_or_default();
+    let moment = TIME_KEYS.iter().flat_map(|key| [&value[key], &response[key]]).find(|it| !it.is_null());
+    let moment = moment.cloned().unwrap_or_default();
     let name = record.path.file_name().unwrap_or_default().to_string_lossy();
     let mut request = Request {
         usage: messages::usage(&response["usage"]).or(messages::usage(&value["usage"])),
