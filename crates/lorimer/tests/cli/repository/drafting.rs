@@ -9,15 +9,15 @@ use serde_json::json;
 use crate::clis::{self, Cli};
 use crate::rig::*;
 
-const UNITTEST: [&str; 2] = ["--test", "python3 -m unittest {tests}"];
-const MEAN: &str = "def mean(values):\n    return sum(values) / len(values)\n";
+pub(super) const UNITTEST: [&str; 2] = ["--test", "python3 -m unittest {tests}"];
+pub(super) const MEAN: &str = "def mean(values):\n    return sum(values) / len(values)\n";
 const SAFE_MEAN: &str = "def mean(values):\n    item_count = len(values)\n    \
                          return sum(values) / item_count if item_count else 0\n";
 const CLAMP: &str = "\n\ndef clamp(value, *,\n          low=0, high=1) -> float:\n    if low > high:\n        \
                      raise ValueError(\"bounds are crossed\")\n    return max(low, min(high, value))\n";
 
 impl Rig {
-    fn test_file(&self, name: &str, body: &str) -> &Self {
+    pub(super) fn test_file(&self, name: &str, body: &str) -> &Self {
         let head = "import unittest\nimport stats\n\n\nclass Case(unittest.TestCase):";
         self.put(
             &format!("tests/test_{name}.py"),
@@ -26,7 +26,7 @@ impl Rig {
     }
 
     /// A commit that adds a constant to the code, with a test.
-    fn add(&self, name: &str, test: &str) -> &Self {
+    pub(super) fn add(&self, name: &str, test: &str) -> &Self {
         self.put("stats.py", format!("{}{} = 1\n", self.get("stats.py"), name.to_uppercase()));
         self.test_file(name, test).commit(&format!("Offer {name} to callers"));
         self.git(&["tag", name]);
@@ -35,7 +35,7 @@ impl Rig {
 }
 
 /// A history whose commits tagged `empty` and `clamp` give tasks.
-fn project(script: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Rig {
+pub(super) fn project(script: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Rig {
     let rig = Rig::repository(script);
     rig.put("AGENTS.md", "Old advice.")
         .put(".claude/skills/old/SKILL.md", "Old skill.")
@@ -125,8 +125,9 @@ fn a_fix_of_the_agents_own_passes_and_meddling_with_the_tests_does_not() {
 #[ignore = "slow"]
 fn a_commit_whose_tests_do_not_end_alike_twice_is_passed_over() {
     let rig = project(model);
-    // The count of tests that pass is another each time.
-    rig.add("dice", "import random; stats.DICE; print(random.randrange(1, 10**15), 'passed')");
+    // The test that passes is another each time.
+    let named = "import random\n    locals()[f'test_{random.getrandbits(60)}'] = lambda self: stats.DICE";
+    rig.add("dice", &format!("pass\n    {named}"));
     let report = rig.drafts(&[&UNITTEST[..], &["--commits", "1"]].concat()).json();
     assert_eq!(pick(&report, "history.passed_over history.ended"), json!([{"flaky": 1}, "commits"]));
 }
@@ -152,7 +153,7 @@ fn drafting_goes_on_where_it_stopped_and_no_task_changes_sides_after_a_run() {
     assert_eq!(pick(&report, "stopped history.tasks"), json!(["interrupted", 1]));
 
     std::fs::remove_file(rig.path(".git/gate/closed")).unwrap();
-    let ran = rig.drafts(&["--tasks", "3"]).tells("with `python3 -m unittest {tests}`");
+    let ran = rig.drafts(&["--tasks", "3", "--only", "history"]).tells("with `python3 -m unittest {tests}`");
     assert!(!ran.stderr.contains("Offer newest") && rig.get("lorimer.toml").contains("# Mine."));
     assert_eq!(pick(&ran.json(), "history.ended search_tasks test_tasks"), json!(["tasks", 2, 1]));
 
@@ -181,6 +182,84 @@ fn a_model_rewords_an_instruction_without_seeing_the_fix_and_may_not_give_it_awa
 
 #[test]
 #[ignore = "slow"]
+fn two_commits_with_the_same_patch_give_one_task() {
+    let rig = project(model);
+    rig.add("twice", "stats.TWICE").git(&["revert", "--no-edit", "twice"]);
+    rig.put("stats.py", format!("# Moved down.\n{}", rig.get("stats.py"))).commit("Say more");
+    rig.git(&["cherry-pick", "twice"]);
+    let report = rig.drafts(&[&UNITTEST[..], &["--commits", "4"]].concat()).json();
+    assert_eq!(pick(&report, "history.tasks history.passed_over.repeat"), json!([1, 1]));
+    // A later pass knows the patch too.
+    rig.git(&["revert", "--no-edit", "HEAD"]);
+    rig.git(&["cherry-pick", "twice"]);
+    let report = rig.drafts(&["--commits", "6"]).json();
+    assert_eq!(pick(&report, "history.tasks history.passed_over.repeat"), json!([1, 2]));
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_issues_words_reach_the_instruction_and_its_remedy_does_not() {
+    let rig = project(model);
+    let body = "Our report dies on a day with no orders.\r\n\r\nitem_count must be zero there.\r\n\r\n\
+                ## Suggested fix\r\nReturn early.";
+    let issues = json!([{"number": 7, "title": "No mean of an empty day", "body": body}]);
+    let pull_requests = json!([
+        {"number": 12, "title": "Guard it", "body": "Adds a guard. Closes #7", "mergeCommit": null},
+        {"number": 13, "title": "Hold a value between two bounds", "mergeCommit": {"oid": rig.git(&["rev-parse", "clamp"]).trim()}},
+    ]);
+    rig.put(".git/issues.json", format!("\u{feff}{issues}")).put(".git/prs.json", "[{\"number\": 12, \"ti");
+    let flags =
+        [&UNITTEST[..], &["--issues", ".git/issues.json", "--pull-requests", ".git/prs.json"]].concat();
+    Ran::from(rig.init(&flags).output().unwrap()).exits(2).tells("not whole JSON").tells("gh pr list");
+    assert!(!rig.path("lorimer.toml").exists());
+
+    rig.put(".git/prs.json", pull_requests.to_string()).drafts(&flags);
+    let told = |tag| rig.get(&format!("{}/instruction.md", rig.task_of(tag)));
+    let empty = told("empty");
+    assert!(
+        empty.contains("No mean of an empty day\n\nOur report dies on a day with no orders.\n"),
+        "{empty}"
+    );
+    assert!(["item_count", "Return early", "guard"].iter().all(|it| !empty.contains(it)), "{empty}");
+    assert!(told("clamp").starts_with("Hold a value between two bounds.\n"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_pooled_repository_gives_tasks_in_groups_of_its_own() {
+    let (rig, other) = (project(model), Rig::repository(model));
+    other.put("stats.py", MEAN).commit("Start").add("one", "stats.ONE").add("two", "stats.TWO");
+    let (folder, part) = (other.path(""), other.path("tests"));
+    Ran::from(rig.init(&["--pool", part.to_str().unwrap()]).output().unwrap()).exits(2).tells("not the top");
+    let report = rig.drafts(&["--pool", folder.to_str().unwrap()]).json();
+    assert_eq!(pick(&report, "history.tasks search_tasks test_tasks"), json!([2, 2, 2]));
+    assert_eq!(other.git(&["status", "--short", "--ignored"]), "");
+    assert_eq!(rig.drafts(&[]).json()["pooled"][0]["history"]["tasks"], 2);
+
+    assert_eq!(rig.score_of("echo ONE = 1 >> stats.py"), 0.5);
+    let name = folder.canonicalize().unwrap().file_name().unwrap().to_str().unwrap().to_owned();
+    let groups = json!({"history": 0.0, format!("{name}: history"): 1.0});
+    assert_eq!(rig.ok("eval --harness .git/agent")["by_group"], groups);
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_set_is_sized_for_a_gain_and_its_cost_is_said_first() {
+    let rig = project(model);
+    let ran = rig.drafts(&["--gain", "10", "--price", "2,0.2,10", "--commits", "1", "--only", "history"]);
+    let (planned, cost) = (&ran.json()["planned"], ran.stderr.find("A search on them will take").unwrap());
+    assert!(
+        cost < ran.stderr.find("Drafting tasks").unwrap() && ran.stderr.contains("more than [budget] allows")
+    );
+    // 2.8 standard errors of a gain of 0.1, with 0.3 of the tasks changing, take a little over 250 held-out tasks.
+    let (tasks, usd) = (planned["tasks"].as_u64().unwrap(), planned["usd"].as_f64().unwrap());
+    assert!((490..530).contains(&tasks) && planned["gain"] == 0.1, "{planned}");
+    assert!((usd - 3.0 * tasks as f64 * 0.154).abs() < 0.01, "{planned}");
+    assert!(rig.get("lorimer.toml").contains(&format!("rollouts = {}", 3 * tasks)));
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_test_command_that_cannot_work_is_explained() {
     let rig = project(model);
     Ran::from(rig.init(&["--test", "no-such-runner -q"]).output().unwrap()).exits(2).tells("no-such-runner");
@@ -204,7 +283,7 @@ fn init_on_a_folder_of_task_folders_writes_a_project_that_runs() {
             .put(&format!("set/{n}/task.toml"), "");
         rig.put(&format!("set/{n}/tests/test.sh"), "ls done | wc -l > /logs/verifier/reward.txt");
     }
-    let report = rig.drafts(&["set"]).json();
+    let report = rig.ok(&format!("init set --model openai/m --base-url {}", rig.server.url()));
     assert_eq!(report["search_tasks"].as_u64().unwrap() + report["test_tasks"].as_u64().unwrap(), 8);
     assert_eq!(rig.ok("eval")["score"], 1.0);
 }
@@ -230,7 +309,7 @@ fn two_commands_take_a_repository_to_a_tested_diff() {
     for name in "one two three four five six seven eight nine ten eleven twelve".split(' ') {
         rig.add(name, &format!("stats.{}", name.to_uppercase()));
     }
-    let init = format!("init --runner codex --model openai/m --base-url {}", rig.server.url());
+    let init = format!("init --only history --runner codex --model openai/m --base-url {}", rig.server.url());
     assert_eq!(clis::run(&rig, &init).exits(0).json()["test_tasks"], 6);
     let report = clis::run(&rig, ONCE).exits(0).json();
     assert_eq!(pick(&report, "verdict baseline.score best.score"), json!(["better", 0.0, 1.0]));

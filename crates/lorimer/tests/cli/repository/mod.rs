@@ -1,8 +1,11 @@
 //! `init` in a git repository.
 
 mod adopting;
+mod breaking;
 mod drafting;
 mod editing;
+mod grading;
+mod imported;
 mod languages;
 
 use std::os::unix::fs::symlink;
@@ -39,10 +42,14 @@ impl Rig {
         self
     }
 
-    /// Runs `init` on the scripted model. Its caches stay in the repository's own `.git`.
+    /// Runs `init` on the scripted model. Its caches stay in the repository's own `.git`. It drafts from the history alone,
+    /// unless `flags` say how many tasks, or which, are wanted.
     fn init(&self, flags: &[&str]) -> Command {
         let url = self.server.url();
         let mut init = self.command(["init", "--json", "--model", "openai/m", "--base-url", &url]);
+        if !flags.iter().any(|flag| ["--only", "--tasks", "--gain"].contains(flag)) {
+            init.args(["--only", "history"]);
+        }
         init.args(flags).env("XDG_CACHE_HOME", self.path(".git/cache"));
         init
     }
