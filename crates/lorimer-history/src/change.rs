@@ -30,6 +30,7 @@ pub enum Reason {
     FailsAfter,
     Slow,
     Flaky,
+    Described,
     Unclear,
 }
 
@@ -48,6 +49,7 @@ impl Reason {
             Self::FailsAfter => "the tests that fail without it fail with it too",
             Self::Slow => "the tests ran out of time",
             Self::Flaky => "the tests are flaky",
+            Self::Described => "today's agent files tell of its fix",
             Self::Unclear => "no fair instruction can be written",
         }
     }

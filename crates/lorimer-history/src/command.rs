@@ -65,12 +65,6 @@ pub(crate) fn narrowed(command: &str, changed: &[&str]) -> Option<String> {
         return Some(command.to_owned()).filter(|_| !changed.is_empty());
     }
     let programs = programs(command);
-    // These run no file but a test's own, and any test may import a helper or a snapshot that has changed.
-    let is_helper =
-        |path: &&str| !named(path, &["*.test.*", "*.test-d.*", "*.spec.*"]) || path.ends_with(".snap");
-    if programs.iter().any(|it| ["vitest", "jest"].contains(it)) && changed.iter().any(is_helper) {
-        return Some(command.replace(PLACEHOLDER, "").trim_end().to_owned());
-    }
     let language = match () {
         () if programs.contains(&"go") => &["_test.go"][..],
         () if command.contains("pytest") || command.contains("unittest") => &[".py"],

@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::change::{Change, Reason, Text, joined};
 use super::folder::Folder;
 use super::git::Commit;
-use super::instruction::Instruction;
+use super::instruction::{Instruction, described, failure};
 use super::outcome::{Outcome, SUCCESS, rust_function};
 use super::reword::Reworder;
 use super::{Drafting, End, Origin, Pass};
@@ -201,8 +201,11 @@ async fn verify(
     let mut metadata = pass.drafting.metadata(Origin::History);
     metadata.insert("commit".to_owned(), change.commit.hash.as_str().into());
     let path = pass.record.borrow().drafts().join(change.commit.short());
-    let (folder, text) =
-        (Folder::lay_out(path, &change, metadata, pass)?, change.text(pass.drafting.repository)?);
+    let text = change.text(pass.drafting.repository)?;
+    if let Some(passage) = described::in_harness(pass.drafting, change.commit, &text)? {
+        return Ok(Err((Reason::Described, passage)));
+    }
+    let folder = Folder::lay_out(path, &change, metadata, pass)?;
     let (mut before, mut expected) = (Outcome::default(), Outcome::default());
     for (trial, solve) in [false, true, true, false].into_iter().enumerate() {
         let mut outcome = match folder.grade(solve, pass).await? {
@@ -240,7 +243,7 @@ async fn verify(
         }
         folder.expect(&expected)?;
     }
-    Ok(Ok(Verified { folder, patch, text, failure: before.output }))
+    Ok(Ok(Verified { folder, patch, text, failure: failure::mended(&before.output, &expected.output) }))
 }
 
 /// Rust has tests inside its code too. An agent cannot know those that the fix adds, nor the examples in its comments.

@@ -10,7 +10,7 @@ mod model;
 mod original;
 mod reach;
 mod report;
-mod tokens;
+pub(crate) mod tokens;
 mod trial;
 
 use std::cell::{Cell, RefCell};

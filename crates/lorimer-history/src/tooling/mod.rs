@@ -117,10 +117,7 @@ impl Tooling {
             tooling.packages = cargo::packages(command, root, &files);
         }
         for (_, program) in TEAM_TOOLS.into_iter().filter(|(file, _)| root.join(file).exists()) {
-            if !tooling.is_on_path(program) {
-                // The tests do not need it, and editors are told that programs may be missing.
-                let _ = tooling.add(&[program.to_owned()], root);
-            }
+            tooling.add_tool(program, root);
         }
         tooling.set(&[(GIT_VARIABLE, "1")]);
         tooling.lint = lint::detect(&tooling, root, &manifest.scripts);
@@ -199,6 +196,19 @@ impl Tooling {
             all.into_iter().rev().for_each(|folder| self.prepend("PATH", folder));
         }
         Ok(())
+    }
+
+    /// The tests do not need it, and editors are told that programs may be missing.
+    fn add_tool(&mut self, name: &str, root: &Path) {
+        if self.is_on_path(name) {
+            return;
+        }
+        let known = self.read.len();
+        if self.add(&[name.to_owned()], root).is_ok() && ["uv", "just"].contains(&name) {
+            // Each is one file, and needs nothing of the environment that it was installed in.
+            self.read.truncate(known);
+            self.read.extend(self.on_path(name));
+        }
     }
 
     fn add_go(&mut self, root: &Path) -> Result<(), InputError> {

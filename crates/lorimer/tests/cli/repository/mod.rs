@@ -5,6 +5,7 @@ mod breaking;
 mod drafting;
 mod grading;
 mod languages;
+mod workspace;
 
 use std::os::unix::fs::symlink;
 use std::process::Command;
