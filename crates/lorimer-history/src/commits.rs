@@ -224,8 +224,11 @@ async fn verify(
                 (!is_mended(&expected, &before)).then_some(Reason::FailsAfter)
             }
             2 => {
+                // The fix must score 1, unless what it missed is from now on ignored.
+                let has_all =
+                    expected.own.is_subset(&outcome.own) && expected.suite.is_subset(&outcome.suite);
                 expected = expected.and(&outcome);
-                (!is_mended(&expected, &before)).then_some(Reason::Flaky)
+                (has_all != outcome.is_pass || !is_mended(&expected, &before)).then_some(Reason::Flaky)
             }
             _ => {
                 let unsteady: Vec<&String> = before.own.symmetric_difference(&outcome.own).collect();

@@ -139,6 +139,9 @@ impl Folder {
         let tried = pass.drafting.runtime.try_task(&task, solve).await?;
         fs::remove_file(survey)?;
         let outcome = Outcome::read(&tried.output);
+        if outcome.is_unfit {
+            return Ok(Err(InputError::new(outcome.output, "")));
+        }
         Ok(Ok(Outcome {
             is_slow: outcome.is_slow || tried.timed_out,
             is_pass: tried.score == Some(1.0),

@@ -42,7 +42,7 @@ use self::store::Store;
 pub use self::tooling::Tooling;
 
 /// The history has one part in this many of the time to itself. Broken code then makes up the number.
-const HISTORY_PARTS: u32 = 3;
+const HISTORY_PARTS: u32 = 4;
 
 /// When drafting stops, and which commits are too large.
 pub struct Limits {
@@ -51,7 +51,7 @@ pub struct Limits {
     /// Of code that one commit changes.
     pub lines: usize,
     pub time: Duration,
-    /// Test runs at once.
+    /// Test runs at once. At least one.
     pub jobs: usize,
 }
 

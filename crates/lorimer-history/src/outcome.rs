@@ -16,6 +16,8 @@ pub(crate) struct Outcome {
     pub suite: Tests,
     pub lint: Vec<Lint>,
     pub is_slow: bool,
+    /// The files failed a check that comes before any test.
+    pub is_unfit: bool,
     /// The grader gave 1.
     pub is_pass: bool,
     /// All else that the task's own tests printed.
@@ -36,6 +38,7 @@ impl Outcome {
                     let tests = if is_suite { &mut outcome.suite } else { &mut outcome.own };
                     tests.insert(name.to_owned());
                 }
+                ("@failed", step) => outcome.is_unfit |= ["files_are_kept", "restore_tests"].contains(&step),
                 ("@slow", _) => outcome.is_slow = true,
                 ("@lint", figures) => {
                     let mut figures = figures.split(' ').map(|it| it.parse().unwrap_or(0));

@@ -1,8 +1,9 @@
 # Runs a command for at most so many seconds. Prints "@passed NAME" for each test that passed, and the rest of the output.
+# Given a third argument, pytest stops after so many failures.
 run() {
   local output status
   output=$(mktemp)
-  NO_COLOR=1 PYTEST_ADDOPTS='-rpfE --color=no --maxfail=0 --continue-on-collection-errors' \
+  NO_COLOR=1 PYTEST_ADDOPTS="-rpfE --color=no --maxfail=${3:-0} --continue-on-collection-errors" \
     timeout -k 2 "$1" bash -c "$2" </dev/null >"$output" 2>&1
   status=$?
   head -c 50000000 "$output" | LC_ALL=C awk -v status="$status" -v ticks={{ ticks }} '

@@ -89,7 +89,7 @@ lint_is_no_worse() {
 
 reward=1
 for step in files_are_kept restore_tests own_tests_pass other_tests_pass lint_is_no_worse; do
-  $step || reward=0
+  $step || { reward=0; [ -z "$survey" ] || echo "@failed $step"; }
   [ "$reward" = 1 ] || [ "$survey" = all ] || break
   [ "$survey $step" != "own own_tests_pass" ] || break
 done

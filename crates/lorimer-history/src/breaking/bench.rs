@@ -19,6 +19,8 @@ use crate::outcome::Outcome;
 
 /// For the shell to read a run's output, after the run's own time is up.
 const GRACE: Duration = Duration::from_secs(30);
+/// A break that fails more tests is of no use, and each failure takes long to print.
+const MAX_FAILURES: usize = 50;
 
 /// A file's new text for one run, and the text that it gets back.
 pub(super) struct Swap<'a> {
@@ -50,7 +52,8 @@ impl<'a> Bench<'a> {
         command: &str,
         time: Duration,
     ) -> Result<Outcome, EngineError> {
-        self.run(swaps, &format!("run {} {}", time.as_secs() + 1, quote(command)), time).await
+        let failures = if swaps.is_empty() { 0 } else { MAX_FAILURES };
+        self.run(swaps, &format!("run {} {} {failures}", time.as_secs() + 1, quote(command)), time).await
     }
 
     pub async fn lint(&self, swaps: &[Swap<'_>], time: Duration) -> Result<Outcome, EngineError> {

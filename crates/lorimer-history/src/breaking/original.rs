@@ -117,9 +117,9 @@ impl<'a> Original<'a> {
         let bench = || Bench::new(pass, &first.path.join("workspace"), &reach::HELPERS);
         let (tests, time) = (original.expected.own.len(), original.time * 5 + Duration::from_secs(30));
         let time = time.min(Duration::from_secs(TEST_SECONDS));
-        original.callers =
-            reach::measure(&bench()?, &original.sources, &original.suite_command, tests, time).await?;
         original.benches = (0..pass.drafting.limits.jobs).map(|_| bench()).collect::<Result<_, _>>()?;
+        let (bench, command) = (&original.benches[0], &original.suite_command);
+        original.callers = reach::measure(bench, &original.sources, command, tests, time).await?;
         Ok(Ok(original))
     }
 
