@@ -15,8 +15,7 @@ use super::change::Change;
 use super::command::quote;
 use super::git::{Entry, Mode};
 use super::outcome::{Lint, Outcome, Tests};
-use super::paths::{Purpose, RUNNER_NAMES, TEST_NAMES, named};
-use super::runner::LINTER_NAMES;
+use super::paths::{Purpose, RUNNER_NAMES, TEST_NAMES};
 use super::tooling::WORKDIR;
 use super::{Drafting, Pass};
 
@@ -46,14 +45,12 @@ impl Folder {
             tooling.command.split_whitespace().map(|it| it.trim_start_matches("./")).collect();
         let is_script = |entry: &&Entry| words.contains(&entry.path.as_str());
         let is_restored = |entry: &&Entry| {
-            matches!(Purpose::of(&entry.path), Purpose::Test | Purpose::Runner)
-                || named(&entry.path, &LINTER_NAMES)
-                || is_script(entry)
+            matches!(Purpose::of(&entry.path), Purpose::Test | Purpose::Runner) || is_script(entry)
         };
         let (restored, others): (Vec<&Entry>, Vec<&Entry>) = change.after.iter().partition(is_restored);
         store.place(repository, restored, &path.join("tests/files"))?;
         folder.list_kept(&others, change, pass)?;
-        let names = TEST_NAMES.iter().chain(&RUNNER_NAMES).chain(&LINTER_NAMES);
+        let names = TEST_NAMES.iter().chain(&RUNNER_NAMES);
         let names = names.map(|name| format!("-name {}", quote(name)));
         let scripts = change.after.iter().filter(is_script).map(|it| format!("-path ./{}", quote(&it.path)));
         let restored: Vec<String> = names.chain(scripts).collect();

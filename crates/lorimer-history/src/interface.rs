@@ -1,6 +1,8 @@
 //! What hidden tests need an agent to get exactly right, and it could not guess: new names and new wording.
 
-use std::collections::{BTreeSet, HashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use regex::Regex;
 use serde::Serialize;
@@ -13,7 +15,7 @@ const MAX_OF_EACH: usize = 30;
 const MAX_SIGNATURE_BYTES: usize = 400;
 const MAX_WORDING_BYTES: usize = 300;
 /// A shorter part of a message turns up in a test by chance.
-const TELLING_BYTES: usize = 8;
+const TELLING_BYTES: usize = 7;
 /// These can follow a word that declares something, as in `let mut` or `class extends`.
 const KEYWORDS: &str = "as async await const else enum extends fn for from function if implements import in is mut not of \
                         or ref return struct type unsafe where with";
@@ -156,7 +158,7 @@ fn relied_on(tests: &Source) -> HashSet<&str> {
 
 /// The tests' strings that are part of a new one of the fix, or are made from one by filling it in.
 fn wording(tests: &Source, fix: &Source, old: &str) -> Vec<String> {
-    let Ok(placeholder) = Regex::new(PLACEHOLDER) else { return Vec::new() };
+    let Some(placeholder) = compiled(PLACEHOLDER) else { return Vec::new() };
     let is_telling = |part: &&str| {
         part.len() >= TELLING_BYTES && part.contains(char::is_alphabetic) && !old.contains(part)
     };
@@ -206,9 +208,20 @@ pub(crate) fn words(text: &str) -> HashSet<&str> {
 
 /// For each match of `pattern`, the first of its groups that took part.
 pub(crate) fn found<'a>(pattern: &str, text: &'a str) -> Vec<&'a str> {
-    let Ok(pattern) = Regex::new(pattern) else { return Vec::new() };
+    let Some(pattern) = compiled(pattern) else { return Vec::new() };
     let group = |groups: regex::Captures<'a>| groups.iter().skip(1).flatten().next().map(|it| it.as_str());
     pattern.captures_iter(text).filter_map(group).collect()
+}
+
+pub(crate) fn is_match(pattern: &str, text: &str) -> bool {
+    compiled(pattern).is_some_and(|pattern| pattern.is_match(text))
+}
+
+/// Each pattern is compiled once, since most are tried on every line.
+pub(crate) fn compiled(pattern: &str) -> Option<Rc<Regex>> {
+    thread_local!(static KNOWN: RefCell<HashMap<String, Option<Rc<Regex>>>> = RefCell::default());
+    let compile = || Regex::new(pattern).ok().map(Rc::new);
+    KNOWN.with_borrow_mut(|known| known.entry(pattern.to_owned()).or_insert_with(compile).clone())
 }
 
 fn distinct<'a>(items: impl IntoIterator<Item = &'a str>) -> Vec<String> {
@@ -222,7 +235,7 @@ fn both_declarations(file: &Edited) -> (Vec<Declared>, Vec<Declared>) {
 }
 
 fn declarations(source: &str, path: &str) -> Vec<Declared> {
-    let (Ok(declaration), Ok(owner)) = (Regex::new(DECLARATION), Regex::new(OWNER)) else {
+    let (Some(declaration), Some(owner)) = (compiled(DECLARATION), compiled(OWNER)) else {
         return Vec::new();
     };
     // The two have each byte in the same place, and only `code` has the strings that a default may be.

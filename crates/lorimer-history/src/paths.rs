@@ -42,7 +42,7 @@ pub(crate) const TEST_NAMES: [&str; 19] = [
 ];
 
 /// What a test runner or a linter obeys, or would load in its own place, and so what could turn a check off.
-pub(crate) const RUNNER_NAMES: [&str; 44] = [
+pub(crate) const RUNNER_NAMES: [&str; 47] = [
     "pytest.ini",
     ".pytest.ini",
     "pytest.toml",
@@ -85,6 +85,9 @@ pub(crate) const RUNNER_NAMES: [&str; 44] = [
     ".prettierrc*",
     ".prettierignore",
     "biome.json*",
+    "clippy.toml",
+    ".clippy.toml",
+    ".golangci.*",
     "rustfmt.toml",
     ".rustfmt.toml",
 ];

@@ -12,25 +12,6 @@ use super::outcome::SUCCESS;
 use super::paths::named;
 use super::tooling::{Scripts, Tooling, is_check, read};
 
-/// What linters obey. These are put back for grading, as a test runner's settings are.
-pub(crate) const LINTER_NAMES: [&str; 16] = [
-    "ruff.toml",
-    ".ruff.toml",
-    ".flake8",
-    ".pylintrc",
-    "mypy.ini",
-    ".eslintrc*",
-    ".eslintignore",
-    "eslint.config.*",
-    ".oxlintrc.*",
-    ".oxfmtrc.*",
-    ".prettierrc*",
-    ".prettierignore",
-    "biome.json*",
-    "clippy.toml",
-    ".clippy.toml",
-    ".golangci.*",
-];
 const SCRIPT_TESTS: [&str; 3] = ["*.test.*", "*.spec.*", "__tests__"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,10 +1,10 @@
 //! What failing tests print, cut down to what tells of the failure.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
 use lorimer_core::text;
-use regex::Regex;
+
+use crate::interface::is_match;
 
 const MAX_CHARS: usize = 4000;
 const LINE_CHARS: usize = 300;
@@ -15,56 +15,35 @@ const NEAR: usize = 2;
 /// Of a list of the tests that failed, so many lines are kept.
 const LISTED: usize = 5;
 
-type Pattern = LazyLock<Option<Regex>>;
-
 /// Lines of a test run that say nothing of the failure.
-static NOISE: Pattern = LazyLock::new(|| {
-    Regex::new(
-        r"(?x)
+const NOISE: &str = r"(?x)
     ^\s*(?:Compiling|Finished|Running|Locking|Adding|Blocking|platform|rootdir:|configfile:|testpaths:|plugins:|cachedir:
         |collect(?:ed|ing)|===\ RUN|---\ PASS|duration_ms|\#\ duration_ms|ok\ \d+|✔|✓|√|↓|○|ℹ|RUN\ +v\d|Start\ at|Duration
         |Time:|Type\ Errors|Test\ Files|Test\ Suites:|Tests:?\ +\d|Snapshots:|PASS|PASSED|SKIPPED|XFAIL)(?:\W|$)
     | ^\S+::.*\ (?:PASSED|SKIPPED|XFAIL)\b | \.\.\.\ (?:ok|skipped\ .*)$ | ^test\ result:\ ok | ^running\ \d+\ tests?$
     | ^(?:\S+\.py\ )?[.sxXFE]+\s*(?:\[\s*\d+%\])$ | ^Ran\ \d+\ tests?\ in | ^=+\ .*\ =+$ | ^[-=]{20,}$ | ^⎯+\[\d+/\d+\]⎯$
-    | ^[\s|]*[~^]+$ | Use\ -v\ to | RUST_BACKTRACE | node:internal | \(node:\w+: | ^\s*(?:at|❯)\ .*node_modules/",
-    )
-    .ok()
-});
+    | ^[\s|]*[~^]+$ | Use\ -v\ to | RUST_BACKTRACE | node:internal | \(node:\w+: | ^\s*(?:at|❯)\ .*node_modules/";
 /// What opens the report of one test.
-static HEADING: Pattern = LazyLock::new(|| {
-    Regex::new(
-        r"^_+ .* _+$|^ ?FAIL  \S|^(?:FAIL|ERROR): \S|^---- .* ----$|^\s*--- FAIL: |^\s*[●✖] |^  \d+\) ",
-    )
-    .ok()
-});
+const HEADING: &str =
+    r"^_+ .* _+$|^ ?FAIL  \S|^(?:FAIL|ERROR): \S|^---- .* ----$|^\s*--- FAIL: |^\s*[●✖] |^  \d+\) ";
 /// One line for one test, in a list of those that failed.
-static LISTING: Pattern = LazyLock::new(|| {
-    Regex::new(
-        r"^(?:FAILED|ERROR) \S|^\s*[×✕→] |^ ?FAIL  \S|^\S+::.* FAILED\b| \.\.\. (?:FAIL|FAILED|ERROR)$",
-    )
-    .ok()
-});
-static ERROR: Pattern = LazyLock::new(|| {
-    Regex::new(
-        r"(?x) ^E(?:\ |$) | ^\s*[\w.]*(?:Error|Exception|Warning)\b | ^error\b | panicked | ^\s*assertion | ^[-+?]\ 
-        | ^\s*(?:Expected|Received|left:|right:|expected:|actual:|expect\() | _test\.go:\d+:",
-    )
-    .ok()
-});
-
-fn is(pattern: &Pattern, line: &str) -> bool {
-    pattern.as_ref().is_some_and(|pattern| pattern.is_match(line))
-}
+const LISTING: &str =
+    r"^(?:FAILED|ERROR) \S|^\s*[×✕→] |^ ?FAIL  \S|^\S+::.* FAILED\b| \.\.\. (?:FAIL|FAILED|ERROR)$";
+const ERROR: &str = r"(?x) ^E(?:\ |$) | ^\s*[\w.]*(?:Error|Exception|Warning)\b | ^error\b | panicked | ^\s*assertion | ^[-+?]\x20
+    | ^\s*(?:Expected|Received|left:|right:|expected:|actual:|expect\() | _test\.go:\d+:";
 
 /// The output `before` a fix, less the tests that fail `after` it too. Nobody is asked to mend those.
 pub(crate) fn mended(before: &str, after: &str) -> String {
     let untimed =
         |line: &'_ str| line.trim_end_matches("ms").trim_end_matches(|c: char| c.is_ascii_digit()).to_owned();
-    let still: HashSet<String> =
-        after.lines().filter(|line| is(&HEADING, line) || is(&LISTING, line)).map(untimed).collect();
+    let still: HashSet<String> = after
+        .lines()
+        .filter(|line| is_match(HEADING, line) || is_match(LISTING, line))
+        .map(untimed)
+        .collect();
     let (mut kept, mut is_skipped, mut was_heading) = (String::new(), false, false);
     for line in before.lines() {
-        let (is_heading, is_still) = (is(&HEADING, line), still.contains(&untimed(line)));
+        let (is_heading, is_still) = (is_match(HEADING, line), still.contains(&untimed(line)));
         // Tests that fail alike may share one report, under several headings.
         if is_heading {
             is_skipped = is_still && (is_skipped || !was_heading);
@@ -80,8 +59,8 @@ pub(crate) fn mended(before: &str, after: &str) -> String {
 /// The lines that fit, in their order. Each error that is not a repeat comes first, with its test and its place.
 pub(super) fn shortened<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     let (mut kept, mut listed) = (Vec::<String>::new(), 0);
-    for line in lines.map(str::trim_end).filter(|line| !is(&NOISE, line)) {
-        listed = if is(&LISTING, line) { listed + 1 } else { 0 };
+    for line in lines.map(str::trim_end).filter(|line| !is_match(NOISE, line)) {
+        listed = if is_match(LISTING, line) { listed + 1 } else { 0 };
         let line = if listed > LISTED { "[...]".to_owned() } else { cut(line) };
         if kept.last().is_none_or(|last| *last != line) {
             kept.push(line);
@@ -124,21 +103,24 @@ fn ranks(lines: &[String]) -> Vec<Rank> {
     let mut ranks = vec![Rank::Other; lines.len()];
     let (mut seen, mut heading, mut place) = (HashSet::new(), None, 0);
     while let Some(line) = lines.get(place) {
-        if !is(&ERROR, line) {
-            heading = if is(&HEADING, line) { Some(place) } else { heading };
+        if !is_match(ERROR, line) {
+            heading = if is_match(HEADING, line) { Some(place) } else { heading };
             ranks[place] = ranks[place].min(if heading.is_some() { Rank::Report } else { Rank::Other });
             place += 1;
             continue;
         }
         // A difference has lines that both sides share, between those that they do not.
         let mut end = place + 1;
-        while let Some(next) =
-            lines[end..].iter().take(4).take_while(|it| !is(&HEADING, it)).position(|it| is(&ERROR, it))
+        while let Some(next) = lines[end..]
+            .iter()
+            .take(4)
+            .take_while(|it| !is_match(HEADING, it))
+            .position(|it| is_match(ERROR, it))
         {
             end += next + 1;
         }
         let rank = if seen.insert(&lines[place..end]) { Rank::First } else { Rank::Again };
-        let after = lines[end..].iter().take(NEAR).take_while(|it| !is(&HEADING, it)).count();
+        let after = lines[end..].iter().take(NEAR).take_while(|it| !is_match(HEADING, it)).count();
         for near in (place.saturating_sub(NEAR).max(heading.unwrap_or(0))..end + after).chain(heading) {
             ranks[near] = ranks[near].min(if near < place + ERROR_LINES { rank } else { Rank::Again });
         }

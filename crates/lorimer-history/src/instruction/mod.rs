@@ -13,13 +13,12 @@ use std::path::Path;
 use lorimer_core::text;
 use lorimer_engine::EngineError;
 use lorimer_engine::brief::render;
-use regex::Regex;
 use serde::Serialize;
 
 use self::source::Source;
 use super::change::{Edited, Text, joined};
 use super::git::Commit;
-use super::interface::{Interface, found, private_names, words};
+use super::interface::{Interface, compiled, found, is_match, private_names, words};
 use super::paths::named;
 
 const EXAMPLE_CHARS: usize = 6000;
@@ -45,7 +44,7 @@ const CODE: &str = r"[<>!=]=|&&|\|\||//|\w\(\S+\)|\w\[\S*\]|\s[-+*/%=<>]\s";
 const SNAPSHOT_NAMES: [&str; 6] =
     ["*snapshot*", "*.snap", "*.ambr", "*golden*", "*.expected", "*.approved.*"];
 /// How Vitest and Jest say that an output is not the one that was recorded.
-const SNAPSHOT_FAILURE: &str = r"(Snapshot .* mismatched|Snapshot name:)";
+const SNAPSHOT_FAILURE: &str = r"Snapshot .* mismatched|Snapshot name:";
 /// Words that say nothing of what a subject is about, as their stems.
 const COMMON: &str =
     "the and for with when from into that this are not all any its add fix now make supp allo hand";
@@ -133,7 +132,7 @@ fn goal(subject: &str, secrets: &Secrets) -> Option<String> {
     let goal = Some(replace(HOW, &whole)).filter(is_whole).unwrap_or(whole);
     let goal = goal.split_whitespace().collect::<Vec<_>>().join(" ");
     let goal = text::printable(goal.trim_end_matches(['.', ',', ':', ' ']));
-    let is = |pattern| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&goal));
+    let is = |pattern| is_match(pattern, &goal);
     let is_fit = goal.split(' ').count() >= 3 && !is(EDIT) && !is(CODE) && !secrets.are_in(&goal);
     let starts_with_word = goal.split(' ').next().is_some_and(|it| it.chars().all(char::is_lowercase));
     is_fit.then(|| format!("{}.", if starts_with_word { text::capital(&goal) } else { goal.clone() }))
@@ -186,7 +185,7 @@ fn recorded(text: &Text, output: &str) -> Vec<String> {
         lines.extend(file.added.lines().map(squeeze).filter(|line| !old.contains(line)));
     }
     // One that lies within a test shows only in the difference that the runner prints.
-    if !found(SNAPSHOT_FAILURE, output).is_empty() {
+    if is_match(SNAPSHOT_FAILURE, output) {
         lines.extend(found(r"(?m)^ {0,4}- (.+)", output).into_iter().map(squeeze));
     }
     lines.retain(|line| line.contains(char::is_alphanumeric));
@@ -213,7 +212,7 @@ fn squeeze(text: &str) -> String {
 }
 
 fn replace(pattern: &str, text: &str) -> String {
-    Regex::new(pattern).map_or_else(|_| text.to_owned(), |pattern| pattern.replace_all(text, "").into_owned())
+    compiled(pattern).map_or_else(|| text.to_owned(), |pattern| pattern.replace_all(text, "").into_owned())
 }
 
 #[cfg(test)]

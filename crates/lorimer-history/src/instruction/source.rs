@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use regex::Regex;
-
 use crate::breaking::tokens::{Kind, Language, Token};
 use crate::change::Edited;
+use crate::interface::compiled;
 
 /// For a file in no known language: a string, or else a comment.
 const STRING_OR_COMMENT: &str =
@@ -108,7 +107,7 @@ fn by_tokens(language: Language, tokens: &[Token]) -> Spans {
 
 fn by_pattern(text: &str) -> Spans {
     let (mut kept, mut literals, mut start) = (Vec::new(), Vec::new(), 0);
-    for groups in Regex::new(STRING_OR_COMMENT).iter().flat_map(|pattern| pattern.captures_iter(text)) {
+    for groups in compiled(STRING_OR_COMMENT).iter().flat_map(|pattern| pattern.captures_iter(text)) {
         match (groups.get(1), groups.get(0)) {
             (Some(literal), _) => literals.push(literal.range()),
             (None, Some(comment)) => kept.push(std::mem::replace(&mut start, comment.end())..comment.start()),
