@@ -2,10 +2,10 @@
 //! grading. Nothing of it ever reaches a task.
 
 use std::cell::Cell;
+use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
-use std::{fs, iter};
 
 use lorimer_core::decode;
 use lorimer_core::tree::Tree;
@@ -85,8 +85,7 @@ impl<'a> Bench<'a> {
         policy.write.push(home);
         policy.limits.time = time + GRACE;
         let script = self.pass.runner.functions()? + script;
-        let argv: Vec<String> =
-            ["bash", "-c"].map(String::from).into_iter().chain(iter::once(script)).collect();
+        let argv = ["bash".to_owned(), "-c".to_owned(), script];
 
         self.write(swaps.iter().map(|swap| (swap.path, swap.text.as_str())))?;
         let finished = lorimer_sandbox::run(&**sandbox, &policy, &argv, &[]).await.map_err(RunError::from)?;

@@ -128,12 +128,12 @@ async fn fill<'a>(pass: &'a Pass<'a>, deadline: Instant) -> Result<End, EngineEr
     for (split, most, parts) in
         [(Split::Test, share, 2), (Split::Search, usize::MAX, 1), (Split::Test, usize::MAX, 1)]
     {
-        let (wanted, now) = (pass.wanted().min(most), Instant::now());
+        let wanted = pass.wanted().min(most);
         let revision = match split {
             Split::Test => "HEAD".to_owned(),
             Split::Search => pass.record.borrow().before_held_out(&pass.commits)?,
         };
-        if now >= deadline {
+        if Instant::now() >= deadline {
             return Ok(End::Time);
         }
         let commit = pass.drafting.repository.commits(&revision, 1)?.pop();
@@ -143,6 +143,7 @@ async fn fill<'a>(pass: &'a Pass<'a>, deadline: Instant) -> Result<End, EngineEr
             let original = Original::prepare(pass, commit).await?;
             prepared.insert(hash.clone(), original.map(|original| Trials::new(pass, original)));
         }
+        let now = Instant::now();
         ends.push(match &prepared[&hash] {
             Ok(trials) => {
                 Round::new(trials, &model, split, wanted, now + (deadline - now) / parts).run().await?
@@ -153,7 +154,7 @@ async fn fill<'a>(pass: &'a Pass<'a>, deadline: Instant) -> Result<End, EngineEr
             }
         });
     }
-    Ok([End::Failures].into_iter().find(|it| ends.contains(it)).or(ends.pop()).unwrap_or(End::Code))
+    Ok(if ends.contains(&End::Failures) { End::Failures } else { ends.pop().unwrap_or(End::Code) })
 }
 
 impl<'a> Round<'a> {

@@ -118,7 +118,7 @@ fn opens_failure(line: &str) -> bool {
         || first.ends_with("_test.go")
         || first.contains("_test.go:")
         || first.starts_with("expect(")
-        || first == "assertion"
+        || ["assertion", "●"].contains(&first)
 }
 
 /// A frame of a stack, a line of the test's source, or a rule between two failures.

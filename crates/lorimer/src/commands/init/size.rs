@@ -78,7 +78,7 @@ impl Size {
         let cost = match (self.usd, self.measured_rollouts) {
             (None, _) => "at an unknown price".to_owned(),
             (Some(usd), 0) => {
-                format!("or {} if each takes {INPUT_TOKENS} tokens, mostly cached", dollars(usd))
+                format!("or {} if each takes {}k tokens, mostly cached", dollars(usd), INPUT_TOKENS / 1000)
             }
             (Some(usd), measured) => {
                 format!("or {}, judging by {}", dollars(usd), count(measured, "earlier rollout"))

@@ -87,7 +87,7 @@ fn describe_one(repository: &Repository, drafted: &Drafted) -> String {
     if ends.contains(&End::Tasks) {
         text += "For more, raise --tasks, or give a smaller --gain.\n";
     } else if ends.contains(&End::Time) {
-        text += "The time ran out. Repeat the command for more.\n";
+        text += "The time ran out. Repeat the command for more, or raise --minutes.\n";
     }
     if let Some(log) =
         history.failure_log.as_ref().or(broken.failure_log.as_ref()).filter(|_| drafted.tasks() == 0)
