@@ -258,7 +258,7 @@ impl Isolation {
         let common =
             ["sh", "node", "python3"].iter().filter_map(|name| self.toolchain(&[(*name).into()]).ok());
         let mut common: Vec<Toolchain> = common.collect();
-        if !self.config.include.is_empty() {
+        if !self.config.include.is_empty() || own_copies::has_drafted_tasks(&self.config) {
             // An editable install would show today's code, which is the answer to every task drafted from history.
             common.iter_mut().for_each(|toolchain| toolchain.read.retain(|path| !self.is_source(path)));
         }

@@ -91,10 +91,13 @@ fn an_exact_text_is_given_or_the_task_is_dropped() {
     let told =
         |tests: &str| instruction("Refuse an odd width", &text("def check(n): pass\n", fix, tests), "");
     for expected in ["bad width 3: must be even", "width 3: must be", "must be even"] {
-        let told = told(&format!("assert error(check, 3) == '{expected}'"));
+        let told = told(&format!("def test_odd(): assert error(check, 3) == '{expected}'"));
         assert!(told.says_enough() && told.interface.wording == [expected], "{expected}");
     }
-    assert!(!told(&format!("assert error(check, 3) == 'bad width {}'", "3".repeat(400))).says_enough());
+    assert!(
+        !told(&format!("def test_odd(): assert error(check, 3) == 'bad width {}'", "3".repeat(400)))
+            .says_enough()
+    );
 }
 
 #[test]

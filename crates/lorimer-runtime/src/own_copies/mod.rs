@@ -7,7 +7,7 @@ mod python;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lorimer_core::config::Config;
+use lorimer_core::config::{Config, GraderKind, STATE_FOLDER};
 use lorimer_core::decode;
 
 const NODE_CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", ".vitest"];
@@ -21,11 +21,19 @@ pub(crate) fn build_caches(config: &Config) -> impl Iterator<Item = PathBuf> {
     caches.filter_map(|cache| cache.canonicalize().ok())
 }
 
-/// The copies that a project's sandboxes must hide, in what the user granted, in `interpreters` and in the system. Outside
-/// a repository, a release may be just what the agent runs on, so only what `pip install .` made is a copy.
+/// Whether the project's tasks are, or are about to be, drafted from its own code. `--harness` empties `include`.
+pub(crate) fn has_drafted_tasks(config: &Config) -> bool {
+    let search = config.tasks.as_ref().and_then(|tasks| tasks.search.as_ref());
+    search.is_some_and(|folder| folder.starts_with(STATE_FOLDER))
+        || config.state_folder().join("history").is_dir()
+        || (config.grader.kind == GraderKind::Harbor && !config.include.is_empty())
+}
+
+/// The copies that a project's sandboxes must hide, in what the user granted, in `interpreters` and in the system. With
+/// other tasks, a release may be just what the agent runs on, so only what `pip install .` made is a copy.
 pub(crate) fn installed(config: &Config, interpreters: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let granted = config.sandbox.read.iter().map(|path| config.root.join(path));
-    if config.include.is_empty() {
+    if !has_drafted_tasks(config) {
         return tidy(python::installed_from(&config.root, &granted.collect::<Vec<_>>()));
     }
     let readable = granted.chain(interpreters).chain(SYSTEM.map(PathBuf::from));
