@@ -39,7 +39,7 @@ const HOW: &str =
 const EDIT: &str = r"(?ix)^(?:use|replace|switch|swap|call|cast|wrap|move|rename|inline|extract
     |revert|refactor|test|document
     |initiali[sz]e|guard|change|flip|invert|set|pass|check|add\s+(?:a\s+|an\s+)?(?:missing|\w*\s*check|guard))\b";
-const CODE: &str = r"[<>!=]=|&&|\|\||//|\w\(\S+\)|\w\[\S*\]|\s[-+*/%=<>]\s";
+const CODE: &str = r"[<>!=]=|&&|\|\||//|\w\(\S+\)|\w\[\S*\]|\s[-+*/%=<>]\s|\b(?:self|this)\.\w";
 /// Files that hold the exact output that a test expects.
 const SNAPSHOT_NAMES: [&str; 6] =
     ["*snapshot*", "*.snap", "*.ambr", "*golden*", "*.expected", "*.approved.*"];
@@ -75,7 +75,7 @@ impl Instruction {
     pub fn new(commit: &Commit, text: &Text, output: &str, root: &Path) -> Self {
         let (secrets, mut interface) = (Secrets::of(text), Interface::of(text));
         interface.tests.retain(|name| !secrets.are_in(name));
-        let output = replace(r"\x1b\[[0-9;]*[A-Za-z]", output).replace(&format!("{}/", root.display()), "");
+        let output = without_colours(output).replace(&format!("{}/", root.display()), "");
         // A runner quotes the lines around a failure, whose comments may explain the fix.
         let comments = comments(&text.tests);
         let is_shown =
@@ -138,6 +138,15 @@ fn goal(subject: &str, secrets: &Secrets) -> Option<String> {
     is_fit.then(|| format!("{}.", if starts_with_word { text::capital(&goal) } else { goal.clone() }))
 }
 
+/// In the lines of an assertion, a colour is part of the values that differ, and so is written out.
+fn without_colours(output: &str) -> String {
+    let plain = |line: &str| match line.starts_with("E ") {
+        true => line.replace('\x1b', r"\x1b"),
+        false => replace(r"\x1b\[[0-9;]*[A-Za-z]", line),
+    };
+    output.split_inclusive('\n').map(plain).collect()
+}
+
 fn without_clutter(subject: &str) -> String {
     replace(CLUTTER, subject)
 }
@@ -150,7 +159,9 @@ fn spells_out(goal: &str, text: &Text) -> bool {
     }
     let (before, kept) = (Source::before(&text.code).code, after.lines().collect::<HashSet<_>>());
     let removed: Vec<&str> = before.lines().filter(|line| !kept.contains(line)).collect();
-    let known = stems(&(removed.join("\n") + &Source::added(&text.tests).code));
+    // A variable tends to be named for the symptom.
+    let variables = found(r"(\w+) = ", &fix).join(" ");
+    let known = stems(&[removed.join("\n"), variables, Source::added(&text.tests).code].join("\n"));
     let (said, brought) = (stems(goal), &stems(&fix) - &known);
     !said.is_disjoint(&brought) || goal.contains(" instead of ") || goal.contains(" rather than ")
 }

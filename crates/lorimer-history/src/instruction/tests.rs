@@ -32,6 +32,7 @@ fn a_goal_says_what_and_never_how() {
         ("Stop when retry_count is spent", None),
         ("Stop when tries >= limit", None),
         ("Fix what 1a2b3c4d broke", None),
+        ("Give the message to self.fail()", None),
         ("wip", None),
     ];
     for (subject, expected) in cases {
@@ -76,6 +77,12 @@ fn a_name_in_a_comment_a_keyword_and_a_tests_own_variable_are_no_part_of_the_int
         told.contains("so:\n\n- `toRoute(a)`, in `a.ts`\n\n") && !told.contains("constraint()"),
         "{told}"
     );
+}
+
+#[test]
+fn colours_are_kept_only_where_they_are_what_differs() {
+    let told = instruction("wip", &text("", "", ""), "\x1b[31mfailed\x1b[0m\nE   - \x1b[32mHello\n");
+    assert_eq!(told.failure, "```text\nfailed\nE   - \\x1b[32mHello\n```");
 }
 
 #[test]
