@@ -138,7 +138,7 @@ fn drafting_goes_on_where_it_stopped_and_no_task_changes_sides_after_a_run() {
     let rig = project(model);
     rig.put(".git/gate/closed", "").put(".gitignore", "").commit("Ignore nothing");
     let wait = format!(
-        "import os, time\n        while os.path.exists({:?}): time.sleep(0.05)",
+        "import os, time\n        while os.path.exists({:?}) and not hasattr(stats, 'NEWEST'): time.sleep(0.05)",
         rig.path(".git/gate/closed")
     );
     rig.add("slow", &format!("stats.SLOW; {wait}")).add("newest", "stats.NEWEST");
