@@ -2,10 +2,10 @@
 //! grading. Nothing of it ever reaches a task.
 
 use std::cell::Cell;
+use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
-use std::{fs, iter};
 
 use lorimer_core::decode;
 use lorimer_core::tree::Tree;
@@ -19,6 +19,8 @@ use crate::outcome::Outcome;
 
 /// For the shell to read a run's output, after the run's own time is up.
 const GRACE: Duration = Duration::from_secs(30);
+/// A break that fails more tests is of no use, and each failure takes long to print.
+const MAX_FAILURES: usize = 50;
 
 /// A file's new text for one run, and the text that it gets back.
 pub(super) struct Swap<'a> {
@@ -50,7 +52,8 @@ impl<'a> Bench<'a> {
         command: &str,
         time: Duration,
     ) -> Result<Outcome, EngineError> {
-        self.run(swaps, &format!("run {} {}", time.as_secs() + 1, quote(command)), time).await
+        let failures = if swaps.is_empty() { 0 } else { MAX_FAILURES };
+        self.run(swaps, &format!("run {} {} {failures}", time.as_secs() + 1, quote(command)), time).await
     }
 
     pub async fn lint(&self, swaps: &[Swap<'_>], time: Duration) -> Result<Outcome, EngineError> {
@@ -82,8 +85,7 @@ impl<'a> Bench<'a> {
         policy.write.push(home);
         policy.limits.time = time + GRACE;
         let script = self.pass.runner.functions()? + script;
-        let argv: Vec<String> =
-            ["bash", "-c"].map(String::from).into_iter().chain(iter::once(script)).collect();
+        let argv = ["bash".to_owned(), "-c".to_owned(), script];
 
         self.write(swaps.iter().map(|swap| (swap.path, swap.text.as_str())))?;
         let finished = lorimer_sandbox::run(&**sandbox, &policy, &argv, &[]).await.map_err(RunError::from)?;

@@ -7,6 +7,7 @@ mod editing;
 mod grading;
 mod imported;
 mod languages;
+mod workspace;
 
 use std::os::unix::fs::symlink;
 use std::process::Command;
