@@ -41,6 +41,14 @@ impl Engine {
         )?)
     }
 
+    /// Records that some of this run's edits were drawn from sessions in which people made these requests.
+    pub fn expose_requests(&self, requests: &[String]) -> Result<(), EngineError> {
+        let list = Digest::of(["requests"].into_iter().chain(requests.iter().map(String::as_str)));
+        let task = |input: &String| ExposedTask { input: input.clone(), ..ExposedTask::default() };
+        let tasks = || Ok(requests.iter().map(task).collect());
+        Ok(self.archive.put_exposure(self.run.id, self.project.in_use().id(), list, false, tasks)?)
+    }
+
     /// Records that this run's editors can read these tasks' inputs, and these examples.
     pub fn expose<'a>(
         &self,

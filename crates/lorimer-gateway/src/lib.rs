@@ -41,6 +41,7 @@ pub use local::local_obstacle;
 pub use lorimer_local::cached as cached_models;
 pub use outside::{Access, Contact, Fate, ServiceCall};
 pub use pairing::Client;
+pub use price::Pricing;
 pub use probe::{Observation, Probe};
 pub use proxy::{Pass, Proxy};
 pub use session::{Scope, Session, Tally};

@@ -99,6 +99,23 @@ impl Rates {
     }
 }
 
+/// What a model's calls cost, for calls that were made elsewhere.
+#[derive(Clone, Copy, Debug)]
+pub struct Pricing(Rates);
+
+impl Pricing {
+    /// The `given` price, or else the catalog's for a model of this name. `None` if there is neither.
+    pub fn of(model: &str, given: Option<Price>) -> Option<Self> {
+        let given = given.map(|base| Rates { base, long: None });
+        given.or_else(|| Rates::listed(Provider::OpenAi, model, None)).map(Self)
+    }
+
+    /// In US dollars.
+    pub fn cost(&self, usage: Usage) -> f64 {
+        self.0.cost(usage)
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Seller<'a> {
     Host(&'a str),

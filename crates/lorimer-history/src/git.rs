@@ -173,7 +173,8 @@ impl Repository {
         command
     }
 
-    fn read(&self, arguments: &[&str]) -> Result<String, InputError> {
+    /// What a git command prints. It must be one that changes nothing.
+    pub fn read(&self, arguments: &[&str]) -> Result<String, InputError> {
         let output = self.command(arguments).stdin(Stdio::null()).output().map_err(|error| {
             InputError::new(
                 format!("this is a git repository, and `git` does not start: {error}"),

@@ -176,6 +176,7 @@ async fn a_pruning_keeps_what_helps_and_every_form_of_its_report_says_so() {
         stages: vec![StageKind::Prune],
         trim,
         start: None,
+        proposed: Default::default(),
     };
     let report = Prune(prune).run(project(&colours), Options::default()).await.unwrap();
     assert_eq!(

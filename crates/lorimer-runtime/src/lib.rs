@@ -44,6 +44,7 @@ pub use runtime::{Finished, Job, Runtime};
 pub use spec::{Edit, ProcessorEntry, Runner, Spec};
 pub use task_environment::container_request::init as init_container_requests;
 pub use task_environment::verify::Tried;
+pub use tools::frontmatter;
 pub use workspace::Workspace;
 
 /// Tells an editing model how to write a command or memory harness.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 6] = [
-    ("Every day", &["init", "check", "optimize", "view", "apply"]),
+    ("Every day", &["audit", "init", "check", "optimize", "view", "apply"]),
     ("Try a harness", &["demo", "run", "eval", "serve"]),
     ("Improve it by one method", &["search", "evolve", "refine", "prune", "playbook", "adapt", "train"]),
     ("Look into runs", &["runs", "show", "diff", "frontier", "transfer", "library"]),

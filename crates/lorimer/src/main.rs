@@ -13,7 +13,7 @@ use lorimer_engine::EngineError;
 use serde_json::json;
 
 use crate::commands::{
-    adapt, apply, check, demo, diff, eval, evolve, export, fit, frontier, import, init, library, optimize,
+    adapt, apply, audit, check, demo, diff, eval, evolve, export, fit, frontier, import, init, library, optimize,
     playbook, prune, refine, run, runs, search, serve, show, train, transfer, view, worker,
 };
 use crate::context::{Context, Globals, Status};
@@ -25,7 +25,7 @@ use crate::context::{Context, Globals, Status};
 #[command(
     version,
     max_term_width = 100,
-    after_help = "Start with `lorimer demo`, `lorimer init` in a repository, or `lorimer init FILE` on examples.\nThen run `lorimer optimize`."
+    after_help = "Start with `lorimer audit` or `lorimer init` in a repository, `lorimer init FILE` on examples, or\n`lorimer demo`. Then run `lorimer optimize`."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -38,6 +38,8 @@ struct Cli {
 enum Command {
     /// Improve a small harness with a small local model. Needs no API key
     Demo(demo::Args),
+    /// Check a repository's agent files against its code and transcripts. Needs no tasks or key
+    Audit(audit::Args),
     /// Write a project that runs, from a repository, a file of examples or task folders
     Init(init::Args),
     /// Try the settings, the tasks, the harness, the sandbox and each model
@@ -76,7 +78,7 @@ enum Command {
     Frontier(frontier::Args),
     /// Read runs in a browser: what changed, why it helped, and whether to trust it
     View(view::Args),
-    /// Write a run's best harness into your harness folder, or undo that
+    /// Write a run's best harness, or an audit's diff, into your files, or undo that
     Apply(apply::Args),
     /// Write out a run as a report or a table, or a harness as a bundle
     Export(export::Args),
@@ -122,6 +124,7 @@ fn main() -> ExitCode {
 async fn dispatch(command: Command, context: &Context) -> Result<Status, EngineError> {
     match command {
         Command::Demo(args) => demo::run(args, context).await,
+        Command::Audit(args) => audit::run(args, context).await,
         Command::Init(args) => init::run(args, context).await,
         Command::Check(args) => check::run(args, context).await,
         Command::Run(args) => run::run(args, context).await,

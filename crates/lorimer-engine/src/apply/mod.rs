@@ -3,7 +3,7 @@
 mod files;
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lorimer_archive::{Application, Archive};
 use lorimer_core::config::Config;
@@ -14,7 +14,11 @@ use crate::{EngineError, Project};
 
 /// A checked change to the harness folder, not yet made.
 pub struct Change {
-    folder: PathBuf,
+    pub folder: PathBuf,
+    /// The folder's path from the project's, under which its applications are recorded.
+    name: PathBuf,
+    /// The project whose whole harness must come out as `to`, if `to` was tested.
+    tested_in: Option<Config>,
     pub from: Harness,
     pub to: Harness,
     /// The files that are not yet as `to` has them.
@@ -64,7 +68,12 @@ fn strays(config: &Config, from: &Harness, to: &Harness) -> Option<String> {
 impl Change {
     /// Plans the change from `from` to `to`. Fails if the folder has other edits, since only `to` itself was tested.
     pub fn plan(config: &Config, from: Harness, to: Harness) -> Result<Self, EngineError> {
-        let change = Self::between(config, from, to)?;
+        if let Some(problem) = strays(config, &from, &to) {
+            let problem = format!("this change cannot be applied: {problem}");
+            return Err(config.error("include", problem, "Add those paths to `include`.").into());
+        }
+        let change = Self::between(&config.root, &config.harness, from, to)?;
+        let change = Self { tested_in: Some(config.clone()), ..change };
         let edited = change.mismatches(config, &change.paths)?;
         if edited.is_empty() {
             return Ok(change);
@@ -78,13 +87,10 @@ impl Change {
         Err(InputError::new(problem, remedy).in_file(&change.folder).into())
     }
 
-    /// Fails unless each file that the change touches matches either `from` or `to`.
-    fn between(config: &Config, from: Harness, to: Harness) -> Result<Self, EngineError> {
-        let folder = config.harness_folder();
-        if let Some(problem) = strays(config, &from, &to) {
-            let problem = format!("this change cannot be applied: {problem}");
-            return Err(config.error("include", problem, "Add those paths to `include`.").into());
-        }
+    /// Plans a change to some files of the folder `name`, under `root`, and says nothing of its other files. Fails
+    /// unless each file that it touches matches either `from` or `to`.
+    pub fn between(root: &Path, name: &Path, from: Harness, to: Harness) -> Result<Self, EngineError> {
+        let folder: PathBuf = root.join(name).components().collect();
         let (mut paths, mut edited) = (Vec::new(), Vec::new());
         for path in from.changed_paths(&to) {
             let place = folder.join(path);
@@ -103,7 +109,7 @@ impl Change {
                 "Put those edits aside and try again, or merge by hand: `lorimer diff` prints the patch.";
             return Err(InputError::new(problem, remedy).in_file(folder).into());
         }
-        Ok(Self { folder, from, to, paths, undoes: None })
+        Ok(Self { folder, name: name.to_owned(), tested_in: None, from, to, paths, undoes: None })
     }
 
     /// The files, apart from those `pending`, in which the user's harness now differs from `to`.
@@ -125,28 +131,33 @@ impl Change {
         Ok(paths.map(str::to_owned).filter(|path| !pending.contains(path)).collect())
     }
 
-    /// Plans to reverse the last application. Files that it did not touch may have been edited since.
-    pub fn plan_undo(config: &Config, archive: &Archive) -> Result<Self, EngineError> {
+    /// Plans to reverse the last application to any of the folders `names`. Files that it did not touch may have been
+    /// edited since.
+    pub fn plan_undo(root: &Path, names: &[PathBuf], archive: &Archive) -> Result<Self, EngineError> {
         let nothing =
             || InputError::new("there is nothing to undo", "`lorimer apply` has not changed this harness.");
-        let last = archive.last_application(&config.harness)?.ok_or_else(nothing)?;
-        let change = Self::between(config, archive.harness(last.after)?, archive.harness(last.before)?)?;
+        let mut applications = Vec::new();
+        for name in names {
+            applications.extend(archive.last_application(name)?.map(|last| (name, last)));
+        }
+        let (name, last) = applications.into_iter().max_by_key(|(_, last)| last.number).ok_or_else(nothing)?;
+        let change = Self::between(root, name, archive.harness(last.after)?, archive.harness(last.before)?)?;
         Ok(Self { undoes: Some(last), ..change })
     }
 
     /// Makes the whole change, or puts back what it had written. A kill between two files is finished, or undone, by
     /// running `apply` again.
-    pub fn make(&self, config: &Config, archive: &Archive) -> Result<(), EngineError> {
+    pub fn make(&self, archive: &Archive) -> Result<(), EngineError> {
         let found = files::originals(&self.folder, &self.paths);
-        let last = archive.last_application(&config.harness)?.map(|last| (last.before, last.after));
+        let last = archive.last_application(&self.name)?.map(|last| (last.before, last.after));
         let is_new =
             self.undoes.is_none() && !self.paths.is_empty() && last != Some((self.from.id(), self.to.id()));
         let pushed = is_new
-            .then(|| archive.push_application(&config.harness, &self.from, &self.to, &found))
+            .then(|| archive.push_application(&self.name, &self.from, &self.to, &found))
             .transpose()?;
         let originals = self.undoes.as_ref().map_or(&[][..], |undone| &undone.originals);
         let written = files::write(&self.folder, &self.paths, &self.to, originals).map_err(EngineError::from);
-        match written.and_then(|()| self.check_result(config)) {
+        match written.and_then(|()| self.check_result()) {
             Ok(()) => {
                 self.undoes.as_ref().map_or(Ok(()), |undone| Ok(archive.pop_application(undone.number)?))
             }
@@ -158,8 +169,9 @@ impl Change {
         }
     }
 
-    fn check_result(&self, config: &Config) -> Result<(), EngineError> {
-        let paths = if self.undoes.is_none() { self.mismatches(config, &[])? } else { Vec::new() };
+    fn check_result(&self) -> Result<(), EngineError> {
+        let Some(config) = &self.tested_in else { return Ok(()) };
+        let paths = self.mismatches(config, &[])?;
         if paths.is_empty() {
             return Ok(());
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lorimer_core::chat::{Ending, Message, Request};
+use lorimer_core::chat::{Ending, Message, Reply, Request};
 use lorimer_core::harness::Harness;
 use lorimer_core::rollout::{Execution, Exit};
 use lorimer_core::spend::{Role, Spend};
@@ -63,37 +63,13 @@ impl Engine {
         prompt: &str,
         check: impl Fn(&T) -> Result<(), String>,
     ) -> Result<Result<T, String>, EngineError> {
-        let mut request = Request::new(vec![Message::user(prompt)]);
-        loop {
+        let call = |request: Request| async move {
             self.check_interrupt()?;
-            let reply = match self.unless_interrupted(session.call(&request)).await? {
-                Ok(reply) => reply,
-                Err(rejected @ CallError::Rejected { .. }) => return Ok(Err(rejected.to_string())),
-                Err(CallError::Outage(cause)) => return Err(Halt::Outage(cause).into()),
-                Err(CallError::Stop(stop)) => return Err(Halt::from(stop).into()),
-            };
+            let reply = self.unless_interrupted(session.call(&request)).await?;
             self.pass_on_warnings();
-            let read = match reply.ending {
-                Ending::Refused | Ending::Filtered => {
-                    return Ok(Err(format!("it {}", reply.shortfall().unwrap_or_default())));
-                }
-                Ending::CutOff => Err("it was cut off at the length limit, so it must be shorter".to_owned()),
-                _ => read_reply(&reply.message.content).and_then(|value| check(&value).map(|()| value)),
-            };
-            match read {
-                Err(fault) if request.messages.len() == 1 => {
-                    let said = text::clip(reply.message.content.trim(), ECHOED);
-                    request.messages.extend([
-                        Message::assistant(if said.is_empty() { "(nothing)" } else { &said }),
-                        Message::user(format!(
-                            "That reply cannot be used:\n\n{}\n\nSend the whole JSON object again, fixed, and nothing else.",
-                            text::fence(&fault)
-                        )),
-                    ]);
-                }
-                read => return Ok(read),
-            }
-        }
+            Ok(reply)
+        };
+        Ok(ask_for_json(call, prompt, check).await?)
     }
 
     /// Has the editor's model answer `brief`, with tools that can read `folder` and change nothing.
@@ -133,6 +109,47 @@ impl Engine {
         let bill = self.archive.bill(self.run.id)?;
         let editor = bill.by_role.get(Role::Editor.name()).map(|account| account.spend);
         Ok((editor.unwrap_or_default(), bill.total.spend.usd))
+    }
+}
+
+/// As [`Engine::consult`], for a caller that has no engine and makes each `call` itself.
+pub async fn ask_for_json<T, F>(
+    call: impl Fn(Request) -> F,
+    prompt: &str,
+    check: impl Fn(&T) -> Result<(), String>,
+) -> Result<Result<T, String>, Halt>
+where
+    T: DeserializeOwned,
+    F: Future<Output = Result<Result<Reply, CallError>, Halt>>,
+{
+    let mut request = Request::new(vec![Message::user(prompt)]);
+    loop {
+        let reply = match call(request.clone()).await? {
+            Ok(reply) => reply,
+            Err(rejected @ CallError::Rejected { .. }) => return Ok(Err(rejected.to_string())),
+            Err(CallError::Outage(cause)) => return Err(Halt::Outage(cause)),
+            Err(CallError::Stop(stop)) => return Err(stop.into()),
+        };
+        let read = match reply.ending {
+            Ending::Refused | Ending::Filtered => {
+                return Ok(Err(format!("it {}", reply.shortfall().unwrap_or_default())));
+            }
+            Ending::CutOff => Err("it was cut off at the length limit, so it must be shorter".to_owned()),
+            _ => read_reply(&reply.message.content).and_then(|value| check(&value).map(|()| value)),
+        };
+        match read {
+            Err(fault) if request.messages.len() == 1 => {
+                let said = text::clip(reply.message.content.trim(), ECHOED);
+                request.messages.extend([
+                    Message::assistant(if said.is_empty() { "(nothing)" } else { &said }),
+                    Message::user(format!(
+                        "That reply cannot be used:\n\n{}\n\nSend the whole JSON object again, fixed, and nothing else.",
+                        text::fence(&fault)
+                    )),
+                ]);
+            }
+            read => return Ok(read),
+        }
     }
 }
 

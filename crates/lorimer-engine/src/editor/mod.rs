@@ -20,7 +20,7 @@ use lorimer_runtime::Agent;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-pub use self::consult::without_nulls;
+pub use self::consult::{ask_for_json, without_nulls};
 pub use self::editor_process::*;
 use self::folder::Folder;
 pub use self::resources::Resources;

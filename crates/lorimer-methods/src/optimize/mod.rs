@@ -9,6 +9,7 @@ mod credited;
 mod kinds;
 mod pages;
 mod plan;
+mod proposed;
 mod prune;
 mod records;
 pub mod report;
@@ -26,6 +27,7 @@ use lorimer_viewer::pages::Pages;
 use serde::Serialize;
 
 pub use self::plan::Estimate;
+pub use self::proposed::Proposed;
 pub use self::records::*;
 use crate::evolve::{self, Approval, Evolve};
 use crate::method::Method;
@@ -50,6 +52,9 @@ pub struct Optimize {
     /// A harness to install as the leader before any stage, so that it can be pruned.
     #[serde(skip)]
     pub start: Option<Harness>,
+    /// Edits to test before the editor's first.
+    #[serde(skip)]
+    pub proposed: Proposed,
 }
 
 /// How a stage ended, with the note to show for it.
@@ -110,6 +115,8 @@ impl Optimize {
             settings: &'a Optimize,
             start: Option<Digest>,
             editor: Option<Digest>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            proposed: Vec<Digest>,
         }
         // Replayed replies take no time, so they would distort the timings.
         options.replay &= self.goal != Goal::Fastest;
@@ -118,7 +125,8 @@ impl Optimize {
         let editor = edits.then(|| {
             Digest::of([&editor::identity(&project.config).0[..], skill.unwrap_or_default().as_bytes()])
         });
-        let identity = Identity { settings: &self, start: self.start.as_ref().map(Harness::id), editor };
+        let (start, proposed) = (self.start.as_ref().map(Harness::id), self.proposed.ids());
+        let identity = Identity { settings: &self, start, editor, proposed };
         let engine = Engine::open(project, command, &identity, options)?;
         let mut contest = Contest::new(&engine, self.rules.clone(), self.planned(&engine.project.config))?;
         contest.size_test();
@@ -313,7 +321,8 @@ impl OptimizeRun<'_, '_> {
             return Ok(StageResult::Skipped("there is no editor".into()));
         };
         let mut search = self.plan.search();
-        // The contest's count of iterations includes any rounds of consolidation, so offset the limit by those.
+        self.plan.proposed.enter(self.engine, &mut self.contest)?;
+        // The contest's count of iterations includes proposed edits and rounds of consolidation, so offset the limit by those.
         let (asked, done) =
             (self.plan.iterations(&self.engine.project.config), self.contest.search_state().iterations);
         let others = *self.course.other_iterations.get_or_insert(done.saturating_sub(self.course.explored));

@@ -79,7 +79,7 @@ impl Optimize {
     /// About how many candidates' worth of rollouts the run will make. `None` if only the budget limits it.
     pub(super) fn planned(&self, config: &lorimer_core::config::Config) -> Option<u64> {
         if self.stages.contains(&StageKind::Explore) {
-            self.search().planned(config)
+            self.search().planned(config).map(|edits| edits + self.proposed.edits.len() as u64)
         } else {
             Some(2 * MAX_PRUNING)
         }

@@ -87,8 +87,7 @@ impl Home {
             let Some(skill) = name.strip_suffix("/SKILL.md") else { continue };
             let policy = harness.text(&format!("{from}/{skill}/agents/openai.yaml")).unwrap_or_default();
             let text = harness.text(&path).unwrap_or_default() + &policy;
-            let hides = ["disable-model-invocation: true", "allow_implicit_invocation: false", "\npaths:"];
-            if !hides.iter().any(|setting| text.contains(setting)) {
+            if portable::is_skill_listed(&text) {
                 let folder = skill.rsplit('/').next().unwrap_or(skill);
                 let own = text.lines().find_map(|line| line.strip_prefix("name:")).unwrap_or(folder);
                 self.skills.push((folder.to_owned(), own.trim_matches([' ', '"', '\'']).to_owned()));

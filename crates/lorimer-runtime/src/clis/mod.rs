@@ -122,6 +122,11 @@ impl Cli {
         self.dialect().places().instructions
     }
 
+    /// The folders of a repository in which it finds skills.
+    pub fn skill_folders(self) -> &'static [&'static str] {
+        self.dialect().places().skills
+    }
+
     /// Tells an editing model which files of a harness have effect under this CLI.
     pub fn guide(self) -> String {
         let own = match self {

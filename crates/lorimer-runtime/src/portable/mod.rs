@@ -6,7 +6,7 @@ use lorimer_core::InputError;
 use lorimer_core::harness::{Harness, SPEC_FILE, SYSTEM_FILE};
 use serde::Deserialize;
 
-pub use crate::tools::skills::{SKILL_FILE, is_one_skill};
+pub use crate::tools::skills::{LISTED_CHARS, SKILL_FILE, is_one_skill, is_skill_listed};
 use crate::tools::{Skill, frontmatter};
 
 /// The always-on text, in the order in which it is sent. The first two both name the system prompt.

@@ -35,7 +35,7 @@ pub(crate) fn read<T: DeserializeOwned>(harness: &Harness, path: &str) -> Result
 }
 
 /// The front matter and the body. The first line stays, blank, so that the parser's line numbers are the file's.
-pub(crate) fn split(text: &str) -> Option<(String, String)> {
+pub fn split(text: &str) -> Option<(String, String)> {
     let mut lines = text.lines();
     let is_rule = |line: &str| line.trim_end() == "---";
     if !lines.next().is_some_and(is_rule) || !lines.clone().any(is_rule) {
@@ -46,7 +46,7 @@ pub(crate) fn split(text: &str) -> Option<(String, String)> {
 }
 
 /// The text under one key, even where the front matter is not valid YAML, as when a description has a bare colon.
-pub(crate) fn field(yaml: &str, key: &str) -> Option<String> {
+pub fn field(yaml: &str, key: &str) -> Option<String> {
     let mut lines = yaml.lines().skip_while(|line| !line.starts_with(&format!("{key}:")));
     let first = lines.next()?;
     let continued = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));

@@ -5,7 +5,7 @@ mod calculator;
 mod delegate;
 mod disk;
 mod files;
-pub(crate) mod frontmatter;
+pub mod frontmatter;
 mod mcp;
 mod script;
 mod search;

@@ -10,7 +10,7 @@ use super::{SKILL, frontmatter, specs};
 /// The file that makes a folder a skill.
 pub const SKILL_FILE: &str = "SKILL.md";
 /// The list of skills is sent with every call, so a longer description is cut there.
-const LISTED_CHARS: usize = 1536;
+pub const LISTED_CHARS: usize = 1536;
 
 /// A skill as its author wrote it. Like Claude Code, this asks nothing of its front matter.
 #[derive(Clone, Debug)]
@@ -109,6 +109,12 @@ impl Skill {
 pub fn is_one_skill(harness: &Harness) -> bool {
     let has = |name: &str| harness.files().contains_key(name);
     has(SKILL_FILE) && !has(SYSTEM_FILE) && !has("systemprompt.md")
+}
+
+/// Whether an agent CLI tells the model of a skill at the start. `settings` is its `SKILL.md` and its `agents/openai.yaml`.
+pub fn is_skill_listed(settings: &str) -> bool {
+    let hides = ["disable-model-invocation: true", "allow_implicit_invocation: false", "\npaths:"];
+    !hides.iter().any(|setting| settings.contains(setting))
 }
 
 pub(super) fn spec(skills: &[Skill]) -> ToolSpec {

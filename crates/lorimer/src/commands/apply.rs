@@ -1,7 +1,7 @@
 //! `lorimer apply`.
 
+use lorimer_audit::Audit;
 use lorimer_core::InputError;
-use lorimer_core::config::Config;
 use lorimer_core::text::count;
 use lorimer_engine::EngineError;
 use lorimer_engine::apply::Change;
@@ -14,9 +14,10 @@ use crate::context::{Context, Searched, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the newest search]
+    /// [default: the newest search or audit]
     run: Option<String>,
-    /// A candidate of a search, or the start of a task's id for `refine` [default: the run's best, or its only task]
+    /// A candidate of a search, the start of a task's id for `refine`, or findings of an audit, as in 2,5 [default: the
+    /// run's best, its only task, or all]
     candidate: Option<String>,
     /// Reverse the last application
     #[arg(long, conflicts_with_all = ["run", "candidate"])]
@@ -27,13 +28,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
-    let config = context.config()?;
-    let (archive, run, change) = plan(&args, &config, context)?;
+    let (archive, run, change) = plan(&args, context)?;
     if !args.dry_run {
-        change.make(&config, &archive)?;
+        change.make(&archive)?;
     }
     // A bare `.` would read as a full stop.
-    let folder = if config.harness_folder() == config.root { &config.root } else { &config.harness };
+    let root = context.root()?;
+    let folder = change.folder.strip_prefix(&root).ok().filter(|inner| inner.file_name().is_some());
+    let folder = folder.unwrap_or(&change.folder);
     let (diff, files, folder) =
         (change.from.diff(&change.to), count(change.paths.len(), "file"), folder.display());
     let text = match (change.paths.is_empty(), args.dry_run, args.undo) {
@@ -48,20 +50,39 @@ pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     Ok(Status::Finished)
 }
 
-/// The change to make. With no name, a run that has candidates comes before any other.
-fn plan(args: &Args, config: &Config, context: &Context) -> Result<(Archive, Run, Change), EngineError> {
-    let (archive, newest) = context.run(args.run.as_deref(), false)?;
+/// The change to make. With no name, a run that has candidates comes before any other but a newer audit.
+fn plan(args: &Args, context: &Context) -> Result<(Archive, Run, Change), EngineError> {
+    let (root, (archive, newest)) = (context.root()?, context.run(args.run.as_deref(), false)?);
     if args.undo {
-        let change = Change::plan_undo(config, &archive)?;
+        let audited = archive.runs()?.iter().filter_map(Audit::of).map(|audit| audit.folder).collect::<Vec<_>>();
+        let has_project = context.config_path().is_ok_and(|path| path.exists());
+        let own = has_project.then(|| context.config()).transpose()?.map(|config| config.harness);
+        let change = Change::plan_undo(&root, &[Vec::from_iter(own), audited].concat(), &archive)?;
         return Ok((archive, newest, change));
     }
+    let latest = match args.run {
+        Some(_) => Some(newest.clone()),
+        None => {
+            let has_search = archive.latest_run(true)?.is_some();
+            let is_idle = |run: &Run| has_search && Audit::of(run).is_some_and(|audit| audit.diff.is_empty());
+            archive.runs()?.into_iter().find(|run| run.command != "eval" && !is_idle(run))
+        }
+    };
+    if let Some(audit) = latest.filter(|run| run.command == lorimer_audit::COMMAND) {
+        let change = lorimer_audit::change(&root, &audit, args.candidate.as_deref())?;
+        if !change.paths.is_empty() {
+            context.terminal.tell(&format!("warning: the diff of {} is untested", audit.name()));
+        }
+        return Ok((archive, audit, change));
+    }
+    let config = &context.config()?;
     let runs = match args.run {
         Some(_) => vec![newest],
         None if archive.latest_run(true)?.is_some() => Vec::new(),
         None => archive.runs()?,
     };
     for run in runs {
-        let pages = Presenter::of(&run, &lorimer_methods::presenters()).pages;
+        let pages = Presenter::of(&run, &super::presenters()).pages;
         if let Some(Promotion { change, warning }) =
             pages.change(&archive, &run, args.candidate.as_deref(), config)?
         {

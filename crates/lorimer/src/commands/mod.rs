@@ -2,6 +2,7 @@
 
 pub mod adapt;
 pub mod apply;
+pub mod audit;
 pub mod check;
 pub mod dataset;
 pub mod demo;
@@ -30,3 +31,10 @@ pub mod transfer;
 pub mod using;
 pub mod view;
 pub mod worker;
+
+use lorimer_viewer::pages::Presenter;
+
+/// How the runs of each method, and audits, are shown.
+pub fn presenters() -> Vec<Presenter> {
+    lorimer_methods::presenters().into_iter().chain([lorimer_audit::PRESENTER]).collect()
+}

@@ -3,12 +3,13 @@
 use lorimer_core::InputError;
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
+use lorimer_core::text::count;
 use lorimer_engine::archive::Bill;
 use lorimer_engine::contest::{Rules, test_power};
 use lorimer_engine::report::Report;
 use lorimer_engine::{EngineError, Project, Selection};
 use lorimer_methods::Method;
-use lorimer_methods::optimize::{Optimize, OptimizeFindings};
+use lorimer_methods::optimize::{Optimize, OptimizeFindings, Proposed};
 use lorimer_methods::search::Goal;
 use serde_json::json;
 
@@ -29,6 +30,9 @@ pub struct Args {
     /// Candidates in each iteration
     #[arg(long, default_value_t = 3, value_name = "K", value_parser = between(1, 64))]
     candidates: usize,
+    /// Do not start by testing the edits that the newest audit proposed
+    #[arg(long)]
+    no_audit: bool,
     #[command(flatten)]
     testing: Testing,
     #[command(flatten)]
@@ -79,6 +83,14 @@ fn graded(context: &Context) -> Result<Project, InputError> {
         .map_err(|error| if error.to_string().contains("target") { pointing(error) } else { error })
 }
 
+/// The newest audit's edits, as far as they still fit the harness.
+fn audited(project: &Project, context: &Context) -> Result<Proposed, EngineError> {
+    let Some(found) = lorimer_audit::candidates(project)? else { return Ok(Proposed::default()) };
+    let edits = count(found.edits.len(), "untested edit");
+    context.terminal.tell(&format!("Exploring starts with {edits} from {}.", found.run));
+    Ok(Proposed { edits: found.edits, requests: found.requests })
+}
+
 pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let project = graded(context)?;
     let goal = match args.goal.as_str() {
@@ -95,6 +107,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         stages: Optimize::ALL.into(),
         trim: if goal == Goal::Score { Vec::new() } else { super::prune::instructions(&project)? },
         start: None,
+        proposed: if args.no_audit { Proposed::default() } else { audited(&project, context)? },
         goal,
     };
     carry_out(std::convert::identity, optimize, project, (&args.testing, &args.spending), context).await

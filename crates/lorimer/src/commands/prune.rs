@@ -101,6 +101,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         stages: vec![StageKind::Prune],
         trim,
         start,
+        proposed: Default::default(),
     };
     carry_out(Prune, prune, project, (&args.testing, &args.spending), context).await
 }

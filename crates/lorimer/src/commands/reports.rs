@@ -46,7 +46,7 @@ pub fn check_sealed(
 
 pub fn write(form: Form, args: &Args, context: &Context) -> Result<(), EngineError> {
     args.file.as_deref().into_iter().try_for_each(refuse_to_overwrite)?;
-    let mut reader = Reader::new(context.root()?, lorimer_methods::presenters())?;
+    let mut reader = Reader::new(context.root()?, super::presenters())?;
     let (run, with_test) = (reader.run(args.from.as_deref())?, args.with_test);
     if let Some(archive) = Archive::read_only(&context.root()?)?.filter(|_| !with_test) {
         check_sealed(&archive, &run, "Pass --with-test to export it all the same.", context)?;

@@ -49,7 +49,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let (archive, run) = context.run(args.run.as_deref(), false)?;
-    let method = Presenter::of(&run, &lorimer_methods::presenters());
+    let method = Presenter::of(&run, &super::presenters());
     let asked = Asked { word: args.candidate.as_deref(), task: args.task.as_deref(), round: args.round };
     let shown = match (method.pages.show(&archive, &run, &asked)?, args.round, args.iteration) {
         (Some(shown), ..) => shown,

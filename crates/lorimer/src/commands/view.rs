@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
-    let mut reader = Reader::new(context.root()?, lorimer_methods::presenters())?;
+    let mut reader = Reader::new(context.root()?, super::presenters())?;
     let page = match &args.run {
         Some(name) => format!("#/{}", reader.run(Some(name))?.name()),
         None => String::new(),
