@@ -124,13 +124,15 @@ impl AgentFiles {
     fn add_skills(&mut self, tree: &Tree, folder: &str) {
         let paths = self.markdown_under(tree, folder, MAX_DEPTH);
         let is_main = |path: &str| tree::name(path).eq_ignore_ascii_case(SKILL_FILE);
-        let loading = paths.iter().filter(|path| tree::name(path) == SKILL_FILE).map(|path| tree::parent(path));
+        let loading =
+            paths.iter().filter(|path| tree::name(path) == SKILL_FILE).map(|path| tree::parent(path));
         let loading: BTreeSet<&str> = loading.filter(|skill| *skill != folder).collect();
         for path in &paths {
             // The other files of a skill are its own affair.
             let own = usize::from(tree::name(path) == SKILL_FILE);
             let is_inner = tree::ancestors(tree::parent(path)).skip(own).any(|above| loading.contains(above));
-            let is_loose = tree::parent(path) == folder && !tree::name(path).to_lowercase().starts_with("readme");
+            let is_loose =
+                tree::parent(path) == folder && !tree::name(path).to_lowercase().starts_with("readme");
             if !is_inner && (is_main(path) || is_loose) && agent_place(tree::name(path)).is_none() {
                 self.add(tree, path, Role::Skill);
             }
@@ -143,12 +145,14 @@ impl AgentFiles {
         if !document.readers.insert(reader) {
             return;
         }
-        document.scope = document.scope.take().into_iter().chain(scope.map(str::to_owned)).min_by_key(String::len);
+        document.scope =
+            document.scope.take().into_iter().chain(scope.map(str::to_owned)).min_by_key(String::len);
         if reader != Cli::Claude.name() || depth == MAX_DEPTH || !document.is_markdown() {
             return;
         }
         let folder = tree::parent(&document.path);
-        let imports: Vec<String> = document.imports().filter_map(|(_, path)| tree::join(folder, path)).collect();
+        let imports: Vec<String> =
+            document.imports().filter_map(|(_, path)| tree::join(folder, path)).collect();
         for import in imports.iter().filter(|import| !secrets::is_key_store(tree::name(import))) {
             self.add_read(tree, import, reader, scope, depth + 1);
         }
@@ -168,7 +172,9 @@ impl AgentFiles {
             }
             match (size <= MAX_FILE_BYTES).then(|| fs::read(&place)) {
                 Some(Ok(bytes)) => self.documents.push(Document::new(path, role, &bytes)),
-                Some(Err(error)) => self.warn(format!("{name} is not audited: it cannot be read: {error}"))?,
+                Some(Err(error)) => {
+                    self.warn(format!("{name} is not audited: it cannot be read: {error}"))?
+                }
                 None => self.warn(format!("{name} is not audited: it is larger than 1 MiB"))?,
             }
         }
@@ -210,11 +216,17 @@ impl AgentFiles {
         if !tree.is_folder(path) {
             return path.to_lowercase().ends_with(".md").then(|| path.to_owned()).into_iter().collect();
         }
-        let is_loop = tree.real(tree::parent(path)).is_some_and(|above| tree::ancestors(&above).any(|it| it == real));
+        let is_loop =
+            tree.real(tree::parent(path)).is_some_and(|above| tree::ancestors(&above).any(|it| it == real));
         let is_closed = depth == 0 || is_loop || tree::name(path) == "node_modules";
-        let entries = fs::read_dir(tree.root.join(path)).into_iter().filter(|_| !is_closed).flatten().flatten();
-        let names: BTreeSet<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        names.iter().flat_map(|name| self.markdown_under(tree, &format!("{path}/{name}"), depth - 1)).collect()
+        let entries =
+            fs::read_dir(tree.root.join(path)).into_iter().filter(|_| !is_closed).flatten().flatten();
+        let names: BTreeSet<String> =
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names
+            .iter()
+            .flat_map(|name| self.markdown_under(tree, &format!("{path}/{name}"), depth - 1))
+            .collect()
     }
 
     pub fn of_role(&self, role: Role) -> impl Iterator<Item = &Document> {
@@ -224,14 +236,17 @@ impl AgentFiles {
     /// The file to which a new rule for `reader` belongs: of those that it is always sent, the one that most CLIs read.
     /// If there is none, the one that it would read first.
     pub fn home_for(&self, reader: Option<&str>) -> String {
-        let always = self.of_role(Role::Instructions).filter(|it| it.is_always_on() && !it.path.contains("/rules/"));
+        let always =
+            self.of_role(Role::Instructions).filter(|it| it.is_always_on() && !it.path.contains("/rules/"));
         let fit = |it: &&Document| {
             let is_read = reader.is_some_and(|reader| it.readers.contains(reader));
             (is_read, it.readers.len(), it.names.iter().any(|name| !name.contains('/')), it.text.len())
         };
         let is_claude = reader == Some(Cli::Claude.name());
         match always.max_by_key(fit) {
-            Some(document) if is_claude || document.names.iter().any(|it| it != "CLAUDE.md") || reader.is_none() => {
+            Some(document)
+                if is_claude || document.names.iter().any(|it| it != "CLAUDE.md") || reader.is_none() =>
+            {
                 document.path.clone()
             }
             _ => if is_claude { "CLAUDE.md" } else { "AGENTS.md" }.to_owned(),
@@ -252,7 +267,8 @@ impl Document {
     fn new(path: String, role: Role, bytes: &[u8]) -> Self {
         let written = decode::guessing(bytes);
         let has_plain_lines = |raw: &str| raw.lines().count() == written.lines().count();
-        let is_editable = str::from_utf8(bytes).is_ok_and(has_plain_lines) && secrets::redact(&written) == written;
+        let is_editable =
+            str::from_utf8(bytes).is_ok_and(has_plain_lines) && secrets::suspect("", bytes).is_none();
         let text = redact_lines(&written);
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut document = Self {

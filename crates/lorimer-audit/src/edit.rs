@@ -18,14 +18,29 @@ pub struct Edit {
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Action {
     /// Wherever `old` stands as a whole word or path.
-    Replace { line: usize, old: String, new: String },
-    Remove { first: usize, last: usize },
+    Replace {
+        line: usize,
+        old: String,
+        new: String,
+    },
+    Remove {
+        first: usize,
+        last: usize,
+    },
     /// Whole lines, before `line`.
-    Insert { line: usize, text: String },
+    Insert {
+        line: usize,
+        text: String,
+    },
     /// An item at the end of the section with this heading, which is added if need be.
-    Append { heading: String, item: String },
+    Append {
+        heading: String,
+        item: String,
+    },
     RemoveByteOrderMark,
-    Move { to: String },
+    Move {
+        to: String,
+    },
 }
 
 impl Edit {
@@ -72,7 +87,8 @@ fn edit_text(text: &str, actions: &[&Action]) -> String {
             }
         }
         // A paragraph takes one of the blank lines around it away with it.
-        let is_second_blank = is_after_removal && is_blank(&kept) && lines.last().is_none_or(|it| is_blank(it));
+        let is_second_blank =
+            is_after_removal && is_blank(&kept) && lines.last().is_none_or(|it| is_blank(it));
         is_after_removal = is_removed;
         lines.extend((!is_removed && !is_second_blank).then_some(kept));
     }

@@ -22,9 +22,14 @@ pub(crate) enum Form {
     Heading(usize),
     Paragraph,
     /// `depth` is 1 in a list that is inside no other.
-    Item { is_step: bool, depth: usize },
+    Item {
+        is_step: bool,
+        depth: usize,
+    },
     Row,
-    Code { language: String },
+    Code {
+        language: String,
+    },
 }
 
 /// A code span, or a link.
@@ -78,11 +83,15 @@ impl Reader {
             }
             Event::Start(Tag::Strikethrough) => self.is_struck = true,
             Event::End(TagEnd::Strikethrough) => self.is_struck = false,
-            Event::Text(_) | Event::InlineHtml(_) | Event::Start(Tag::Emphasis | Tag::Strong | Tag::Image { .. }) => {
+            Event::Text(_)
+            | Event::InlineHtml(_)
+            | Event::Start(Tag::Emphasis | Tag::Strong | Tag::Image { .. }) => {
                 self.grow(range);
             }
             Event::Start(Tag::TableCell)
-            | Event::End(TagEnd::TableCell | TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image) => {}
+            | Event::End(
+                TagEnd::TableCell | TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image,
+            ) => {}
             Event::Start(tag) => self.begin(tag),
             Event::End(tag) => self.end(tag, text),
             _ => {}
@@ -98,9 +107,9 @@ impl Reader {
                 Some(Form::Heading(level as usize))
             }
             Tag::TableHead | Tag::TableRow => Some(Form::Row),
-            Tag::CodeBlock(CodeBlockKind::Fenced(about)) => {
-                Some(Form::Code { language: about.split([' ', ',']).next().unwrap_or_default().to_lowercase() })
-            }
+            Tag::CodeBlock(CodeBlockKind::Fenced(about)) => Some(Form::Code {
+                language: about.split([' ', ',']).next().unwrap_or_default().to_lowercase(),
+            }),
             Tag::CodeBlock(CodeBlockKind::Indented) => Some(Form::Code { language: String::new() }),
             Tag::List(first) => {
                 let parent = self.passages.len().checked_sub(1).filter(|_| !self.lists.is_empty());

@@ -18,10 +18,14 @@ pub async fn measure(
     options: Options,
 ) -> Result<(), EngineError> {
     let (root, mut files) = (project.config.root.clone(), project.harness.files().clone());
-    files.retain(|path, _| !(agent_place(path).is_some() || ALWAYS_ON.contains(&&**path) || path.starts_with("skills/")));
+    files.retain(|path, _| {
+        !(agent_place(path).is_some() || ALWAYS_ON.contains(&&**path) || path.starts_with("skills/"))
+    });
     let bare = Harness::new(files);
     if bare == project.harness {
-        report.warnings.push("nothing was measured: the harness has no instructions or skills to leave out".into());
+        report
+            .warnings
+            .push("nothing was measured: the harness has no instructions or skills to leave out".into());
         return Ok(());
     }
     let part_of = Some(PartOf { command: COMMAND, root: root.clone(), first: Some(report.run.clone()) });
@@ -29,7 +33,8 @@ pub async fn measure(
     let engine = Engine::open(project, "eval", &identity, Options { part_of, ..options })?;
     let measured = engine.compare(evaluation, &bare).await?;
     if measured.halt.is_some() {
-        (report.halt, report.stopped, report.finished) = (measured.halt.clone(), measured.stopped.clone(), false);
+        (report.halt, report.stopped, report.finished) =
+            (measured.halt.clone(), measured.stopped.clone(), false);
     }
     let spend = measured.spend.clone();
     report.findings.measured = Some(measured);

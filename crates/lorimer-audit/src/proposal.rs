@@ -14,12 +14,12 @@ use lorimer_engine::contest::Claim;
 use lorimer_engine::{EngineError, Project};
 use serde::Deserialize;
 
+use crate::COMMAND;
 use crate::agent_files::AgentFiles;
 use crate::edit::{self, Action, Edit};
 use crate::finding::{Finding, Kind};
 use crate::report::Audit;
 use crate::tree::Tree;
-use crate::COMMAND;
 
 /// What people asked in the sessions that an audit's edits were drawn from.
 pub(crate) const REQUESTS: Collection<Vec<String>> = Collection::new("audit-requests");
@@ -51,7 +51,8 @@ pub(crate) fn keep_possible(
             is_possible
         });
     }
-    let warning = |file| format!("the diff leaves out {file}: it holds what looks like a key, or is not plain UTF-8");
+    let warning =
+        |file| format!("the diff leaves out {file}: it holds what looks like a key, or is not plain UTF-8");
     warnings.extend(refused.iter().map(warning));
     edited
 }
@@ -60,7 +61,10 @@ pub(crate) fn keep_possible(
 fn read<'a>(folder: &Path, paths: impl IntoIterator<Item = &'a String>) -> Result<Harness, InputError> {
     let mut files = Files::new();
     for (path, place) in paths.into_iter().map(|path| (path, folder.join(path))).filter(|it| it.1.exists()) {
-        files.insert(path.clone(), File::read(&place).map_err(|error| InputError::unreadable(&place, &error))?);
+        files.insert(
+            path.clone(),
+            File::read(&place).map_err(|error| InputError::unreadable(&place, &error))?,
+        );
     }
     Ok(Harness::new(files))
 }
@@ -87,8 +91,10 @@ pub fn change(root: &Path, run: &Run, numbers: Option<&str>) -> Result<Change, E
     let (name, again) = (run.name(), "Run `lorimer audit` again.");
     let audit = Audit::of(run).ok_or_else(|| InputError::new(format!("{name} did not finish"), again))?;
     let pick = |word: &str| {
-        let found = audit.findings.iter().find(|it| word.trim().parse() == Ok(it.number) && !it.edits.is_empty());
-        let remedy = format!("`lorimer show {name}` lists the findings, and marks those that are in the diff.");
+        let found =
+            audit.findings.iter().find(|it| word.trim().parse() == Ok(it.number) && !it.edits.is_empty());
+        let remedy =
+            format!("`lorimer show {name}` lists the findings, and marks those that are in the diff.");
         found.ok_or_else(|| InputError::new(format!("{name} has no edit for a finding `{word}`"), remedy))
     };
     let mut chosen = match numbers {
@@ -121,11 +127,17 @@ pub fn candidates(project: &Project) -> Result<Option<Candidates>, EngineError> 
     let in_harness = |edit: &Edit| -> Vec<Edit> {
         // The harness may hold a file under the name of a link to it.
         let names: Vec<&String> = match real(&audited, &edit.file) {
-            Some(file) => harness.files().keys().filter(|path| real(&own, path).as_ref() == Some(&file)).collect(),
+            Some(file) => {
+                harness.files().keys().filter(|path| real(&own, path).as_ref() == Some(&file)).collect()
+            }
             None => Some(&edit.file).filter(|_| real(&audited, "") == real(&own, "")).into_iter().collect(),
         };
         let is_possible = |path: &&String| {
-            let can_move = if let Action::Move { to } = &edit.action { **path == edit.file && is_open(to) } else { true };
+            let can_move = if let Action::Move { to } = &edit.action {
+                **path == edit.file && is_open(to)
+            } else {
+                true
+            };
             can_move && is_open(path) && audit.is_as_audited(&edit.file, harness.files().get(*path))
         };
         names.into_iter().filter(is_possible).map(|path| Edit::new(path, edit.action.clone())).collect()

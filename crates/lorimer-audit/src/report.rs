@@ -58,7 +58,8 @@ impl Describe for Audit {
 
 impl Audit {
     fn add_to(&self, document: &mut Document, shown: usize) {
-        let sessions = (self.sessions.read > 0).then(|| format!(" and {}", count(self.sessions.read, "transcript")));
+        let sessions =
+            (self.sessions.read > 0).then(|| format!(" and {}", count(self.sessions.read, "transcript")));
         let read = count(self.agent_files.len(), "agent file") + &sessions.unwrap_or_default();
         let sentence = match self.findings.len() {
             0 => format!("No findings in {read}."),
@@ -88,14 +89,23 @@ impl Audit {
 
     fn add_tokens(&self, document: &mut Document) {
         let row = |part: &Part| {
-            [part.tokens.to_string(), format!("{}:{}", part.file, part.line), part.title.clone(), part.sent_by.join(", ")]
+            [
+                part.tokens.to_string(),
+                format!("{}:{}", part.file, part.line),
+                part.title.clone(),
+                part.sent_by.join(", "),
+            ]
         };
         let columns = [(Figure, "tokens"), (Quoted, "sent with every call"), (Quoted, "part"), (Words, "by")];
         document.table("What every call carries", columns, self.parts.iter().take(ROWS_SHOWN).map(row));
-        let totals: Vec<String> = self.tokens_per_call.iter().map(|(cli, tokens)| format!("{tokens} for {cli}")).collect();
+        let totals: Vec<String> =
+            self.tokens_per_call.iter().map(|(cli, tokens)| format!("{tokens} for {cli}")).collect();
         if !totals.is_empty() {
             let parts = count(self.parts.len(), "part");
-            document.caption(format!("In all, about {}, in {parts}. Tokens are estimated from length.", totals.join(" and ")));
+            document.caption(format!(
+                "In all, about {}, in {parts}. Tokens are estimated from length.",
+                totals.join(" and ")
+            ));
         }
     }
 }
@@ -107,7 +117,11 @@ fn add_finding(finding: &Finding, document: &mut Document) {
     let label = format!("{}. [{}{mark}]", finding.number, finding.kind.name());
     document.quote(Tone::Warn, label, format!("{}{lost}", finding.summary));
     for evidence in finding.evidence.iter().take(EVIDENCE_SHOWN) {
-        document.local(format!("     {}: {}", one_line(&evidence.place(), 200), one_line(&evidence.quote, 120)));
+        document.local(format!(
+            "     {}: {}",
+            one_line(&evidence.place(), 200),
+            one_line(&evidence.quote, 120)
+        ));
     }
     if finding.evidence.len() > EVIDENCE_SHOWN {
         document.local(format!("     and {} more in --json", finding.evidence.len() - EVIDENCE_SHOWN));
@@ -115,7 +129,8 @@ fn add_finding(finding: &Finding, document: &mut Document) {
 }
 
 fn describe_loss(Loss { calls, tokens, usd }: Loss) -> String {
-    let taken = (calls > 0).then(|| count(calls, "tool call")).into_iter().chain(tokens.map(|it| count(it, "token")));
+    let taken =
+        (calls > 0).then(|| count(calls, "tool call")).into_iter().chain(tokens.map(|it| count(it, "token")));
     let money = usd.map_or("an unknown amount of money".to_owned(), |usd| format!("about {}", dollars(usd)));
     format!("Lost: {}.", taken.chain([money]).collect::<Vec<_>>().join(", "))
 }
@@ -124,10 +139,17 @@ fn add_reading(reading: &ModelReading, document: &mut Document) {
     let rows = reading.rules.iter().take(ROWS_SHOWN).map(|rule| {
         [format!("{} of {}", rule.followed, rule.applied), rule.rule.place(), one_line(&rule.rule.quote, 70)]
     });
-    document.table("How often rules were followed", [(Figure, "followed"), (Quoted, "where"), (Quoted, "rule")], rows);
+    document.table(
+        "How often rules were followed",
+        [(Figure, "followed"), (Quoted, "where"), (Quoted, "rule")],
+        rows,
+    );
     let dropped = count(reading.dropped, "claim");
     let sessions = count(reading.sessions, "session");
-    document.note(Tone::Plain, format!("The model read the rules and {sessions}. Dropped for a false quote: {dropped}."));
+    document.note(
+        Tone::Plain,
+        format!("The model read the rules and {sessions}. Dropped for a false quote: {dropped}."),
+    );
 }
 
 /// An audit as the terminal shows it. Unless `is_whole`, a long one is cut short.
@@ -139,8 +161,13 @@ pub fn text(report: &Report<Audit>, is_whole: bool) -> String {
         let shown = if is_whole { usize::MAX } else { DIFF_LINES_SHOWN };
         text += "\nProposed diff (untested):\n\n";
         text.extend(audit.diff.lines().take(shown).flat_map(|line| [line, "\n"]));
-        text.extend((audit.diff.lines().count() > shown).then(|| format!("[... `lorimer show {run}` prints the rest ...]\n")));
-        text += &format!("\n`lorimer apply {run}` writes it as it is. With tasks, `lorimer optimize` tests it first.\n");
+        text.extend(
+            (audit.diff.lines().count() > shown)
+                .then(|| format!("[... `lorimer show {run}` prints the rest ...]\n")),
+        );
+        text += &format!(
+            "\n`lorimer apply {run}` writes it as it is. With tasks, `lorimer optimize` tests it first.\n"
+        );
     }
     if let Some(reason) = report.stopped.as_ref().filter(|_| report.finished) {
         text += &format!("\nThe model did not read everything: {reason}.\n");

@@ -47,11 +47,19 @@ impl Survey {
         }
         if let Some(archive) = Archive::find(&target.root)? {
             for id in archive.import_ids()? {
-                archive.import(id)?.iter().for_each(|imported| reader.take(imported));
+                if let Some(it) = archive.import(id)? {
+                    reader.take(&lorimer_transcripts::Transcript {
+                        id,
+                        source: it.source,
+                        trajectory: it.trajectory,
+                        ..Default::default()
+                    });
+                }
             }
         }
         let sessions = reader.finish(&mut warnings);
-        let findings = [repository::check(&tree, &files, target.is_harness), sessions::check(&tree, &files, &sessions)];
+        let findings =
+            [repository::check(&tree, &files, target.is_harness), sessions::check(&tree, &files, &sessions)];
         Ok(Self { findings: findings.concat(), target, tree, files, sessions, model, warnings })
     }
 
@@ -62,7 +70,8 @@ impl Survey {
             Ok(archive) => archive,
             // A checkout that is read-only can still be audited, as long as there is no bill to keep.
             Err(error) if self.model.is_none() => {
-                self.warnings.push(format!("the audit is not stored, so `apply` cannot write its diff: {error}"));
+                self.warnings
+                    .push(format!("the audit is not stored, so `apply` cannot write its diff: {error}"));
                 return self.report(COMMAND.to_owned(), model::Consulted::default(), Bill::default());
             }
             Err(error) => return Err(error.into()),
@@ -71,7 +80,8 @@ impl Survey {
         let _lock = archive.lock_run(run.id)?.ok_or_else(|| Halt::Busy(run.name()))?;
         let mut consulted = model::Consulted::default();
         if let Some(model) = &self.model {
-            let ledger = RunLedger { archive: archive.clone(), run: run.id, interrupt: options.interrupt.clone() };
+            let ledger =
+                RunLedger { archive: archive.clone(), run: run.id, interrupt: options.interrupt.clone() };
             let gateway = model.gateway(Arc::new(ledger), archive.bill(run.id)?.total.spend.usd)?;
             let record = if options.new || !options.replay { run.name() } else { COMMAND.to_owned() };
             let (files, sessions) = (&self.files, &self.sessions);
@@ -105,7 +115,12 @@ impl Survey {
         })?)
     }
 
-    fn report(self, run: String, consulted: model::Consulted, spend: Bill) -> Result<Report<Audit>, EngineError> {
+    fn report(
+        self,
+        run: String,
+        consulted: model::Consulted,
+        spend: Bill,
+    ) -> Result<Report<Audit>, EngineError> {
         let Self { target, tree, files, sessions, model, mut findings, mut warnings } = self;
         findings.extend(consulted.findings);
         warnings.extend(consulted.warnings);
@@ -113,7 +128,9 @@ impl Survey {
         let edited_files = proposal::keep_possible(&tree, &files, &mut findings, &mut warnings);
         let parts = repository::tokens::parts(&tree, &files);
         let mut tokens_per_call = BTreeMap::new();
-        for (part, reader) in parts.iter().flat_map(|part| part.sent_by.iter().map(move |reader| (part, reader))) {
+        for (part, reader) in
+            parts.iter().flat_map(|part| part.sent_by.iter().map(move |reader| (part, reader)))
+        {
             *tokens_per_call.entry(reader.clone()).or_default() += part.tokens;
         }
         let mut audit = Audit {
@@ -131,7 +148,9 @@ impl Survey {
         };
         audit.diff = proposal::diff(&tree.root, &audit)?;
         let (halt, ended) = match consulted.halt {
-            Some(Halt::Dollars) => (None, Some("the next call could pass the cap (--usd raises it)".to_owned())),
+            Some(Halt::Dollars) => {
+                (None, Some("the next call could pass the cap (--usd raises it)".to_owned()))
+            }
             halt => (halt, None),
         };
         Ok(Report {

@@ -25,17 +25,23 @@ impl Target {
         let start = start.canonicalize().map_err(|error| InputError::unreadable(start, &error))?;
         let top = Repository::around(&start)?.map(|repository| repository.root().to_owned());
         let Some(config) = config.filter(|it| top.as_ref().is_none_or(|top| it.root.starts_with(top))) else {
-            return Ok(Self { root: top.unwrap_or(start), folder: ".".into(), is_harness: false, config: None });
+            return Ok(Self {
+                root: top.unwrap_or(start),
+                folder: ".".into(),
+                is_harness: false,
+                config: None,
+            });
         };
         let top = top.unwrap_or_else(|| config.root.clone());
         let has_files = AGENT_NAMES.iter().any(|name| top.join(name).exists());
         let is_top = config.harness_folder().canonicalize().is_ok_and(|folder| folder == top);
-        let (folder, is_harness) = match config.root.strip_prefix(&top).map_or(0, |it| it.components().count()) {
-            _ if is_top => (config.harness.clone(), !has_files && config.include.is_empty()),
-            _ if !has_files && config.harness_folder().is_dir() => (config.harness.clone(), true),
-            0 => (".".into(), false),
-            depth => (std::iter::repeat_n(Component::ParentDir, depth).collect(), false),
-        };
+        let (folder, is_harness) =
+            match config.root.strip_prefix(&top).map_or(0, |it| it.components().count()) {
+                _ if is_top => (config.harness.clone(), !has_files && config.include.is_empty()),
+                _ if !has_files && config.harness_folder().is_dir() => (config.harness.clone(), true),
+                0 => (".".into(), false),
+                depth => (std::iter::repeat_n(Component::ParentDir, depth).collect(), false),
+            };
         Ok(Self { root: config.root.clone(), folder, is_harness, config: Some(config) })
     }
 

@@ -41,13 +41,15 @@ impl Tree {
             }
             None => walk(root)?,
         };
-        let all: BTreeSet<&str> = files.iter().flat_map(|file| ancestors(file.trim_end_matches('/'))).collect();
+        let all: BTreeSet<&str> =
+            files.iter().flat_map(|file| ancestors(file.trim_end_matches('/'))).collect();
         let mut by_name: HashMap<String, Vec<String>> = HashMap::new();
         for path in all.into_iter().filter(|path| !path.is_empty()) {
             by_name.entry(name(path).to_owned()).or_default().push(path.to_owned());
         }
         let ignores = by_name.get(".gitignore").into_iter().flatten();
-        let ignores = ignores.map(|file| (parent(file).to_owned(), Gitignore::new(root.join(file)).0)).collect();
+        let ignores =
+            ignores.map(|file| (parent(file).to_owned(), Gitignore::new(root.join(file)).0)).collect();
         Ok(Self { root: root.to_owned(), files, by_name, repository, ignores, deleted: OnceCell::new() })
     }
 
@@ -89,7 +91,9 @@ impl Tree {
     /// The commit that deleted this file, or the last of this folder's, and the whole path that it had.
     pub fn deletion(&self, is_it: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
         let deleted = self.deleted.get_or_init(|| self.read_deletions());
-        deleted.iter().find_map(|(file, commit)| Some((commit.as_str(), ancestors(file).find(|it| is_it(it))?)))
+        deleted
+            .iter()
+            .find_map(|(file, commit)| Some((commit.as_str(), ancestors(file).find(|it| is_it(it))?)))
     }
 
     fn read_deletions(&self) -> BTreeMap<String, String> {
@@ -108,14 +112,19 @@ impl Tree {
 
     /// Those of `paths` that the repository's code or settings name, and so may make when they run.
     pub fn named_in_code<'a>(&self, paths: &[&'a str]) -> HashSet<&'a str> {
-        let Some(repository) = self.repository.as_ref().filter(|_| !paths.is_empty()) else { return HashSet::new() };
+        let Some(repository) = self.repository.as_ref().filter(|_| !paths.is_empty()) else {
+            return HashSet::new();
+        };
         let patterns = paths.iter().flat_map(|path| ["-e", path]);
         let options = ["grep", "--no-color", "--no-line-number", "--no-column", "-I", "-F", "-o", "-z"];
         // It fails when there is no match.
-        let found = repository.read(&options.into_iter().chain(patterns).collect::<Vec<_>>()).unwrap_or_default();
+        let found =
+            repository.read(&options.into_iter().chain(patterns).collect::<Vec<_>>()).unwrap_or_default();
         let is_code = |file: &str| {
             lorimer_history::agent_place(file).is_none()
-                && ![".md", ".mdc", ".mdx", ".txt", ".rst", "rules"].iter().any(|ending| file.ends_with(ending))
+                && ![".md", ".mdc", ".mdx", ".txt", ".rst", "rules"]
+                    .iter()
+                    .any(|ending| file.ends_with(ending))
         };
         let found = found.lines().filter_map(|line| line.split_once('\0')).filter(|(file, _)| is_code(file));
         let found: HashSet<&str> = found.map(|(_, path)| path).collect();
@@ -126,7 +135,11 @@ impl Tree {
     pub fn text(&self, path: &str) -> String {
         let path = self.root.join(path);
         let is_readable = fs::metadata(&path).is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES);
-        is_readable.then(|| fs::read(path).ok()).flatten().map(|bytes| decode::lossy(&bytes)).unwrap_or_default()
+        is_readable
+            .then(|| fs::read(path).ok())
+            .flatten()
+            .map(|bytes| decode::lossy(&bytes))
+            .unwrap_or_default()
     }
 
     /// Where a path leads once links are followed, unless that is nowhere, or outside the root.
@@ -140,7 +153,8 @@ fn walk(root: &Path) -> Result<BTreeSet<String>, InputError> {
     walk.hidden(false).parents(false).require_git(false).filter_entry(|it| it.file_name() != "node_modules");
     let entries: Vec<_> = walk.build().flatten().take(MAX_ENTRIES + 1).collect();
     if entries.len() > MAX_ENTRIES {
-        let problem = format!("it is no git repository, and has more than the limit of {MAX_ENTRIES} entries");
+        let problem =
+            format!("it is no git repository, and has more than the limit of {MAX_ENTRIES} entries");
         return Err(InputError::new(problem, "Run `lorimer audit` in a repository.").in_file(root));
     }
     let files = entries.iter().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));

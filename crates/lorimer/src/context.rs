@@ -141,9 +141,11 @@ impl Context {
 
     /// The project's folder, or else that of a repository which has only been audited. It needs no valid settings.
     pub fn root(&self) -> Result<PathBuf, InputError> {
-        let start = self.globals.config.as_deref().unwrap_or(Path::new(".")).canonicalize().unwrap_or_default();
+        let start =
+            self.globals.config.as_deref().unwrap_or(Path::new(".")).canonicalize().unwrap_or_default();
         let is_project = |folder: &&Path| folder.join(config::FILE_NAME).exists();
-        let mut below_projects = start.ancestors().filter(|_| start.is_dir()).take_while(|it| !is_project(it));
+        let mut below_projects =
+            start.ancestors().filter(|_| start.is_dir()).take_while(|it| !is_project(it));
         if let Some(audited) = below_projects.find(|folder| folder.join(config::STATE_FOLDER).is_dir()) {
             return Ok(audited.to_owned());
         }

@@ -13,8 +13,8 @@ use lorimer_engine::EngineError;
 use serde_json::json;
 
 use crate::commands::{
-    adapt, apply, audit, check, demo, diff, eval, evolve, export, fit, frontier, import, init, library, optimize,
-    playbook, prune, refine, run, runs, search, serve, show, train, transfer, view, worker,
+    adapt, apply, audit, check, demo, diff, eval, evolve, export, fit, frontier, import, init, library,
+    optimize, playbook, prune, refine, run, runs, search, serve, show, train, transfer, view, worker,
 };
 use crate::context::{Context, Globals, Status};
 

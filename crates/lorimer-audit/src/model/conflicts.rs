@@ -29,7 +29,10 @@ struct Cited {
 }
 
 /// Which of the two is right is for the team to say, so no edit is proposed.
-pub(super) async fn find(consultant: &Consultant<'_>, rules: &Rules<'_>) -> Result<Vec<Finding>, EngineError> {
+pub(super) async fn find(
+    consultant: &Consultant<'_>,
+    rules: &Rules<'_>,
+) -> Result<Vec<Finding>, EngineError> {
     if rules.len() == 0 {
         return Ok(Vec::new());
     }

@@ -35,7 +35,7 @@ struct Cited {
     quote: String,
 }
 
-/// Something that a person wrote after a session's request.
+/// Something that a person wrote once the agent had begun.
 struct Message<'a> {
     session: &'a Session,
     step: usize,
@@ -49,13 +49,13 @@ pub(super) async fn find(
     sessions: &[Session],
 ) -> Result<Vec<Finding>, EngineError> {
     let (mut messages, mut listing, mut shown) = (Vec::new(), String::new(), 0);
-    for session in sessions.iter().filter(|session| session.messages.len() > 1) {
+    for session in sessions.iter().filter(|session| !session.follow_ups().is_empty()) {
         if listing.len() > MAX_CHARS {
             break;
         }
         shown += 1;
         let _ = writeln!(listing, "\n=== Session {shown} ===");
-        for (step, text) in &session.messages[1..] {
+        for (step, text) in session.follow_ups() {
             let text = one_line(text, MESSAGE_CHARS);
             let _ = writeln!(listing, "[{}] {text}", messages.len() + 1);
             messages.push(Message { session, step: *step, text });
@@ -75,14 +75,22 @@ pub(super) async fn find(
         let mut quoted = consultant.checked(quoted.collect::<Option<Vec<_>>>())?;
         quoted.sort_by_key(|(number, ..)| *number);
         quoted.dedup_by(|a, b| std::ptr::eq(a.1.session, b.1.session));
-        let (instruction, said) = (one_line(&correction.instruction, 300), correction.rule.and_then(|it| rules.cite(it, None)));
-        let mut summary = format!("People corrected the agent alike in {}: {instruction}", count(quoted.len(), "session"));
+        let (instruction, said) =
+            (one_line(&correction.instruction, 300), correction.rule.and_then(|it| rules.cite(it, None)));
+        let mut summary =
+            format!("People corrected the agent alike in {}: {instruction}", count(quoted.len(), "session"));
         summary.extend(said.as_ref().map(|rule| format!(" {} says so already.", rule.place())));
         let sessions = quoted.iter().map(|(_, message, _)| message.session);
-        let edit = addition(files, sessions, ("Conventions", instruction.clone()), &[&instruction]).filter(|_| said.is_none());
-        let evidence = quoted.iter().take(MAX_EVIDENCE).map(|(_, it, quote)| it.session.cite(it.step, quote)).chain(said);
+        let edit = addition(files, sessions, ("Conventions", instruction.clone()), &[&instruction])
+            .filter(|_| said.is_none());
+        let evidence = quoted
+            .iter()
+            .take(MAX_EVIDENCE)
+            .map(|(_, it, quote)| it.session.cite(it.step, quote))
+            .chain(said);
         let is_repeated = quoted.len() > 1 && !instruction.is_empty();
-        is_repeated.then(|| Finding::new(Kind::RepeatedCorrection, summary, evidence.collect()).with_edits(edit))
+        is_repeated
+            .then(|| Finding::new(Kind::RepeatedCorrection, summary, evidence.collect()).with_edits(edit))
     };
     Ok(answer.into_iter().flat_map(|answer| answer.corrections).filter_map(finding).collect())
 }

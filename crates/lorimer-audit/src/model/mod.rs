@@ -104,9 +104,15 @@ impl Consultant<'_> {
         };
         match ask_for_json(call, prompt, |_: &T| Ok(())).await {
             Ok(Ok(answer)) => return Some(answer),
-            Ok(Err(fault)) => self.warnings.borrow_mut().push(format!("the model's answer on {about} is left out: {fault}")),
+            Ok(Err(fault)) => {
+                self.warnings.borrow_mut().push(format!("the model's answer on {about} is left out: {fault}"))
+            }
             Err(halt) => {
-                self.halt.borrow_mut().get_or_insert(if interrupt.is_cancelled() { Halt::Interrupted } else { halt });
+                self.halt.borrow_mut().get_or_insert(if interrupt.is_cancelled() {
+                    Halt::Interrupted
+                } else {
+                    halt
+                });
             }
         }
         None

@@ -31,7 +31,9 @@ impl<'a> Rules<'a> {
                 let text = document.text_of(passage).trim_end();
                 if listing.len() + text.len() > MAX_CHARS {
                     let place = format!("{}:{}", document.path, document.lines_of(passage).0);
-                    warnings.push(format!("the model read the instructions only up to {place}, since they are long"));
+                    warnings.push(format!(
+                        "the model read the instructions only up to {place}, since they are long"
+                    ));
                     break 'documents;
                 }
                 let indent = match passage.form {

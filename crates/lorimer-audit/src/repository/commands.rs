@@ -15,14 +15,39 @@ use crate::tree::{self, Tree};
 /// `pnpm NAME` also runs pnpm's own commands and any dependency's program. A name that starts with one of these words is
 /// neither.
 const SCRIPT_WORDS: [&str; 24] = [
-    "test", "tests", "lint", "build", "dev", "start", "typecheck", "type", "types", "format", "fmt", "check", "coverage",
-    "e2e", "bench", "docs", "generate", "preview", "watch", "migrate", "seed", "verify", "validate", "fix",
+    "test",
+    "tests",
+    "lint",
+    "build",
+    "dev",
+    "start",
+    "typecheck",
+    "type",
+    "types",
+    "format",
+    "fmt",
+    "check",
+    "coverage",
+    "e2e",
+    "bench",
+    "docs",
+    "generate",
+    "preview",
+    "watch",
+    "migrate",
+    "seed",
+    "verify",
+    "validate",
+    "fix",
 ];
 /// Options whose value is the next word.
-const VALUE_OPTIONS: [&str; 9] = ["--filter", "-F", "-C", "--dir", "--prefix", "--cwd", "--workspace", "-f", "-j"];
+const VALUE_OPTIONS: [&str; 9] =
+    ["--filter", "-F", "-C", "--dir", "--prefix", "--cwd", "--workspace", "-f", "-j"];
 /// What follows "make" or "just" in a sentence.
-const ENGLISH: [&str; 14] =
-    ["sure", "a", "an", "the", "it", "this", "that", "changes", "use", "one", "your", "target", "recipe", "command"];
+const ENGLISH: [&str; 14] = [
+    "sure", "a", "an", "the", "it", "this", "that", "changes", "use", "one", "your", "target", "recipe",
+    "command",
+];
 /// With one of these, the Makefile is written by a program.
 const MAKE_GENERATORS: [&str; 6] =
     ["CMakeLists.txt", "configure", "configure.ac", "Makefile.am", "Makefile.in", "Makefile.PL"];
@@ -52,8 +77,8 @@ impl Scripts {
         for file in &tree.files {
             match tree::name(file).to_lowercase().as_str() {
                 "package.json" => scripts.read_package(&tree.text(file)),
-                "package.yaml" | "package.json5" => drop(scripts.open_ended.insert(Tool::Package)),
-                _ if MAKE_GENERATORS.contains(&tree::name(file)) => drop(scripts.open_ended.insert(Tool::Make)),
+                "package.yaml" | "package.json5" => scripts.open_ended.extend([Tool::Package]),
+                _ if MAKE_GENERATORS.contains(&tree::name(file)) => scripts.open_ended.extend([Tool::Make]),
                 name if name.contains("makefile") || name.ends_with(".mk") || name.ends_with(".make") => {
                     scripts.read_makefile(&tree.text(file), tree);
                 }
@@ -77,12 +102,16 @@ impl Scripts {
         let (defined, mut is_open) = (self.defined.entry(Tool::Make).or_default(), false);
         for line in text.lines().filter(|line| !line.starts_with(['\t', '#'])) {
             if let Some(included) = line.trim_start_matches(['-', 's', ' ']).strip_prefix("include ") {
-                let is_known = |file: &str| file.contains(".env") || tree.named(tree::name(file)).next().is_some();
+                let is_known =
+                    |file: &str| file.contains(".env") || tree.named(tree::name(file)).next().is_some();
                 is_open |= !included.split_whitespace().all(is_known);
             }
             is_open |= line.contains("$(eval");
-            let rule = line.split_once(':').filter(|(names, rest)| !names.contains('=') && !rest.starts_with(['=', ':']));
-            let double = line.split_once("::").filter(|(names, rest)| !names.contains('=') && !rest.starts_with('='));
+            let rule = line
+                .split_once(':')
+                .filter(|(names, rest)| !names.contains('=') && !rest.starts_with(['=', ':']));
+            let double =
+                line.split_once("::").filter(|(names, rest)| !names.contains('=') && !rest.starts_with('='));
             for name in rule.or(double).into_iter().flat_map(|(names, _)| names.split_whitespace()) {
                 defined.insert(name.to_owned());
                 if name.starts_with('$') {
@@ -96,7 +125,7 @@ impl Scripts {
 
     fn read_justfile(&mut self, text: &str) {
         let defined = self.defined.entry(Tool::Just).or_default();
-        for line in text.lines().filter(|line| !line.starts_with([' ', '\t', '#', '[']) ) {
+        for line in text.lines().filter(|line| !line.starts_with([' ', '\t', '#', '['])) {
             let mut words = line.trim_start_matches('@').split([' ', ':']).filter(|word| !word.is_empty());
             let name = match words.next() {
                 Some("alias" | "mod" | "mod?") => words.next(),
@@ -120,18 +149,24 @@ impl Scripts {
 
     fn invoked<'a>(&self, words: &'a [String]) -> Option<(Tool, &'a str)> {
         let is_value = |place: usize| {
-            VALUE_OPTIONS.contains(&words[place - 1].as_str()) || (words[0] == "npm" && words[place - 1] == "-w")
+            VALUE_OPTIONS.contains(&words[place - 1].as_str())
+                || (words[0] == "npm" && words[place - 1] == "-w")
         };
         let operands = (1..words.len()).filter(|&place| !words[place].starts_with('-') && !is_value(place));
-        let operands: Vec<&str> = operands.map(|place| words[place].as_str()).filter(|it| !it.contains('=')).collect();
+        let operands: Vec<&str> =
+            operands.map(|place| words[place].as_str()).filter(|it| !it.contains('=')).collect();
         let (tool, name) = match (words.first()?.as_str(), &operands[..]) {
             _ if words.iter().any(|word| word == "--if-present") => return None,
             ("npm" | "pnpm", ["run" | "run-script", name, ..]) => (Tool::Package, *name),
             ("npm", [name @ "test", ..]) => (Tool::Package, *name),
-            ("bun", ["test" | "build", ..]) | ("yarn", ["check", ..]) | ("pnpm", ["docs", ..]) => return None,
+            ("bun", ["test" | "build", ..]) | ("yarn", ["check", ..]) | ("pnpm", ["docs", ..]) => {
+                return None;
+            }
             ("yarn", ["workspace", _, "run", name, ..] | ["workspace", _, name, ..])
             | ("yarn" | "bun", ["run", name, ..])
-            | ("pnpm" | "yarn" | "bun", [name, ..]) => (Tool::Package, Some(*name).filter(|it| self.is_script(it))?),
+            | ("pnpm" | "yarn" | "bun", [name, ..]) => {
+                (Tool::Package, Some(*name).filter(|it| self.is_script(it))?)
+            }
             ("make", [name, ..]) => (Tool::Make, *name),
             ("just", [name, ..]) => (Tool::Just, name.split("::").next()?),
             _ => return None,
@@ -140,13 +175,16 @@ impl Scripts {
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
             && name.ends_with(|c: char| c.is_ascii_alphanumeric())
             && !ENGLISH.contains(&name)
-            && !name.split([':', '-', '_']).any(|word| ["foo", "xxx", "my", "your", "script", "name"].contains(&word));
+            && !name
+                .split([':', '-', '_'])
+                .any(|word| ["foo", "xxx", "my", "your", "script", "name"].contains(&word));
         is_name.then_some((tool, name))
     }
 
     fn is_script(&self, name: &str) -> bool {
         let is_program = self.dependencies.iter().any(|dependency| tree::name(dependency) == name);
-        name.contains(':') || (name.split('-').next().is_some_and(|it| SCRIPT_WORDS.contains(&it)) && !is_program)
+        name.contains(':')
+            || (name.split('-').next().is_some_and(|it| SCRIPT_WORDS.contains(&it)) && !is_program)
     }
 
     /// The one defined name that is a misspelling away, or has the same words.
@@ -161,7 +199,14 @@ impl Scripts {
                 || other.replace([':', '-', '_'], "") == name.replace([':', '-', '_'], "")
                 || (name.len() > 4 && strsim::damerau_levenshtein(other, name) == 1)
         };
-        match self.defined.get(&tool)?.iter().filter(|it| !it.contains('\0')).filter(is_like).collect::<Vec<_>>()[..] {
+        match self
+            .defined
+            .get(&tool)?
+            .iter()
+            .filter(|it| !it.contains('\0'))
+            .filter(is_like)
+            .collect::<Vec<_>>()[..]
+        {
             [only] => Some(only),
             _ => None,
         }
@@ -173,8 +218,11 @@ pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
     let mut missing: BTreeMap<(Tool, &str), Vec<(&Mention, &[String])>> = BTreeMap::new();
     for mention in mentions {
         let Named::Command(words) = &mention.named else { continue };
-        let Some((tool, name)) = scripts.missing(words).and_then(|_| scripts.invoked(words)) else { continue };
-        let given = words.windows(2).find(|pair| ["-C", "--dir", "--prefix", "--cwd"].contains(&pair[0].as_str()));
+        let Some((tool, name)) = scripts.missing(words).and_then(|_| scripts.invoked(words)) else {
+            continue;
+        };
+        let given =
+            words.windows(2).find(|pair| ["-C", "--dir", "--prefix", "--cwd"].contains(&pair[0].as_str()));
         let is_here = |folder: &String| {
             let folder = folder.trim_start_matches("./").trim_end_matches('/');
             tree.ending_in(folder).any(|it| tree.is_folder(it) && !tree.files.contains(it))
@@ -198,7 +246,9 @@ pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
         let command = words[..=words.iter().position(|word| word == name).unwrap_or(1)].join(" ");
         let like = scripts.like(tool, name);
         let summary = match like {
-            _ if !scripts.defined.contains_key(&tool) => format!("`{command}` cannot run: there is no {file}."),
+            _ if !scripts.defined.contains_key(&tool) => {
+                format!("`{command}` cannot run: there is no {file}.")
+            }
             Some(like) => format!("`{command}` cannot run: no {file} has that {what}. There is `{like}`."),
             None => format!("`{command}` cannot run: no {file} has that {what}."),
         };
@@ -221,8 +271,10 @@ pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
 fn is_specific(scripts: &Scripts, mention: &Mention, mentions: &[Mention]) -> bool {
     let Named::Command(own) = &mention.named else { return false };
     let same = mentions.iter().filter(|other| std::ptr::eq(other.document, mention.document));
-    same.filter_map(|other| if let Named::Command(words) = &other.named { Some(words) } else { None }).any(|words| {
-        let is_unusual = scripts.invoked(words).is_some_and(|(_, name)| !SCRIPT_WORDS.contains(&name));
-        words[0] == own[0] && is_unusual && scripts.missing(words).is_none()
-    })
+    same.filter_map(|other| if let Named::Command(words) = &other.named { Some(words) } else { None }).any(
+        |words| {
+            let is_unusual = scripts.invoked(words).is_some_and(|(_, name)| !SCRIPT_WORDS.contains(&name));
+            words[0] == own[0] && is_unusual && scripts.missing(words).is_none()
+        },
+    )
 }

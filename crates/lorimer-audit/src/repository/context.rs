@@ -41,13 +41,19 @@ static FORBIDDEN_OR_MADE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 /// Just after it.
 static MADE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    words(r"(?:auto-?)?generated|created|written (?:by|at|on)|produced by|build (?:output|artifacts?)|at runtime|was|were")
+    words(
+        r"(?:auto-?)?generated|created|written (?:by|at|on)|produced by|build (?:output|artifacts?)|at runtime|was|were",
+    )
 });
 static EXAMPLE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    words(r"e\.g\.?,?|eg|i\.e\.|ex:|examples?|for instance|such as|like|say|suppose|samples?|templates?|naming|named|becomes?|maps? to|good|bad|wrong|put|place|go(?:es)? (?:in|under|to)|belongs?|add|adding")
+    words(
+        r"e\.g\.?,?|eg|i\.e\.|ex:|examples?|for instance|such as|like|say|suppose|samples?|templates?|naming|named|becomes?|maps? to|good|bad|wrong|put|place|go(?:es)? (?:in|under|to)|belongs?|add|adding",
+    )
 });
 static DIRECTED: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    words(r"see|read|run|consult|refer to|check|follow|open|edit|update|lives?|located|defined|documented|described|(?:is|are) (?:in|at|under)")
+    words(
+        r"see|read|run|consult|refer to|check|follow|open|edit|update|lives?|located|defined|documented|described|(?:is|are) (?:in|at|under)",
+    )
 });
 
 fn has(pattern: &Option<Regex>, text: &str) -> bool {
@@ -73,15 +79,20 @@ pub(super) fn stance(document: &Document, passage: &Passage, range: Range<usize>
     };
     let lead_in = passage.lead_in.map(|place| &document.passages[place]).filter(|it| !it.is_code());
     let lead_in = lead_in.map(|it| (it, it.prose(text, it.range.clone())));
-    let lead_in = lead_in.filter(|(it, prose)| it.form != Form::Paragraph || prose.trim_end_matches('*').ends_with(':'));
+    let lead_in = lead_in
+        .filter(|(it, prose)| it.form != Form::Paragraph || prose.trim_end_matches('*').ends_with(':'));
     let lead_in = lead_in.and_then(|(_, prose)| sentences(&prose).pop()).unwrap_or_default();
     // The title speaks of the whole project.
     let headings = passage.headings[usize::from(passage.headings.len() > 1)..].join(". ");
     let near: String = after.split_whitespace().take(6).flat_map(|word| [word, " "]).collect();
 
     // A comment such as "Generate the client" says what a command does, and nothing of whether it exists.
-    let is_made = !passage.is_code() && (has(&FORBIDDEN_OR_MADE, &before) || has(&FORBIDDEN_OR_MADE, &lead_in));
-    if is_made || has(&MADE, &near) || [&before, &after, &lead_in, &headings].iter().any(|it| has(&ABSENT, it)) {
+    let is_made =
+        !passage.is_code() && (has(&FORBIDDEN_OR_MADE, &before) || has(&FORBIDDEN_OR_MADE, &lead_in));
+    if is_made
+        || has(&MADE, &near)
+        || [&before, &after, &lead_in, &headings].iter().any(|it| has(&ABSENT, it))
+    {
         Stance::Absent
     } else if [&before, &lead_in, &headings].iter().any(|it| has(&EXAMPLE, it))
         || [&before, &near].iter().any(|it| it.contains(['❌', '✅', '→']) || it.contains("->"))

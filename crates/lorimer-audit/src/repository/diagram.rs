@@ -13,7 +13,9 @@ pub(super) fn entries(drawing: &str, mut offset: usize) -> Vec<(Range<usize>, St
         let start = offset;
         offset += line.len();
         let Some((indent, rest)) = BRANCHES.iter().find_map(|branch| line.split_once(branch)) else {
-            if let Some(word) = line.split_whitespace().next().filter(|word| !word.starts_with(['│', '|', '#'])) {
+            if let Some(word) =
+                line.split_whitespace().next().filter(|word| !word.starts_with(['│', '|', '#']))
+            {
                 let is_path = word.trim_matches('/').contains('/') && word.ends_with('/');
                 root = if is_path { word.trim_start_matches('/').to_owned() } else { String::new() };
                 open.clear();
@@ -23,7 +25,8 @@ pub(super) fn entries(drawing: &str, mut offset: usize) -> Vec<(Range<usize>, St
         let rest = rest.trim_start_matches(['─', '-', ' ']);
         let (column, name) = (indent.chars().count(), rest.split_whitespace().next().unwrap_or_default());
         open.retain(|(above, _)| *above < column);
-        let folders: String = open.iter().flat_map(|(_, folder)| [folder.trim_end_matches('/'), "/"]).collect();
+        let folders: String =
+            open.iter().flat_map(|(_, folder)| [folder.trim_end_matches('/'), "/"]).collect();
         let at = start + line.len() - rest.len();
         entries.push((at..at + name.len(), format!("{root}{folders}{name}")));
         open.push((column, name));

@@ -14,8 +14,9 @@ use crate::markdown::{Form, Passage};
 
 const SHELLS: [&str; 8] = ["", "sh", "bash", "zsh", "shell", "console", "fish", "powershell"];
 /// Programs whose first operand is a file or folder that must exist.
-const RUNNERS: [&str; 13] =
-    ["bash", "sh", "zsh", "source", "python", "python3", "node", "tsx", "ts-node", "ruby", "php", "bun", "cd"];
+const RUNNERS: [&str; 13] = [
+    "bash", "sh", "zsh", "source", "python", "python3", "node", "tsx", "ts-node", "ruby", "php", "bun", "cd",
+];
 /// Programs that run the rest of their line.
 const WRAPPERS: [&str; 9] = ["sudo", "time", "env", "npx", "uv", "poetry", "pipenv", "run", "exec"];
 /// Programs that are given tests to run, which a text makes up as often as not.
@@ -94,7 +95,9 @@ pub(super) fn of(document: &Document) -> Vec<Mention<'_>> {
     }
     let is_imported = document.readers.contains(Cli::Claude.name());
     for (at, word) in document.words().filter(|(_, word)| word.starts_with('@') || word.contains('/')) {
-        let bare = word.trim_start_matches(['(', '*', '"', '@']).trim_end_matches(['.', ',', ';', ':', ')', '*', '"']);
+        let bare = word
+            .trim_start_matches(['(', '*', '"', '@'])
+            .trim_end_matches(['.', ',', ';', ':', ')', '*', '"']);
         let written = if word.starts_with('@') && is_imported { Written::Import } else { Written::Prose };
         let passage = &document.passages[document.passages.partition_point(|it| it.range.start <= at) - 1];
         let named = Named::Path(bare.to_owned(), written);
@@ -115,11 +118,14 @@ fn in_script(script: &str, mut offset: usize) -> Vec<(Range<usize>, Named, Optio
         let line = line.trim().trim_start_matches("$ ");
         let line = PLACEHOLDER.as_ref().map_or(line.into(), |it| it.replace_all(line, "{placeholder}"));
         for words in shell::commands(&line) {
-            let words: Vec<String> = words.into_iter().skip_while(|it| WRAPPERS.contains(&it.as_str())).collect();
+            let words: Vec<String> =
+                words.into_iter().skip_while(|it| WRAPPERS.contains(&it.as_str())).collect();
             let Some(program) = words.first().map(String::as_str) else { continue };
             // What follows may be what this made, or what it left in another checkout.
             is_making |= ["mkdir", "cp", "mv", "curl", "wget", "ssh", "tar", "unzip"].contains(&program)
-                || words.iter().any(|word| ["clone", "create", "new", "init", "worktree"].contains(&word.as_str()));
+                || words
+                    .iter()
+                    .any(|word| ["clone", "create", "new", "init", "worktree"].contains(&word.as_str()));
             let mut add = |it| named.extend((!is_making).then(|| (range.clone(), it, folder.clone())));
             if program.contains('/') && !program.ends_with(['/', ':']) {
                 // In a block of no stated language, a line that starts with a path is as likely a list of files.

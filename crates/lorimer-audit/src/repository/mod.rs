@@ -25,7 +25,8 @@ const POINTER_WORDS: usize = 6;
 
 /// A harness folder's text is about its tasks' files, which are not here, so its paths and commands are not checked.
 pub(crate) fn check(tree: &Tree, files: &AgentFiles, is_harness: bool) -> Vec<Finding> {
-    let mut findings = [skills::check(tree, files), tokens::cut_off(tree, files), repeats::check(files)].concat();
+    let mut findings =
+        [skills::check(tree, files), tokens::cut_off(tree, files), repeats::check(files)].concat();
     findings.extend(paths::broken_links(files));
     if !is_harness {
         let mentions: Vec<_> = files.documents.iter().flat_map(mentions::of).collect();

@@ -10,7 +10,8 @@ const EXTENSIONS: &str = "md mdx mdc rst adoc txt ts tsx mts cts js jsx mjs cjs 
 const GENERATED: &str = "node_modules dist build target out obj coverage tmp temp logs venv .venv .git .next .nuxt .cache \
     .lorimer __pycache__ site-packages generated __generated__ gen vendor output outputs artifacts worktrees .worktrees";
 /// Words that people put in a path that they make up.
-const INVENTED: &str = "foo bar baz qux xxx xx xyz abc my your some something example name yyyy nnn nnnn x y n whatever";
+const INVENTED: &str =
+    "foo bar baz qux xxx xx xyz abc my your some something example name yyyy nnn nnnn x y n whatever";
 
 /// A relative path, without a slash at either end.
 #[derive(Debug, PartialEq, Eq)]
@@ -43,10 +44,11 @@ impl PathName {
         });
         let is_plain = |part: &str| {
             let stem = part.split('.').next().unwrap_or_default();
-            let is_shouted = stem.len() > 1 && !stem.contains(char::is_lowercase) && stem.contains(char::is_uppercase);
-            let is_camel = ["My", "Your", "my", "your", "New", "Xxx", "Foo"]
-                .iter()
-                .any(|start| stem.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_uppercase)));
+            let is_shouted =
+                stem.len() > 1 && !stem.contains(char::is_lowercase) && stem.contains(char::is_uppercase);
+            let is_camel = ["My", "Your", "my", "your", "New", "Xxx", "Foo"].iter().any(|start| {
+                stem.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_uppercase))
+            });
             !part.is_empty()
                 && part.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
                 && !part.contains("..")
@@ -59,7 +61,8 @@ impl PathName {
         let first = path.split('/').next()?;
         // `example.com/page` is an address, and `Node.js/TypeScript` is two names.
         let is_dotted = path.contains('/') && first.trim_start_matches('.').contains('.');
-        let is_personal = path.contains(".local.") || tree::name(path).starts_with(".env") || path.ends_with("override.md");
+        let is_personal =
+            path.contains(".local.") || tree::name(path).starts_with(".env") || path.ends_with("override.md");
         let is_path = parts().count() > 0 && parts().all(is_plain) && !is_dotted && !path.contains("path/to");
         let is_whole = written != Written::Prose || is_file;
         (is_path && is_whole && !is_personal).then(|| Self {
@@ -78,9 +81,11 @@ impl PathName {
     pub fn spellings(&self) -> Vec<String> {
         let compiled = [(".js", ".ts"), (".js", ".tsx"), (".mjs", ".mts"), (".jsx", ".tsx")];
         let is_import = self.path.starts_with("..");
-        let sources = compiled.iter().filter_map(|(js, ts)| Some(format!("{}{ts}", self.path.strip_suffix(js)?)));
+        let sources =
+            compiled.iter().filter_map(|(js, ts)| Some(format!("{}{ts}", self.path.strip_suffix(js)?)));
         let modules = EXTENSIONS.split_whitespace().map(|extension| format!("{}.{extension}", self.path));
-        let others = sources.filter(|_| is_import || !self.has_folder()).chain(modules.filter(|_| !self.is_file));
+        let others =
+            sources.filter(|_| is_import || !self.has_folder()).chain(modules.filter(|_| !self.is_file));
         [self.path.clone()].into_iter().chain(others).collect()
     }
 }

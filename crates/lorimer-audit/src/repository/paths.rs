@@ -31,7 +31,8 @@ struct Checked<'a> {
 
 pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
     let checked: Vec<Checked> = mentions.iter().filter_map(|mention| Checked::of(tree, mention)).collect();
-    let mut missing: Vec<&Checked> = checked.iter().filter(|it| !it.exists && it.is_meant(tree, &checked)).collect();
+    let mut missing: Vec<&Checked> =
+        checked.iter().filter(|it| !it.exists && it.is_meant(tree, &checked)).collect();
     let never_there = missing.iter().filter(|it| it.deletion(tree).is_none() && !it.is_exact());
     let in_code = tree.named_in_code(&never_there.map(|it| it.name.path.as_str()).collect::<Vec<_>>());
     missing.retain(|it| !in_code.contains(it.name.path.as_str()));
@@ -62,10 +63,12 @@ impl<'a> Checked<'a> {
             inner.iter().find(|folder| tree.is_folder(folder))?;
             folders.extend(inner);
         }
-        let places = |path: &str| folders.iter().filter_map(|folder| tree::join(folder, path)).collect::<Vec<_>>();
+        let places =
+            |path: &str| folders.iter().filter_map(|folder| tree::join(folder, path)).collect::<Vec<_>>();
         let is_there = |path: &String| {
             places(path).iter().any(|place| tree.has(place))
-                || (written != Written::Import && tree.ending_in(path.trim_start_matches("../")).next().is_some())
+                || (written != Written::Import
+                    && tree.ending_in(path.trim_start_matches("../")).next().is_some())
         };
         let exists = name.spellings().iter().any(is_there);
         let places = places(&name.path);
@@ -96,7 +99,9 @@ impl<'a> Checked<'a> {
             _ if stance == Stance::Absent => return false,
             _ if *is_rooted && !(is_anchored && (*is_file || *is_folder)) => return false,
             Written::Link if *is_file || *is_folder => return stance > Stance::Example && self.is_own(all),
-            Written::Diagram if !self.is_mostly_there(all, |it| std::ptr::eq(it.passage, self.mention.passage)) => {
+            Written::Diagram
+                if !self.is_mostly_there(all, |it| std::ptr::eq(it.passage, self.mention.passage)) =>
+            {
                 return false;
             }
             _ => {}
@@ -108,7 +113,9 @@ impl<'a> Checked<'a> {
         let is_run = self.written == Written::Script;
         if self.deletion(tree).is_some() {
             // A bare name may be any file's, and only happen to have been one of this repository's.
-            return has_folder || is_run || (stance > Stance::Example && (*is_file || self.written == Written::Diagram));
+            return has_folder
+                || is_run
+                || (stance > Stance::Example && (*is_file || self.written == Written::Diagram));
         }
         let is_short_for_another = tree.named(tree::name(path)).any(|other| is_abbreviation(path, other));
         match self.written {
@@ -117,7 +124,9 @@ impl<'a> Checked<'a> {
             Written::Diagram => !is_short_for_another,
             _ if !has_folder => *is_file && (is_run || (stance == Stance::Directed && path.ends_with(".md"))),
             _ if is_anchored => true,
-            _ => *is_file && !is_short_for_another && (is_run || stance == Stance::Directed || first == "src"),
+            _ => {
+                *is_file && !is_short_for_another && (is_run || stance == Stance::Directed || first == "src")
+            }
         }
     }
 
@@ -132,9 +141,11 @@ impl<'a> Checked<'a> {
 
     /// Whether most of the paths with a folder that some mentions name exist.
     fn is_mostly_there(&self, all: &[Checked], is_among: impl Fn(&Mention) -> bool) -> bool {
-        let is_telling = |it: &&Checked| it.written == Written::Diagram || (it.name.has_folder() && it.name.is_file);
+        let is_telling =
+            |it: &&Checked| it.written == Written::Diagram || (it.name.has_folder() && it.name.is_file);
         let among = all.iter().filter(|it| is_among(it.mention)).filter(is_telling);
-        let (there, total) = among.fold((0, 0), |(there, total), it| (there + usize::from(it.exists), total + 1));
+        let (there, total) =
+            among.fold((0, 0), |(there, total), it| (there + usize::from(it.exists), total + 1));
         2 * there > total
     }
 }
@@ -181,7 +192,8 @@ fn finding(tree: &Tree, uses: &[&Checked]) -> Finding {
 /// Where it most likely is now: the only file with its name, or the only one beside it with another extension.
 fn successor<'t>(tree: &'t Tree, it: &Checked) -> Option<&'t str> {
     let name = tree::name(&it.name.path);
-    let stem = |name: &str| name.rsplit_once('.').map_or(name, |(stem, _)| stem).to_lowercase().replace('_', "-");
+    let stem =
+        |name: &str| name.rsplit_once('.').map_or(name, |(stem, _)| stem).to_lowercase().replace('_', "-");
     let beside = it.places.iter().flat_map(|place| {
         let folder = tree::parent(place).to_owned();
         let inside = tree.files.range(folder.clone()..).take_while({
@@ -195,14 +207,17 @@ fn successor<'t>(tree: &'t Tree, it: &Checked) -> Option<&'t str> {
         paths.dedup();
         paths.first().copied().filter(|_| paths.len() == 1)
     };
-    let is_common = ["index", "main", "mod", "readme", "skill", "types", "utils", "config"].contains(&stem(name).as_str());
+    let is_common = ["index", "main", "mod", "readme", "skill", "types", "utils", "config"]
+        .contains(&stem(name).as_str());
     let namesakes = tree.named(name).filter(|other| !is_common && tree.is_folder(other) != it.name.is_file);
-    only(beside.filter(|_| it.name.is_file).map(String::as_str).collect()).or_else(|| only(namesakes.collect()))
+    only(beside.filter(|_| it.name.is_file).map(String::as_str).collect())
+        .or_else(|| only(namesakes.collect()))
 }
 
 pub(super) fn broken_links(files: &AgentFiles) -> impl Iterator<Item = Finding> {
     files.broken_links.iter().map(|(link, target)| {
-        let evidence = Evidence { file: link.clone(), line: None, session: None, step: None, quote: target.clone() };
+        let evidence =
+            Evidence { file: link.clone(), line: None, session: None, step: None, quote: target.clone() };
         let kind = if link.contains("/skills") { Kind::BrokenSkill } else { Kind::MissingPath };
         Finding::new(kind, format!("`{link}` is a link to `{target}`, which does not exist."), vec![evidence])
     })
@@ -214,15 +229,22 @@ pub(super) fn missing_hooks(tree: &Tree) -> Vec<Finding> {
     for file in HOOK_FILES {
         let text = tree.text(file);
         let settings: Value = serde_json::from_str(&text).unwrap_or_default();
-        let groups = settings["hooks"].as_object().into_iter().flat_map(|it| it.values()).filter_map(Value::as_array);
+        let groups =
+            settings["hooks"].as_object().into_iter().flat_map(|it| it.values()).filter_map(Value::as_array);
         let hooks = groups.flatten().filter_map(|group| group["hooks"].as_array()).flatten();
         // A longer script may test for the file first.
-        let commands = hooks.filter_map(|hook| hook["command"].as_str()).filter(|it| !it.contains(['&', '|', ';']));
-        for word in commands.flat_map(|it| it.split_whitespace().take(3)).map(|word| word.replace(['"', '{', '}'], "")) {
+        let commands =
+            hooks.filter_map(|hook| hook["command"].as_str()).filter(|it| !it.contains(['&', '|', ';']));
+        for word in commands
+            .flat_map(|it| it.split_whitespace().take(3))
+            .map(|word| word.replace(['"', '{', '}'], ""))
+        {
             let path = word.trim_start_matches("$CLAUDE_PROJECT_DIR/").trim_start_matches("./");
-            let name = PathName::of(path, Written::Script).filter(|it| it.has_folder() && it.is_file && !it.is_rooted);
+            let name = PathName::of(path, Written::Script)
+                .filter(|it| it.has_folder() && it.is_file && !it.is_rooted);
             let line = text.lines().position(|line| line.contains(path));
-            let is_missing = name.is_some() && !path.starts_with("..") && !tree.has(path) && !tree.is_ignored(path);
+            let is_missing =
+                name.is_some() && !path.starts_with("..") && !tree.has(path) && !tree.is_ignored(path);
             let summary = format!("A hook runs `{path}`, which does not exist.");
             if is_missing && findings.iter().all(|it: &Finding| it.summary != summary) {
                 let (file, line, quote) = (file.to_owned(), line.map(|place| place + 1), path.to_owned());

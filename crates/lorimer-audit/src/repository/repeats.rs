@@ -24,7 +24,8 @@ type Place<'a> = (&'a Document, &'a Passage);
 pub(super) fn check(files: &AgentFiles) -> Vec<Finding> {
     let mut documents: Vec<&Document> = files.of_role(Role::Instructions).collect();
     // The copy to keep is the one that applies most widely.
-    documents.sort_by_key(|it| (it.scope.as_ref().map_or(usize::MAX, String::len), usize::MAX - it.readers.len()));
+    documents
+        .sort_by_key(|it| (it.scope.as_ref().map_or(usize::MAX, String::len), usize::MAX - it.readers.len()));
     let mut rules: BTreeMap<Vec<String>, Vec<Place>> = BTreeMap::new();
     for document in documents {
         for passage in &document.passages {
@@ -51,20 +52,23 @@ fn rule(document: &Document, passage: &Passage) -> Option<Vec<String>> {
 }
 
 fn finding(places: &[Place]) -> Option<Finding> {
-    let repeats = |first: usize| places[first + 1..].iter().filter(move |later| is_sent_with(places[first].0, later.0));
+    let repeats =
+        |first: usize| places[first + 1..].iter().filter(move |later| is_sent_with(places[first].0, later.0));
     let first = (0..places.len()).find(|&first| repeats(first).next().is_some())?;
     let (kept, repeats) = (places[first], repeats(first).collect::<Vec<_>>());
     let cite = |(document, passage): &Place| document.cite(document.lines_of(passage).0, "");
     let removal = |(document, passage): &&Place| {
         let (first, last) = document.lines_of(passage);
         let has_children = document.passages.iter().any(|it| {
-            passage.form != Form::Paragraph && it.lead_in.is_some_and(|at| std::ptr::eq(&document.passages[at], *passage))
+            passage.form != Form::Paragraph
+                && it.lead_in.is_some_and(|at| std::ptr::eq(&document.passages[at], *passage))
         });
         // Another CLI may read only the copy.
         let is_safe = document.readers.is_subset(&kept.0.readers) && !has_children;
         is_safe.then(|| Edit::new(&document.path, Action::Remove { first, last }))
     };
-    let summary = format!("\"{}\" is said {} times.", one_line(kept.0.text_of(kept.1), 80), repeats.len() + 1);
+    let summary =
+        format!("\"{}\" is said {} times.", one_line(kept.0.text_of(kept.1), 80), repeats.len() + 1);
     let evidence = [&kept].into_iter().chain(repeats.iter().copied()).map(cite).collect();
     Some(Finding::new(Kind::RepeatedRule, summary, evidence).with_edits(repeats.iter().filter_map(removal)))
 }
@@ -72,5 +76,6 @@ fn finding(places: &[Place]) -> Option<Finding> {
 /// Whether some agent that is sent `later` has been sent `first` too.
 fn is_sent_with(first: &Document, later: &Document) -> bool {
     let covers = |scope: &String| tree::ancestors(later.scope.as_deref().unwrap_or("")).any(|it| it == scope);
-    std::ptr::eq(first, later) || (!first.readers.is_disjoint(&later.readers) && first.scope.as_ref().is_some_and(covers))
+    std::ptr::eq(first, later)
+        || (!first.readers.is_disjoint(&later.readers) && first.scope.as_ref().is_some_and(covers))
 }

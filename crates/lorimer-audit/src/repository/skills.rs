@@ -56,7 +56,14 @@ impl Flaw {
 
     /// Claude Code loads such a skill, but with nothing that says when to use it.
     fn loses_description(&self) -> bool {
-        matches!(self, Self::NoFrontMatter | Self::Unclosed | Self::BlankStart(_) | Self::NoDescription | Self::InvalidYaml(_))
+        matches!(
+            self,
+            Self::NoFrontMatter
+                | Self::Unclosed
+                | Self::BlankStart(_)
+                | Self::NoDescription
+                | Self::InvalidYaml(_)
+        )
     }
 
     fn describe(&self) -> String {
@@ -67,7 +74,9 @@ impl Flaw {
             Self::NoFrontMatter => "it has no front matter".to_owned(),
             Self::Unclosed => "its front matter has no closing `---`".to_owned(),
             Self::BlankStart(_) => "its front matter does not start on the first line".to_owned(),
-            Self::InvalidYaml(cause) | Self::Unquoted(cause) => format!("its front matter is not valid YAML ({cause})"),
+            Self::InvalidYaml(cause) | Self::Unquoted(cause) => {
+                format!("its front matter is not valid YAML ({cause})")
+            }
             Self::NoDescription => "it has no `description`".to_owned(),
             Self::ByteOrderMark => "it starts with a byte-order mark".to_owned(),
             Self::NoName => "it has no `name`".to_owned(),
@@ -81,25 +90,38 @@ pub(crate) fn all<'a>(tree: &Tree, files: &'a AgentFiles) -> Vec<Skill<'a>> {
         let name = tree::name(&it.path);
         files.documents.iter().any(|other| other.path != it.path && other.text.contains(name))
     };
-    let is_meant = |it: &&Document| tree::name(&it.path).eq_ignore_ascii_case(SKILL_FILE) || !is_pointed_to(it);
+    let is_meant =
+        |it: &&Document| tree::name(&it.path).eq_ignore_ascii_case(SKILL_FILE) || !is_pointed_to(it);
     files.of_role(Role::Skill).filter(is_meant).map(|document| Skill::read(tree, files, document)).collect()
 }
 
 impl<'a> Skill<'a> {
     fn read(tree: &Tree, files: &AgentFiles, document: &'a Document) -> Self {
-        let (yaml, body) = frontmatter::split(&document.text).unwrap_or((String::new(), document.text.clone()));
+        let (yaml, body) =
+            frontmatter::split(&document.text).unwrap_or((String::new(), document.text.clone()));
         let (file, folder) = (tree::name(&document.path), tree::parent(&document.path));
-        let own = if file.eq_ignore_ascii_case(SKILL_FILE) { tree::name(folder) } else { file.trim_end_matches(".md") };
-        let opening = || body.lines().map(|line| line.trim_start_matches(['#', ' '])).find(|line| !line.is_empty());
+        let own = if file.eq_ignore_ascii_case(SKILL_FILE) {
+            tree::name(folder)
+        } else {
+            file.trim_end_matches(".md")
+        };
+        let opening =
+            || body.lines().map(|line| line.trim_start_matches(['#', ' '])).find(|line| !line.is_empty());
         let description = frontmatter::field(&yaml, "description").or_else(|| opening().map(str::to_owned));
-        let is_listed = is_skill_listed(&(document.text.clone() + &tree.text(&format!("{folder}/agents/openai.yaml"))));
+        let is_listed =
+            is_skill_listed(&(document.text.clone() + &tree.text(&format!("{folder}/agents/openai.yaml"))));
         let (mut listed_by, mut flaw) = (Vec::new(), None::<(Flaw, Vec<Cli>)>);
         for path in &document.names {
             let flaws = flaws(tree, document, path);
-            let reads = |cli: &&Cli| cli.skill_folders().iter().any(|folder| path.contains(&format!("{folder}/")));
+            let reads =
+                |cli: &&Cli| cli.skill_folders().iter().any(|folder| path.contains(&format!("{folder}/")));
             for &cli in files.clis.iter().filter(reads) {
                 let stopping = flaws.iter().find(|flaw| flaw.stops(cli));
-                if stopping.is_none() && is_listed && path.starts_with('.') && !listed_by.contains(&cli.name()) {
+                if stopping.is_none()
+                    && is_listed
+                    && path.starts_with('.')
+                    && !listed_by.contains(&cli.name())
+                {
                     listed_by.push(cli.name());
                 }
                 // A skill that only the user calls needs no description.
@@ -130,13 +152,19 @@ impl<'a> Skill<'a> {
         let (path, folder) = (&self.document.path, tree::parent(&self.document.path));
         let insert = |line, text| Some(Action::Insert { line, text });
         let description = format!("description: {}", json!(one_line(&self.description, 200)));
-        let moved = |to: String| (!tree.has(&to) && self.document.names == [path.clone()]).then_some(Action::Move { to });
+        let moved = |to: String| {
+            (!tree.has(&to) && self.document.names == [path.clone()]).then_some(Action::Move { to })
+        };
         match flaw {
             Flaw::Misnamed => moved(format!("{folder}/{SKILL_FILE}")),
-            Flaw::Loose if tree::name(path) != SKILL_FILE => moved(format!("{}/{SKILL_FILE}", path.strip_suffix(".md")?)),
+            Flaw::Loose if tree::name(path) != SKILL_FILE => {
+                moved(format!("{}/{SKILL_FILE}", path.strip_suffix(".md")?))
+            }
             Flaw::NoFrontMatter => insert(1, format!("---\nname: {}\n{description}\n---\n\n", self.name)),
             Flaw::NoDescription if !self.document.text.contains("\ndescription:") => insert(2, description),
-            Flaw::NoName if !self.document.text.contains("\nname:") => insert(2, format!("name: {}", self.name)),
+            Flaw::NoName if !self.document.text.contains("\nname:") => {
+                insert(2, format!("name: {}", self.name))
+            }
             Flaw::BlankStart(lines) => Some(Action::Remove { first: 1, last: *lines }),
             Flaw::ByteOrderMark => Some(Action::RemoveByteOrderMark),
             _ => None,
@@ -148,7 +176,8 @@ impl<'a> Skill<'a> {
 fn flaws(tree: &Tree, document: &Document, path: &str) -> Vec<Flaw> {
     let (mut flaws, text) = (Vec::new(), &document.text);
     let (above, inner) = path.split_once("skills/").unwrap_or_default();
-    let is_plugin = tree.has(&format!("{above}skills/{}/.claude-plugin", inner.split('/').next().unwrap_or_default()));
+    let is_plugin =
+        tree.has(&format!("{above}skills/{}/.claude-plugin", inner.split('/').next().unwrap_or_default()));
     match inner.matches('/').count() {
         0 => flaws.push(Flaw::Loose),
         _ if tree::name(path) != SKILL_FILE => flaws.push(Flaw::Misnamed),
@@ -179,7 +208,9 @@ fn flaws(tree: &Tree, document: &Document, path: &str) -> Vec<Flaw> {
 /// The front matter with some of its bare values quoted, as the CLIs repair it.
 fn quoted(yaml: &str, is_chosen: impl Fn(&str) -> bool) -> String {
     let line = |line: &str| match line.split_once(": ").map(|(key, value)| (key, value.trim())) {
-        Some((key, value)) if !value.is_empty() && !value.starts_with(['"', '\'', '|', '>']) && is_chosen(value) => {
+        Some((key, value))
+            if !value.is_empty() && !value.starts_with(['"', '\'', '|', '>']) && is_chosen(value) =>
+        {
             format!("{key}: {}\n", json!(value))
         }
         _ => format!("{line}\n"),
@@ -190,13 +221,18 @@ fn quoted(yaml: &str, is_chosen: impl Fn(&str) -> bool) -> String {
 pub(super) fn check(tree: &Tree, files: &AgentFiles) -> Vec<Finding> {
     let finding = |skill: &Skill| {
         let (flaw, clis) = skill.flaw.as_ref()?;
-        let stopped: Vec<&str> = clis.iter().filter(|cli| flaw.stops(**cli)).map(|cli| cli.title()).collect();
+        let mut stopped: Vec<&str> =
+            clis.iter().filter(|cli| flaw.stops(**cli)).map(|cli| cli.title()).collect();
+        stopped.sort_unstable();
         let (name, cause) = (one_line(&skill.name, 64), flaw.describe());
         let summary = match &stopped[..] {
-            [] => format!("The skill `{name}` is malformed: {cause}. Claude Code lists it all the same, and Codex and OpenCode would not load it."),
+            [] => format!(
+                "The skill `{name}` is malformed: {cause}. Claude Code lists it all the same, and Codex and OpenCode would not load it."
+            ),
             _ => format!("The skill `{name}` cannot load in {}: {cause}.", stopped.join(" or ")),
         };
-        let line = skill.document.text.lines().position(|line| !line.trim().is_empty() && line.trim() != "---");
+        let line =
+            skill.document.text.lines().position(|line| !line.trim().is_empty() && line.trim() != "---");
         let edit = skill.repair(tree, flaw).map(|action| Edit::new(&skill.document.path, action));
         let evidence = skill.document.cite(line.unwrap_or(0) + 1, "");
         Some(Finding::new(Kind::BrokenSkill, summary, vec![evidence]).with_edits(edit))

@@ -37,7 +37,8 @@ pub(crate) fn parts(tree: &Tree, files: &AgentFiles) -> Vec<Part> {
     let instructions = files.documents.iter().filter(|it| it.is_always_on());
     let mut parts: Vec<Part> = instructions.flat_map(|it| sections(tree, it)).collect();
     for skill in skills::all(tree, files) {
-        let (codex, others): (Vec<&str>, Vec<&str>) = skill.listed_by.iter().partition(|it| **it == Cli::Codex.name());
+        let (codex, others): (Vec<&str>, Vec<&str>) =
+            skill.listed_by.iter().partition(|it| **it == Cli::Codex.name());
         for readers in [codex, others].into_iter().filter(|readers| !readers.is_empty()) {
             let title = format!("skill {}", skill.name);
             parts.push(part(skill.document, 1, &title, listing_tokens(&skill, readers[0]), readers));
@@ -48,7 +49,13 @@ pub(crate) fn parts(tree: &Tree, files: &AgentFiles) -> Vec<Part> {
         let owners = [(".claude/", Cli::Claude), (".opencode/", Cli::Opencode)];
         let readers = owners.iter().filter(|(folder, _)| agent.names.iter().any(|it| it.starts_with(folder)));
         let description = frontmatter::field(&yaml, "description").unwrap_or_default();
-        parts.push(part(agent, 1, "sub-agent", tokens(&description), readers.map(|(_, cli)| cli.name()).collect()));
+        parts.push(part(
+            agent,
+            1,
+            "sub-agent",
+            tokens(&description),
+            readers.map(|(_, cli)| cli.name()).collect(),
+        ));
     }
     parts.retain(|part| part.tokens > 0 && !part.sent_by.is_empty());
     parts.sort_by_key(|part| std::cmp::Reverse(part.tokens));

@@ -10,6 +10,9 @@ use lorimer_transcripts::{calls, shell};
 use super::Place;
 use crate::finding::Loss;
 
+/// How Claude Code starts the result of a call that the user declined.
+const DECLINED: &str = "The user doesn't want to";
+
 pub(super) struct Event<'a> {
     pub place: Place,
     pub call: &'a Call,
@@ -40,13 +43,23 @@ impl Prices {
     }
 }
 
-pub(super) fn of<'a>(agent: &'a Trajectory, sub_agent: Option<String>, prices: &mut Prices) -> Vec<Event<'a>> {
+pub(super) fn of<'a>(
+    agent: &'a Trajectory,
+    sub_agent: Option<String>,
+    prices: &mut Prices,
+) -> Vec<Event<'a>> {
     let mut events = Vec::new();
-    let steps = agent.steps.iter().zip(1..).filter(|(step, _)| step.source == Source::Agent && !step.is_copied_context);
+    let steps = agent
+        .steps
+        .iter()
+        .zip(1..)
+        .filter(|(step, _)| step.source == Source::Agent && !step.is_copied_context);
     for (step, number) in steps.filter(|(step, _)| !step.tool_calls.is_empty()) {
-        let (usage, share) = (calls::usage(step).filter(|it| it.input_tokens > 0), step.tool_calls.len() as u64);
+        let (usage, share) =
+            (calls::usage(step).filter(|it| it.input_tokens > 0), step.tool_calls.len() as u64);
         // A CLI that does not know a model's price writes 0.
-        let usd = calls::cost(step).filter(|usd| *usd > 0.0).or_else(|| Some(prices.of(agent, step)?.cost(usage?)));
+        let usd =
+            calls::cost(step).filter(|usd| *usd > 0.0).or_else(|| Some(prices.of(agent, step)?.cost(usage?)));
         let tokens = usage.map(|it| it.input_tokens.saturating_add(it.output_tokens) / share);
         let cost = Loss { calls: 1, tokens, usd: usd.map(|usd| usd / share as f64) };
         events.extend(step.tool_calls.iter().map(|call| {
@@ -56,7 +69,7 @@ pub(super) fn of<'a>(agent: &'a Trajectory, sub_agent: Option<String>, prices: &
                 call,
                 output: result.map_or("", calls::output),
                 failed: result.is_some_and(calls::failed),
-                has_run: result.is_some_and(|it| it.extra["declined"] != true),
+                has_run: result.is_some_and(|it| !it.content.starts_with(DECLINED)),
                 cost,
             }
         }));
@@ -69,7 +82,8 @@ impl Event<'_> {
     pub fn is_edit(&self) -> bool {
         let Some(line) = calls::command(self.call) else {
             let name = self.call.function_name.to_lowercase();
-            return !name.starts_with("todo") && ["edit", "write", "patch", "replace"].iter().any(|it| name.contains(it));
+            return !name.starts_with("todo")
+                && ["edit", "write", "patch", "replace"].iter().any(|it| name.contains(it));
         };
         let writes = |words: &Vec<String>| match words[0].as_str() {
             "apply_patch" | "patch" | "tee" => true,

@@ -33,8 +33,9 @@ static NOT_FOUND: LazyLock<Option<Regex>> = LazyLock::new(|| {
 static WRONG_COMMAND: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"(?i)command .*not found|not found: |: not found|missing script|no rule to make|no targets specified|no module named|cannot find module|unrecognized|unknown (?:option|command|flag|argument|recipe)|unexpected argument|no such (?:file|command|option)|permission denied|not recognized|does not contain recipe|externally.managed|could not (?:find|read) ").ok()
 });
-static FAILED_CHECK: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(?i)assert|\d+ (?:failed|failing|errors?|problems?)|^\W*FAIL|error(?:\[E| TS)\d").ok());
+static FAILED_CHECK: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"(?i)assert|\d+ (?:failed|failing|errors?|problems?)|^\W*FAIL|error(?:\[E| TS)\d").ok()
+});
 
 fn matches(pattern: &Option<Regex>, line: &str) -> bool {
     pattern.as_ref().is_some_and(|pattern| pattern.is_match(line))
@@ -68,19 +69,32 @@ struct Command {
 impl Command {
     fn of(event: &Event) -> Option<Self> {
         let whole = calls::command(event.call).filter(|_| event.has_run)?;
-        let line = whole.trim().split_once(" && ").filter(|(cd, _)| cd.starts_with("cd /") || cd.starts_with("cd \"/"));
+        let line = whole
+            .trim()
+            .split_once(" && ")
+            .filter(|(cd, _)| cd.starts_with("cd /") || cd.starts_with("cd \"/"));
         let line = line.map_or(whole.trim(), |(_, rest)| rest);
         let line = [" 2>&1", " | "].iter().fold(line, |line, end| line.split(end).next().unwrap_or(line));
-        let is_missing = |program: &str| event.output.starts_with(['/', 'b', 's', 'z']) && not_found(event).is_some_and(|it| it.contains(program));
+        let is_missing = |program: &str| {
+            event.output.starts_with(['/', 'b', 's', 'z'])
+                && not_found(event).is_some_and(|it| it.contains(program))
+        };
         let key = |words: Vec<String>| {
-            let is_probe = PROBES.split_whitespace().any(|probe| probe == words[0]) && !is_missing(&format!(" {}", words[0]));
-            let is_git_probe = words[0] == "git" && words.get(1).is_some_and(|it| ["status", "diff", "log", "show", "grep"].contains(&&**it));
-            let is_word = |word: &&String| *word == "-m" || (word.starts_with(char::is_alphabetic) && !word.contains(['/', '.', ' ', '=']));
+            let is_probe = PROBES.split_whitespace().any(|probe| probe == words[0])
+                && !is_missing(&format!(" {}", words[0]));
+            let is_git_probe = words[0] == "git"
+                && words.get(1).is_some_and(|it| ["status", "diff", "log", "show", "grep"].contains(&&**it));
+            let is_word = |word: &&String| {
+                *word == "-m"
+                    || (word.starts_with(char::is_alphabetic) && !word.contains(['/', '.', ' ', '=']))
+            };
             let named = words[1..].iter().take_while(is_word).take(2);
-            (!is_probe && !is_git_probe).then(|| [&words[0]].into_iter().chain(named).cloned().collect::<Vec<_>>().join(" "))
+            (!is_probe && !is_git_probe)
+                .then(|| [&words[0]].into_iter().chain(named).cloned().collect::<Vec<_>>().join(" "))
         };
         let keys: Vec<String> = shell::commands(line).into_iter().filter_map(key).collect();
-        Some(Self { line: line.chars().take(COMMAND_CHARS).collect(), key: keys.join(" && ") }).filter(|_| !keys.is_empty())
+        Some(Self { line: line.chars().take(COMMAND_CHARS).collect(), key: keys.join(" && ") })
+            .filter(|_| !keys.is_empty())
     }
 
     /// Whether they share a word, or most of one, as `pytest` and `make test` do.
@@ -113,16 +127,19 @@ pub(super) fn in_events(events: &[Event]) -> Vec<Failure> {
     let commands: Vec<Option<Command>> = events.iter().map(Command::of).collect();
     let edits: Vec<bool> = events.iter().map(Event::is_edit).collect();
     let worked = |at: usize| commands[at].as_ref().filter(|_| !has_failed(&events[at]));
-    let last_worked: BTreeMap<&str, usize> = (0..events.len()).filter_map(|at| Some((&*worked(at)?.key, at))).collect();
+    let last_worked: BTreeMap<&str, usize> =
+        (0..events.len()).filter_map(|at| Some((&*worked(at)?.key, at))).collect();
     let mut failures = Vec::new();
     for (at, event) in events.iter().enumerate().filter(|(at, event)| has_failed(event) && !edits[*at]) {
         let Some(command) = &commands[at] else { continue };
-        let lines = || event.output.lines().take(ERROR_LINES).chain(event.output.lines().rev().take(ERROR_LINES));
+        let lines =
+            || event.output.lines().take(ERROR_LINES).chain(event.output.lines().rev().take(ERROR_LINES));
         let wrong = not_found(event).or_else(|| lines().find(|line| matches(&WRONG_COMMAND, line)));
         if wrong.is_none() && lines().any(|line| matches(&FAILED_CHECK, line)) {
             continue;
         }
-        let next: Vec<usize> = (at + 1..events.len()).take(REACH).take_while(|&later| !edits[later]).collect();
+        let next: Vec<usize> =
+            (at + 1..events.len()).take(REACH).take_while(|&later| !edits[later]).collect();
         let tried = || next.iter().filter_map(|&later| Some((later, worked(later)?)));
         let found = match tried().find(|(_, other)| *other == command) {
             // With nothing run in between, it was chance.
@@ -130,15 +147,19 @@ pub(super) fn in_events(events: &[Event]) -> Vec<Failure> {
                 Some((later, first)) => Some((later, Remedy { command: first.clone(), comes_first: true })),
                 None => continue,
             },
-            None => (tried().find(|(_, other)| other.is_like(command)).or_else(|| tried().next().filter(|_| wrong.is_some())))
-                .map(|(later, other)| (later, Remedy { command: other.clone(), comes_first: false })),
+            None => (tried()
+                .find(|(_, other)| other.is_like(command))
+                .or_else(|| tried().next().filter(|_| wrong.is_some())))
+            .map(|(later, other)| (later, Remedy { command: other.clone(), comes_first: false })),
         };
         if found.is_none() && last_worked.get(&*command.key).is_some_and(|last| *last > at) {
             continue;
         }
         // The calls up to the one that worked are lost. A further failure among them answers for what follows it.
         let end = found.as_ref().map_or(at + 1, |(later, _)| *later);
-        let end = (at + 1..end).find(|&later| commands[later].is_some() && has_failed(&events[later])).unwrap_or(end);
+        let end = (at + 1..end)
+            .find(|&later| commands[later].is_some() && has_failed(&events[later]))
+            .unwrap_or(end);
         let error = wrong.or_else(|| lines().find(|line| line.to_lowercase().contains("error")));
         let error = error.or_else(|| event.output.lines().rfind(|line| !line.trim().is_empty()));
         failures.push(Failure {
@@ -163,18 +184,27 @@ fn gist(error: &str) -> String {
 
 /// The words with which all of these commands start.
 fn common_start<'a>(commands: impl IntoIterator<Item = &'a Command>) -> String {
-    let words = commands.into_iter().map(|it| it.line.lines().next().unwrap_or_default().split(' ').collect::<Vec<_>>());
-    let shared = words.reduce(|a, b| a.into_iter().zip(b).take_while(|(a, b)| a == b).map(|(a, _)| a).collect());
+    let words = commands
+        .into_iter()
+        .map(|it| it.line.lines().next().unwrap_or_default().split(' ').collect::<Vec<_>>());
+    let shared =
+        words.reduce(|a, b| a.into_iter().zip(b).take_while(|(a, b)| a == b).map(|(a, _)| a).collect());
     shared.unwrap_or_default().join(" ")
 }
 
 pub(super) fn check(files: &AgentFiles, sessions: &[Session]) -> Vec<Finding> {
     let mut groups: BTreeMap<(&str, String), Vec<(&Session, &Failure)>> = BTreeMap::new();
-    for (session, failure) in sessions.iter().flat_map(|it| it.failures.iter().map(move |failure| (it, failure))) {
+    for (session, failure) in
+        sessions.iter().flat_map(|it| it.failures.iter().map(move |failure| (it, failure)))
+    {
         groups.entry((&failure.command.key, gist(&failure.error))).or_default().push((session, failure));
     }
-    let working: BTreeSet<&str> = sessions.iter().flat_map(|session| &session.working).map(String::as_str).collect();
-    groups.into_iter().filter_map(|((key, _), all)| finding(files, key, &all, working.contains(key))).collect()
+    let working: BTreeSet<&str> =
+        sessions.iter().flat_map(|session| &session.working).map(String::as_str).collect();
+    groups
+        .into_iter()
+        .filter_map(|((key, _), all)| finding(files, key, &all, working.contains(key)))
+        .collect()
 }
 
 fn finding(files: &AgentFiles, key: &str, all: &[(&Session, &Failure)], has_worked: bool) -> Option<Finding> {
@@ -182,10 +212,14 @@ fn finding(files: &AgentFiles, key: &str, all: &[(&Session, &Failure)], has_work
     if by_session.len() < 2 || all.len() < HABIT {
         return None;
     }
-    let remedies: Vec<&Remedy> = by_session.iter().filter_map(|it| it.iter().find_map(|it| it.1.remedy.as_ref())).collect();
-    let sort = |it: &Remedy| (it.comes_first, it.command.key.clone(), it.command.line.split(' ').next().map(str::to_owned));
+    let remedies: Vec<&Remedy> =
+        by_session.iter().filter_map(|it| it.iter().find_map(|it| it.1.remedy.as_ref())).collect();
+    let sort = |it: &Remedy| {
+        (it.comes_first, it.command.key.clone(), it.command.line.split(' ').next().map(str::to_owned))
+    };
     let usual = commonest(remedies.iter().map(|it| sort(it))).filter(|(_, times)| *times > 1);
-    let failing = Some(common_start(all.iter().map(|(_, it)| &it.command))).filter(|it| it.len() >= key.len());
+    let failing =
+        Some(common_start(all.iter().map(|(_, it)| &it.command))).filter(|it| it.len() >= key.len());
     let failing = failing.unwrap_or_else(|| key.to_owned());
     let remedy = usual.map(|(usual, times)| {
         (common_start(remedies.iter().filter(|it| sort(it) == usual).map(|it| &it.command)), usual.0, times)
@@ -194,12 +228,17 @@ fn finding(files: &AgentFiles, key: &str, all: &[(&Session, &Failure)], has_work
     if remedy.is_none() && has_worked && !all[0].1.is_wrong_command {
         return None;
     }
-    let (times, sessions, error) = (count(all.len(), "time"), count(by_session.len(), "session"), &all[0].1.error);
+    let (times, sessions, error) =
+        (count(all.len(), "time"), count(by_session.len(), "session"), &all[0].1.error);
     let mut summary = format!("`{failing}` failed {times} in {sessions}");
     summary += &if error.is_empty() { ".".to_owned() } else { format!(", with \"{error}\".") };
     let mut edits = Vec::new();
     if let Some((line, comes_first, times)) = &remedy {
-        let how = if *comes_first { format!("It worked after `{line}`") } else { format!("`{line}` worked instead") };
+        let how = if *comes_first {
+            format!("It worked after `{line}`")
+        } else {
+            format!("`{line}` worked instead")
+        };
         summary += &format!(" {how} in {times} of them.");
         let item = match comes_first {
             true => format!("Run `{line}` before `{failing}`."),
@@ -207,25 +246,38 @@ fn finding(files: &AgentFiles, key: &str, all: &[(&Session, &Failure)], has_work
         };
         let is_code = !line.contains('`') && !failing.contains('`');
         let sessions = all.iter().map(|(session, _)| *session);
-        edits.extend(addition(files, sessions, ("Commands that work here", item), &[line, &failing]).filter(|_| is_code));
+        edits.extend(
+            addition(files, sessions, ("Commands that work here", item), &[line, &failing])
+                .filter(|_| is_code),
+        );
         if !edits.is_empty() && !comes_first {
             edits.extend(corrections(files, &failing, line));
         }
     }
-    let evidence = by_session.iter().take(MAX_EVIDENCE).map(|it| it[0].0.cite_at(&it[0].1.place, &it[0].1.command.line));
+    let evidence =
+        by_session.iter().take(MAX_EVIDENCE).map(|it| it[0].0.cite_at(&it[0].1.place, &it[0].1.command.line));
     let loss = Some(total(all.iter().map(|(_, failure)| failure.loss)));
-    Some(Finding { loss, ..Finding::new(Kind::FailingCommand, summary, evidence.collect()).with_edits(edits) })
+    Some(Finding {
+        loss,
+        ..Finding::new(Kind::FailingCommand, summary, evidence.collect()).with_edits(edits)
+    })
 }
 
 /// Where the instructions themselves give the failing command.
 fn corrections(files: &AgentFiles, failing: &str, working: &str) -> Vec<Edit> {
     let mut edits = Vec::new();
     for document in files.of_role(Role::Instructions).filter(|it| it.is_always_on()) {
-        let spans = document.passages.iter().flat_map(|passage| passage.spans.iter().map(move |span| (passage, span)));
+        let spans = document
+            .passages
+            .iter()
+            .flat_map(|passage| passage.spans.iter().map(move |span| (passage, span)));
         for (passage, span) in spans.filter(|(_, span)| !span.is_link && span.text == failing) {
             if crate::repository::is_recommended(document, passage, span.range.clone()) {
                 let (old, new) = (format!("`{failing}`"), format!("`{working}`"));
-                edits.push(Edit::new(&document.path, Action::Replace { line: document.line_at(span.range.start), old, new }));
+                edits.push(Edit::new(
+                    &document.path,
+                    Action::Replace { line: document.line_at(span.range.start), old, new },
+                ));
             }
         }
     }

@@ -56,8 +56,10 @@ pub(crate) struct Session {
     name: String,
     started: Option<String>,
     pub cli: Option<Cli>,
-    /// What people wrote, each with its step. The first is the request.
-    pub messages: Vec<(usize, String)>,
+    /// What people wrote, each with its step.
+    messages: Vec<(usize, String)>,
+    /// The step in which the agent first acts.
+    first_reply: usize,
     /// Kept for the newest sessions, if a model is to read them.
     pub excerpt: Option<Excerpt>,
     failures: Vec<failures::Failure>,
@@ -87,7 +89,12 @@ pub(crate) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// A harness folder's sessions may have run anywhere. `configs` may give the prices of models.
-    pub fn new<'c>(tree: &'a Tree, is_harness: bool, configs: impl Iterator<Item = &'c Config>, keeps_excerpts: bool) -> Self {
+    pub fn new<'c>(
+        tree: &'a Tree,
+        is_harness: bool,
+        configs: impl Iterator<Item = &'c Config>,
+        keeps_excerpts: bool,
+    ) -> Self {
         let (judge, prices) = ((!is_harness).then(|| Judge::new(tree)), Prices::new(configs));
         let (sessions, elsewhere, with_excerpts) = Default::default();
         Self { tree, judge, prices, keeps_excerpts, sessions, elsewhere, with_excerpts }
@@ -106,7 +113,8 @@ impl<'a> Reader<'a> {
         let mut session = self.summarize(transcript, size);
         if self.keeps_excerpts && transcript.format != Format::Review {
             session.excerpt = Excerpt::of(&transcript.trajectory);
-            self.with_excerpts.extend(session.excerpt.is_some().then(|| (belonging, session.started.clone(), id)));
+            self.with_excerpts
+                .extend(session.excerpt.is_some().then(|| (belonging, session.started.clone(), id)));
         }
         self.sessions.insert(id, (belonging, session));
         if self.with_excerpts.len() > model::SESSIONS_READ
@@ -117,7 +125,9 @@ impl<'a> Reader<'a> {
     }
 
     fn summarize(&mut self, transcript: &Transcript, size: usize) -> Session {
-        let message = |(place, step): (usize, &lorimer_core::atif::Step)| (place + 1, clip(&step.message, MESSAGE_CHARS).into_owned());
+        let message = |(place, step): (usize, &lorimer_core::atif::Step)| {
+            (place + 1, clip(&step.message, MESSAGE_CHARS).into_owned())
+        };
         let mut session = Session {
             id: transcript.id,
             size,
@@ -126,6 +136,13 @@ impl<'a> Reader<'a> {
             started: transcript.started.clone(),
             cli: cli_of(transcript),
             messages: transcript.user_turns().take(MAX_MESSAGES).map(message).collect(),
+            first_reply: transcript
+                .trajectory
+                .steps
+                .iter()
+                .take_while(|it| it.source != Source::Agent)
+                .count()
+                + 1,
             excerpt: None,
             failures: Vec::new(),
             working: BTreeSet::new(),
@@ -133,13 +150,23 @@ impl<'a> Reader<'a> {
             skills: BTreeSet::new(),
             carrying: unopened::Carrying::of(&transcript.trajectory, &mut self.prices),
         };
-        let asked = transcript.user_turns().map(|(_, step)| step.message.to_lowercase()).collect::<Vec<_>>().join("\n");
+        let asked = transcript
+            .user_turns()
+            .map(|(_, step)| step.message.to_lowercase())
+            .collect::<Vec<_>>()
+            .join("\n");
         for (place, agent) in transcript.agents().into_iter().enumerate() {
-            let sub_agent = (place > 0).then(|| agent.trajectory_id.clone().unwrap_or_else(|| format!("sub-agent {place}")));
+            let sub_agent = (place > 0)
+                .then(|| agent.trajectory_id.clone().unwrap_or_else(|| format!("sub-agent {place}")));
             let events = events::of(agent, sub_agent, &mut self.prices);
             session.failures.extend(failures::in_events(&events));
             session.working.extend(failures::working(&events));
-            session.hunts.extend(searches::in_events(&events, &asked, transcript.folder.as_deref(), self.tree));
+            session.hunts.extend(searches::in_events(
+                &events,
+                &asked,
+                transcript.folder.as_deref(),
+                self.tree,
+            ));
             for step in &agent.steps {
                 session.skills.extend(step.tool_calls.iter().flat_map(calls::skills));
                 session.skills.extend(calls::skill_given(step).map(str::to_owned));
@@ -153,14 +180,17 @@ impl<'a> Reader<'a> {
     /// Sessions that nothing places count only if none is known to be this repository's.
     pub fn finish(self, warnings: &mut Vec<String>) -> Sessions {
         let is_any_here = self.sessions.values().any(|(belonging, _)| *belonging == Belonging::Here);
-        let (doubtful, sure): (Vec<_>, Vec<_>) = self.sessions.into_values().partition(|it| it.0 == Belonging::Doubtful);
+        let (doubtful, sure): (Vec<_>, Vec<_>) =
+            self.sessions.into_values().partition(|it| it.0 == Belonging::Doubtful);
         let mut elsewhere = self.elsewhere.len();
         let mut all: Vec<Session> = sure.into_iter().map(|(_, session)| session).collect();
         if is_any_here {
             elsewhere += doubtful.len();
         } else if !doubtful.is_empty() {
             let number = count(doubtful.len(), "transcript");
-            warnings.push(format!("nothing in {number} shows which repository they are of, so they are taken as this one's"));
+            warnings.push(format!(
+                "nothing in {number} shows which repository they are of, so they are taken as this one's"
+            ));
             all.extend(doubtful.into_iter().map(|(_, session)| session));
         }
         all.sort_by(|a, b| (&b.started, &a.source, a.id).cmp(&(&a.started, &b.source, b.id)));
@@ -179,14 +209,26 @@ fn cli_of(transcript: &Transcript) -> Option<Cli> {
 }
 
 impl Session {
+    /// What people wrote once the agent had begun, each with its step.
+    pub fn follow_ups(&self) -> &[(usize, String)] {
+        &self.messages[self.messages.partition_point(|(step, _)| *step < self.first_reply)..]
+    }
+
     pub fn cite(&self, step: usize, words: &str) -> Evidence {
         self.cite_at(&Place { sub_agent: None, step }, words)
     }
 
     fn cite_at(&self, place: &Place, words: &str) -> Evidence {
-        let session = place.sub_agent.as_ref().map_or(self.name.clone(), |inner| format!("{}/{inner}", self.name));
+        let session =
+            place.sub_agent.as_ref().map_or(self.name.clone(), |inner| format!("{} > {inner}", self.name));
         let quote = one_line(words, QUOTE_CHARS);
-        Evidence { file: self.source.clone(), line: None, session: Some(session), step: Some(place.step), quote }
+        Evidence {
+            file: self.source.clone(),
+            line: None,
+            session: Some(session),
+            step: Some(place.step),
+            quote,
+        }
     }
 }
 
@@ -198,8 +240,9 @@ impl Sessions {
     /// What people wrote in the sessions that the edits of these findings cite.
     pub fn requests_behind(&self, own: &[Finding], models: &[Finding]) -> Vec<String> {
         let evidence = own.iter().chain(models).filter(|it| !it.edits.is_empty()).flat_map(|it| &it.evidence);
-        let cited: BTreeSet<&str> = evidence.filter_map(|it| it.session.as_deref()?.split('/').next()).collect();
-        let sessions = self.all.iter().filter(|it| it.name.split('/').next().is_some_and(|name| cited.contains(name)));
+        let cited: BTreeSet<&str> =
+            evidence.filter_map(|it| it.session.as_deref()?.split(" > ").next()).collect();
+        let sessions = self.all.iter().filter(|session| cited.contains(session.name.as_str()));
         sessions.flat_map(|session| &session.messages).map(|(_, text)| text.clone()).collect()
     }
 }
@@ -234,6 +277,9 @@ pub(crate) fn addition<'a>(
     let is_said = files.of_role(Role::Instructions).any(|it| it.path == home && says(&it.text));
     // Text from a transcript must stay text: outside code, `@path` would import a file.
     let imports = item.split('`').step_by(2).any(|prose| prose.contains('@') || prose.contains("<!--"));
-    let is_plain = !imports && item.matches('`').count().is_multiple_of(2) && !item.contains("[redacted]") && !item.contains(char::is_control);
+    let is_plain = !imports
+        && item.matches('`').count().is_multiple_of(2)
+        && !item.contains("[redacted]")
+        && !item.contains(char::is_control);
     (is_plain && !is_said).then(|| Edit::new(&home, Action::Append { heading: heading.to_owned(), item }))
 }

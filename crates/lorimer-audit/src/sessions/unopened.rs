@@ -25,10 +25,13 @@ pub(super) struct Carrying {
 
 impl Carrying {
     pub fn of(agent: &Trajectory, prices: &mut Prices) -> Self {
-        let steps: Vec<_> = agent.steps.iter().filter(|it| it.source == Source::Agent && !it.is_copied_context).collect();
+        let steps: Vec<_> =
+            agent.steps.iter().filter(|it| it.source == Source::Agent && !it.is_copied_context).collect();
         let usd = steps.iter().map(|step| {
             let usage = calls::usage(step).filter(|usage| usage.input_tokens > 0)?;
-            Some(prices.of(agent, step)?.cost(Usage { output_tokens: 0, ..usage }) / usage.input_tokens as f64)
+            Some(
+                prices.of(agent, step)?.cost(Usage { output_tokens: 0, ..usage }) / usage.input_tokens as f64,
+            )
         });
         Self { usd: usd.sum(), calls: steps.len() as u64 }
     }
@@ -40,7 +43,8 @@ pub(super) fn check(tree: &Tree, files: &AgentFiles, sessions: &[Session]) -> Ve
     }
     let is_opened = |skill: &Skill| {
         // A plugin's skill is called `plugin:name`.
-        let mut opened = sessions.iter().flat_map(|it| &it.skills).map(|name| name.rsplit(':').next().unwrap_or(name));
+        let mut opened =
+            sessions.iter().flat_map(|it| &it.skills).map(|name| name.rsplit(':').next().unwrap_or(name));
         opened.any(|name| skill.names().any(|own| own == name))
     };
     let begun = earliest(tree, &["--max-parents=0"]);
@@ -51,7 +55,10 @@ pub(super) fn check(tree: &Tree, files: &AgentFiles, sessions: &[Session]) -> Ve
 
 /// The earliest time, in seconds since 1970, of the commits that `git log` gives with these arguments.
 fn earliest(tree: &Tree, arguments: &[&str]) -> Option<i64> {
-    let log = tree.repository.as_ref()?.read(&[&["log", "--no-show-signature", "--format=%at"], arguments].concat());
+    let log = tree
+        .repository
+        .as_ref()?
+        .read(&[&["log", "--no-show-signature", "--format=%at"], arguments].concat());
     log.ok()?.lines().filter_map(|line| line.parse().ok()).min()
 }
 
@@ -62,11 +69,19 @@ fn added(tree: &Tree, skill: &Skill) -> Option<i64> {
 }
 
 /// `absent` is the time in which the repository is known not to have had the skill.
-fn finding(files: &AgentFiles, skill: &Skill, sessions: &[Session], absent: Option<(i64, i64)>) -> Option<Finding> {
+fn finding(
+    files: &AgentFiles,
+    skill: &Skill,
+    sessions: &[Session],
+    absent: Option<(i64, i64)>,
+) -> Option<Finding> {
     let was_told = |session: &&Session| {
         let started = session.started.as_ref().and_then(|it| DateTime::parse_from_rfc3339(it).ok());
-        let is_too_early = started.zip(absent).is_some_and(|(it, (from, to))| (from..to).contains(&it.timestamp()));
-        !is_too_early && session.carrying.calls > 0 && session.cli.is_some_and(|cli| skill.listed_by.contains(&cli.name()))
+        let is_too_early =
+            started.zip(absent).is_some_and(|(it, (from, to))| (from..to).contains(&it.timestamp()));
+        !is_too_early
+            && session.carrying.calls > 0
+            && session.cli.is_some_and(|cli| skill.listed_by.contains(&cli.name()))
     };
     let told: Vec<&Session> = sessions.iter().filter(was_told).collect();
     let loss = |session: &&Session| {
@@ -75,10 +90,13 @@ fn finding(files: &AgentFiles, skill: &Skill, sessions: &[Session], absent: Opti
         Loss { calls: 0, tokens: Some(tokens * calls), usd: usd.map(|usd| usd * tokens as f64) }
     };
     let (name, document) = (one_line(&skill.name, 64), skill.document);
-    let summary = format!("The skill `{name}` was never opened in {} that listed it.", count(told.len(), "session"));
+    let summary =
+        format!("The skill `{name}` was never opened in {} that listed it.", count(told.len(), "session"));
     let item = format!("`{}`: {}", document.path, one_line(&skill.description, 200));
-    let edit = addition(files, told.iter().copied(), ("Skills to read when they apply", item), &[&document.path]);
+    let edit =
+        addition(files, told.iter().copied(), ("Skills to read when they apply", item), &[&document.path]);
     let line = document.text.lines().position(|line| line.starts_with("description:")).unwrap_or(0);
-    let finding = Finding::new(Kind::UnopenedSkill, summary, vec![document.cite(line + 1, "")]).with_edits(edit);
+    let finding =
+        Finding::new(Kind::UnopenedSkill, summary, vec![document.cite(line + 1, "")]).with_edits(edit);
     (told.len() >= HABIT).then(|| Finding { loss: Some(total(told.iter().map(loss))), ..finding })
 }

@@ -51,7 +51,7 @@ pub fn is_key_store(file_name: &str) -> bool {
 }
 
 /// Why a file looks like a secret, if it does.
-pub(super) fn suspect(file_name: &str, bytes: &[u8]) -> Option<&'static str> {
+pub fn suspect(file_name: &str, bytes: &[u8]) -> Option<&'static str> {
     let name = file_name.to_lowercase();
     let (stem, extension) = name.rsplit_once('.').unwrap_or_default();
     let by_name = is_key_store(&name)

@@ -140,7 +140,8 @@ impl Change {
         for name in names {
             applications.extend(archive.last_application(name)?.map(|last| (name, last)));
         }
-        let (name, last) = applications.into_iter().max_by_key(|(_, last)| last.number).ok_or_else(nothing)?;
+        let (name, last) =
+            applications.into_iter().max_by_key(|(_, last)| last.number).ok_or_else(nothing)?;
         let change = Self::between(root, name, archive.harness(last.after)?, archive.harness(last.before)?)?;
         Ok(Self { undoes: Some(last), ..change })
     }
@@ -152,9 +153,8 @@ impl Change {
         let last = archive.last_application(&self.name)?.map(|last| (last.before, last.after));
         let is_new =
             self.undoes.is_none() && !self.paths.is_empty() && last != Some((self.from.id(), self.to.id()));
-        let pushed = is_new
-            .then(|| archive.push_application(&self.name, &self.from, &self.to, &found))
-            .transpose()?;
+        let pushed =
+            is_new.then(|| archive.push_application(&self.name, &self.from, &self.to, &found)).transpose()?;
         let originals = self.undoes.as_ref().map_or(&[][..], |undone| &undone.originals);
         let written = files::write(&self.folder, &self.paths, &self.to, originals).map_err(EngineError::from);
         match written.and_then(|()| self.check_result()) {

@@ -27,6 +27,9 @@ impl Proposed {
             engine.expose_requests(&self.requests)?;
         }
         let draft = |(claim, harness)| Draft { harness: Ok(harness), parent: 0, claim };
-        contest.admit(Proposal { drafts: self.edits.iter().cloned().map(draft).collect(), ..Proposal::default() })
+        contest.admit(Proposal {
+            drafts: self.edits.iter().cloned().map(draft).collect(),
+            ..Proposal::default()
+        })
     }
 }

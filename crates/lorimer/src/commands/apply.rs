@@ -54,7 +54,8 @@ pub fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
 fn plan(args: &Args, context: &Context) -> Result<(Archive, Run, Change), EngineError> {
     let (root, (archive, newest)) = (context.root()?, context.run(args.run.as_deref(), false)?);
     if args.undo {
-        let audited = archive.runs()?.iter().filter_map(Audit::of).map(|audit| audit.folder).collect::<Vec<_>>();
+        let audited =
+            archive.runs()?.iter().filter_map(Audit::of).map(|audit| audit.folder).collect::<Vec<_>>();
         let has_project = context.config_path().is_ok_and(|path| path.exists());
         let own = has_project.then(|| context.config()).transpose()?.map(|config| config.harness);
         let change = Change::plan_undo(&root, &[Vec::from_iter(own), audited].concat(), &archive)?;

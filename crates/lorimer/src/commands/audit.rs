@@ -49,7 +49,8 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     let named = context.globals.config.as_deref();
-    let path = context.config_path().ok().filter(|path| path.exists() || named.is_some_and(|it| !it.is_dir()));
+    let path =
+        context.config_path().ok().filter(|path| path.exists() || named.is_some_and(|it| !it.is_dir()));
     let config = path.map(|path| Config::load(&path)).transpose()?;
     let start = named.map(|named| config.as_ref().map_or(named, |config| &config.root));
     let start = start.unwrap_or(Path::new(".")).to_owned();
@@ -68,17 +69,28 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     }
     report.warnings.iter().for_each(|warning| context.terminal.tell(&format!("warning: {warning}")));
     let more = [
-        (report.findings.sessions.read == 0, "`--transcripts PATH` adds what agents keep getting wrong, and what that costs.\n"),
-        (!has_model && !args.no_model, "`--model NAME` adds rules that conflict or are broken, and corrections that people repeat.\n"),
+        (
+            report.findings.sessions.read == 0,
+            "`--transcripts PATH` adds what agents keep getting wrong, and what that costs.\n",
+        ),
+        (
+            !has_model && !args.no_model,
+            "`--model NAME` adds rules that conflict or are broken, and corrections that people repeat.\n",
+        ),
     ];
     let more: String = more.iter().filter(|(is_missing, _)| *is_missing).map(|(_, line)| *line).collect();
-    Ok(context.conclude(&report, || format!("{}\n{more}", lorimer_audit::text(&report, false)).trim_end().to_owned() + "\n"))
+    Ok(context.conclude(&report, || {
+        format!("{}\n{more}", lorimer_audit::text(&report, false)).trim_end().to_owned() + "\n"
+    }))
 }
 
 /// The project, once it is sure that it can be measured.
 fn with_tasks(target: &Target, evaluation: &Evaluation, context: &Context) -> Result<Project, InputError> {
     let config = target.config.clone().filter(|config| config.tasks.is_some()).ok_or_else(|| {
-        InputError::new("--measure needs tasks, and there are none", "Run `lorimer init` to draft them, or leave out --measure.")
+        InputError::new(
+            "--measure needs tasks, and there are none",
+            "Run `lorimer init` to draft them, or leave out --measure.",
+        )
     })?;
     let project = Project::load(config)?;
     project.select(evaluation.split, &evaluation.selection)?;
@@ -89,32 +101,53 @@ fn with_tasks(target: &Target, evaluation: &Evaluation, context: &Context) -> Re
 /// The model that is named, or else the project's. An audit is still of use without that one, so it may be unusable.
 fn model(args: &Args, target: &Target, context: &Context) -> Result<Option<Model>, InputError> {
     let own = target.config.as_ref();
-    let usd = args.usd.unwrap_or_else(|| own.and_then(|config| config.budget.usd).map_or(DOLLARS, |cap| cap.min(DOLLARS)));
+    let usd = args
+        .usd
+        .unwrap_or_else(|| own.and_then(|config| config.budget.usd).map_or(DOLLARS, |cap| cap.min(DOLLARS)));
     let model = match (&args.model, own) {
         (Some(name), _) => {
             let mut settings = Settings { text: String::new() };
             settings.model(name, &args.server, None);
             let config = settings.load(Path::new(config::FILE_NAME), &target.root);
-            let remedy = "Give its rates with --price, in US dollars for a million tokens, such as --price 2,0.2,10.";
-            config.and_then(|config| capped(config, usd, remedy)).map_err(|it| InputError { file: None, line: None, ..it })?
+            let remedy =
+                "Give its rates with --price, in US dollars for a million tokens, such as --price 2,0.2,10.";
+            config.and_then(|config| capped(config, usd, remedy)).map_err(|it| InputError {
+                file: None,
+                line: None,
+                ..it
+            })?
         }
         _ if args.server.base_url.is_some() || args.server.price.is_some() => {
-            return Err(InputError::new("--base-url and --price are for a model that --model names", "Add --model NAME."));
+            return Err(InputError::new(
+                "--base-url and --price are for a model that --model names",
+                "Add --model NAME.",
+            ));
         }
         // A model that runs in this process is too small for this work.
-        (None, Some(own)) if !args.no_model && own.model(Role::Editor).is_some_and(|it| !it.model.starts_with("local/")) => {
+        (None, Some(own))
+            if !args.no_model
+                && own.model(Role::Editor).is_some_and(|it| !it.model.starts_with("local/")) =>
+        {
             let remedy = "Add `price` to its table in lorimer.toml.";
-            match lorimer_runtime::clis::check_agent_editor(own).and_then(|()| capped(own.clone(), usd, remedy)) {
+            match lorimer_runtime::clis::check_agent_editor(own)
+                .and_then(|()| capped(own.clone(), usd, remedy))
+            {
                 Ok(model) => model,
                 Err(error) => {
-                    context.terminal.tell(&format!("warning: the project's model is not used: {}", error.problem));
+                    context
+                        .terminal
+                        .tell(&format!("warning: the project's model is not used: {}", error.problem));
                     return Ok(None);
                 }
             }
         }
         _ => return Ok(None),
     };
-    context.terminal.tell(&format!("{} will read the instructions and any transcripts, for at most {}.", model.name(), dollars(usd)));
+    context.terminal.tell(&format!(
+        "{} will read the instructions and any transcripts, for at most {}.",
+        model.name(),
+        dollars(usd)
+    ));
     Ok(Some(model))
 }
 
@@ -122,9 +155,10 @@ fn model(args: &Args, target: &Target, context: &Context) -> Result<Option<Model
 fn capped(config: Config, usd: f64, price_remedy: &str) -> Result<Model, InputError> {
     let is_priced = Gateway::keyless(&config)?.price(Role::Editor).is_some();
     match config.model(Role::Editor) {
-        Some(model) if !is_priced && !is_on_this_machine(model) => {
-            Err(InputError::new(format!("the price of {} is unknown, so the cap cannot be kept", model.model), price_remedy))
-        }
+        Some(model) if !is_priced && !is_on_this_machine(model) => Err(InputError::new(
+            format!("the price of {} is unknown, so the cap cannot be kept", model.model),
+            price_remedy,
+        )),
         _ => Model::new(config, is_priced.then_some(usd)),
     }
 }
