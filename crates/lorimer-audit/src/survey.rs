@@ -47,14 +47,7 @@ impl Survey {
         }
         if let Some(archive) = Archive::find(&target.root)? {
             for id in archive.import_ids()? {
-                if let Some(it) = archive.import(id)? {
-                    reader.take(&lorimer_transcripts::Transcript {
-                        id,
-                        source: it.source,
-                        trajectory: it.trajectory,
-                        ..Default::default()
-                    });
-                }
+                archive.import(id)?.iter().for_each(|imported| reader.take(imported));
             }
         }
         let sessions = reader.finish(&mut warnings);

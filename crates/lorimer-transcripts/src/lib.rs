@@ -13,7 +13,9 @@ pub mod calls;
 mod chat;
 mod claude;
 mod codex;
+mod codex_events;
 mod conversations;
+mod corrections;
 mod find;
 mod injected;
 mod input;
@@ -31,6 +33,7 @@ use std::path::PathBuf;
 
 use lorimer_core::InputError;
 
+pub use self::corrections::Corrected;
 pub use self::find::{Found, find};
 pub use self::input::Input;
 pub use self::sniff::log_format;

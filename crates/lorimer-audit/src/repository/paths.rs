@@ -33,8 +33,11 @@ pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
     let checked: Vec<Checked> = mentions.iter().filter_map(|mention| Checked::of(tree, mention)).collect();
     let mut missing: Vec<&Checked> =
         checked.iter().filter(|it| !it.exists && it.is_meant(tree, &checked)).collect();
-    let never_there = missing.iter().filter(|it| it.deletion(tree).is_none() && !it.is_exact());
-    let in_code = tree.named_in_code(&never_there.map(|it| it.name.path.as_str()).collect::<Vec<_>>());
+    // What code names, it may make. A bare name that git once had may be such a file too.
+    let is_doubtful =
+        |it: &&&Checked| !it.is_exact() && (!it.name.has_folder() || it.deletion(tree).is_none());
+    let doubtful = missing.iter().filter(is_doubtful);
+    let in_code = tree.named_in_code(&doubtful.map(|it| it.name.path.as_str()).collect::<Vec<_>>());
     missing.retain(|it| !in_code.contains(it.name.path.as_str()));
     // A missing folder of a diagram stands for all that is drawn in it.
     let is_under = |it: &Checked, other: &Checked| {

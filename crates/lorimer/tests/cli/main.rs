@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod applying;
+mod auditing;
 mod briefs;
 mod budget;
 mod chaos;
@@ -15,6 +16,7 @@ mod evaluating;
 mod evolving;
 mod folders;
 mod grading;
+mod importing;
 mod judging;
 mod memory;
 mod optimizing;

@@ -148,7 +148,7 @@ fn the_command_reference_is_current() {
     let help = |line: &str| rig.say(format!("{line} --help").trim()).exits(0).stdout;
     let mut page = "# Commands\n\nThis page is the commands' own help. [Output](output.md) has the JSON fields and exit statuses.\n".to_owned();
     page += &format!("\n```text\n{}```\n", rig.say("-h").stdout);
-    let commands = "demo,init,check,run,eval,optimize,search,evolve,refine,library,playbook,adapt,\
+    let commands = "demo,audit,init,check,run,eval,optimize,search,evolve,refine,library,playbook,adapt,\
                     train patcher,train agent,train setup,prune,transfer,runs,show,diff,frontier,view,apply,\
                     export html,export markdown,export csv,export bundle,export atif,\
                     export dataset,export skill,import,serve,worker,teach,schema,completions";
