@@ -3,6 +3,7 @@
 mod adopting;
 mod breaking;
 mod drafting;
+mod editing;
 mod grading;
 mod imported;
 mod languages;
