@@ -18,6 +18,9 @@ use crate::tree::{self, MAX_FILE_BYTES, Tree};
 /// What reads a harness folder that no agent CLI does.
 pub(crate) const HARNESS: &str = "harness";
 const CLIS: [Cli; 3] = [Cli::Claude, Cli::Codex, Cli::Opencode];
+/// Agent files below these are part of the product, for its users' projects.
+const SHIPPED_FOLDERS: [&str; 8] =
+    ["assets", "resources", "static", "public", "samples", "starters", "stubs", "__fixtures__"];
 const MAX_DOCUMENTS: usize = 2000;
 /// How deep an agent folder is searched, and how far Claude Code follows imports.
 const MAX_DEPTH: usize = 5;
@@ -26,7 +29,7 @@ const QUOTE_CHARS: usize = 200;
 /// The agent files of one folder.
 pub(crate) struct AgentFiles {
     pub documents: Vec<Document>,
-    /// The CLIs that have a file of their own here.
+    /// The CLIs that have a file of their own here, or a transcript.
     pub clis: Vec<Cli>,
     /// Agent files that are links to nothing, with where each leads.
     pub broken_links: Vec<(String, String)>,
@@ -62,13 +65,16 @@ pub(crate) enum Role {
 }
 
 impl AgentFiles {
-    /// In a harness folder, the files that every runner is sent count too.
-    pub fn read(tree: &Tree, is_harness: bool) -> Self {
+    /// In a harness folder, the files that every runner is sent count too. `used` are the CLIs that transcripts show.
+    pub fn read(tree: &Tree, is_harness: bool, used: &[Cli]) -> Self {
         let places = tree.files.iter().filter_map(|file| agent_place(file)).chain(AGENT_NAMES);
+        let places = places.filter(|place| !place.split('/').any(|part| SHIPPED_FOLDERS.contains(&part)));
         let places = places.filter(|place| tree.root.join(place).symlink_metadata().is_ok());
         let mut places: Vec<&str> = places.collect::<BTreeSet<_>>().into_iter().collect();
         places.sort_by_key(|place| place.matches('/').count());
-        let is_used = |cli: &Cli| places.iter().any(|place| own_names(*cli).contains(&tree::name(place)));
+        let is_used = |cli: &Cli| {
+            used.contains(cli) || places.iter().any(|place| own_names(*cli).contains(&tree::name(place)))
+        };
         let clis = CLIS.into_iter().filter(is_used).collect();
         let mut files = Self { documents: Vec::new(), clis, broken_links: Vec::new(), warnings: Vec::new() };
         for place in places {

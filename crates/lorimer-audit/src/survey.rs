@@ -34,8 +34,7 @@ impl Survey {
     /// Reads the target, the project's imports, and the transcripts in these files and folders. It calls no model.
     pub fn take(target: Target, transcripts: &[PathBuf], model: Option<Model>) -> Result<Self, EngineError> {
         let tree = Tree::read(&target.path()?)?;
-        let files = AgentFiles::read(&tree, target.is_harness);
-        let mut warnings = files.warnings.clone();
+        let mut warnings = Vec::new();
         let configs = target.config.iter().chain(model.as_ref().map(|model| &model.config));
         let mut reader = Reader::new(&tree, target.is_harness, configs, model.is_some());
         if !transcripts.is_empty() {
@@ -51,6 +50,9 @@ impl Survey {
             }
         }
         let sessions = reader.finish(&mut warnings);
+        let used: Vec<_> = sessions.all.iter().filter_map(|session| session.cli).collect();
+        let files = AgentFiles::read(&tree, target.is_harness, &used);
+        warnings.extend(files.warnings.iter().cloned());
         let findings =
             [repository::check(&tree, &files, target.is_harness), sessions::check(&tree, &files, &sessions)];
         Ok(Self { findings: findings.concat(), target, tree, files, sessions, model, warnings })

@@ -88,12 +88,18 @@ impl Tree {
         })
     }
 
-    /// The commit that deleted this file, or the last of this folder's, and the whole path that it had.
-    pub fn deletion(&self, is_it: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
-        let deleted = self.deleted.get_or_init(|| self.read_deletions());
+    /// The deleted files, and folders of them, that `is_it` picks, each after a commit that deleted it.
+    pub fn deletions(&self, is_it: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, &str)> {
+        let deleted = self.deleted.get_or_init(|| self.read_deletions()).iter();
         deleted
-            .iter()
-            .find_map(|(file, commit)| Some((commit.as_str(), ancestors(file).find(|it| is_it(it))?)))
+            .filter_map(move |(file, commit)| Some((commit.as_str(), ancestors(file).find(|it| is_it(it))?)))
+    }
+
+    /// Whether a commit added this file, or one in this folder.
+    pub fn was_added_by(&self, commit: &str, path: &str) -> bool {
+        let arguments =
+            ["diff-tree", "-r", "--no-commit-id", "--no-renames", "--diff-filter=A", commit, "--", path];
+        self.repository.as_ref().is_some_and(|it| it.read(&arguments).is_ok_and(|added| !added.is_empty()))
     }
 
     fn read_deletions(&self) -> BTreeMap<String, String> {

@@ -36,13 +36,13 @@ static ABSENT: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// Before the mention.
 static FORBIDDEN_OR_MADE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     words(
-        r"no|not|never|don[’']t|avoid|instead of|rather than|without|was|were|old|legacy|creat(?:e|es|ed|ing)|add(?:ing)? (?:a|an|new)|new|generat(?:e|es|ed|ing)|writ(?:e|es|ten|ing)|sav(?:e|es|ed|ing)|outputs?|emits?|produc(?:e|es|ed)|scaffolds?|mkdir|touch|cop(?:y|ies|ied)|renam(?:e|ing)|mov(?:e|ing)|split|extract|branch(?:es)?",
+        r"no|not|never|don[’']t|avoid|instead|rather than|without|was|were|old|legacy|creat(?:e|es|ed|ing)|add(?:ing)? (?:a|an|new)|new|generat(?:e|es|ed|ing)|writ(?:e|es|ten|ing)|sav(?:e|es|ed|ing)|outputs?|emits?|produc(?:e|es|ed)|scaffolds?|mkdir|touch|cop(?:y|ies|ied)|renam(?:e|ing)|mov(?:e|ing)|split|extract|branch(?:es)?",
     )
 });
 /// Just after it.
 static MADE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     words(
-        r"(?:auto-?)?generated|created|written (?:by|at|on)|produced by|build (?:output|artifacts?)|at runtime|was|were",
+        r"(?:auto-?)?generated|created|written (?:by|at|on)|produced by|build (?:output|artifacts?)|at runtime|was|were|would",
     )
 });
 static EXAMPLE: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -87,8 +87,10 @@ pub(super) fn stance(document: &Document, passage: &Passage, range: Range<usize>
     let near: String = after.split_whitespace().take(6).flat_map(|word| [word, " "]).collect();
 
     // A comment such as "Generate the client" says what a command does, and nothing of whether it exists.
+    // In "Before you write code, read …", only the last clause is about the mention.
+    let clause = before.rsplit([',', ';']).next().filter(|clause| has(&DIRECTED, clause)).unwrap_or(&before);
     let is_made =
-        !passage.is_code() && (has(&FORBIDDEN_OR_MADE, &before) || has(&FORBIDDEN_OR_MADE, &lead_in));
+        !passage.is_code() && (has(&FORBIDDEN_OR_MADE, clause) || has(&FORBIDDEN_OR_MADE, &lead_in));
     if is_made
         || has(&MADE, &near)
         || [&before, &after, &lead_in, &headings].iter().any(|it| has(&ABSENT, it))

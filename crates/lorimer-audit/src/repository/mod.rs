@@ -27,7 +27,7 @@ const POINTER_WORDS: usize = 6;
 pub(crate) fn check(tree: &Tree, files: &AgentFiles, is_harness: bool) -> Vec<Finding> {
     let mut findings =
         [skills::check(tree, files), tokens::cut_off(tree, files), repeats::check(files)].concat();
-    findings.extend(paths::broken_links(files));
+    findings.extend(paths::broken_links(tree, files));
     if !is_harness {
         let mentions: Vec<_> = files.documents.iter().flat_map(mentions::of).collect();
         findings.extend(commands::check(tree, &mentions));

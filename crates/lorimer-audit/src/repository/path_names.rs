@@ -11,7 +11,7 @@ const GENERATED: &str = "node_modules dist build target out obj coverage tmp tem
     .lorimer __pycache__ site-packages generated __generated__ gen vendor output outputs artifacts worktrees .worktrees";
 /// Words that people put in a path that they make up.
 const INVENTED: &str =
-    "foo bar baz qux xxx xx xyz abc my your some something example name yyyy nnn nnnn x y n whatever";
+    "foo bar baz qux xxx xx xyz abc 1 2 123 my your some something example name yyyy nnn nnnn x y n whatever";
 
 /// A relative path, without a slash at either end.
 #[derive(Debug, PartialEq, Eq)]

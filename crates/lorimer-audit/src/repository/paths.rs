@@ -17,6 +17,8 @@ use crate::tree::{self, Tree};
 const SOURCE_FOLDERS: [&str; 8] = ["src", "packages", "crates", "apps", "internal", "cmd", "pkg", "scripts"];
 /// A skill's own files, by the Agent Skills convention.
 const SKILL_FOLDERS: [&str; 3] = ["scripts/", "references/", "assets/"];
+/// Git is asked about at most this many files that a missing one may have become.
+const MAX_NAMESAKES: usize = 20;
 const HOOK_FILES: [&str; 2] = [".claude/settings.json", ".codex/hooks.json"];
 
 /// A path that a mention names, and whether it is there.
@@ -55,6 +57,10 @@ impl<'a> Checked<'a> {
     fn of(tree: &Tree, mention: &'a Mention<'a>) -> Option<Self> {
         let Named::Path(text, written) = &mention.named else { return None };
         let (name, written, document) = (PathName::of(text, *written)?, *written, mention.document);
+        // Most code spans are identifiers.
+        if !(name.is_file || name.is_folder || name.has_folder() || written == Written::Diagram) {
+            return None;
+        }
         let own = || document.names.iter().chain([&document.path]).map(|path| tree::parent(path));
         let mut folders: Vec<String> = own().flat_map(tree::ancestors).map(str::to_owned).collect();
         if written == Written::Import {
@@ -68,13 +74,10 @@ impl<'a> Checked<'a> {
         }
         let places =
             |path: &str| folders.iter().filter_map(|folder| tree::join(folder, path)).collect::<Vec<_>>();
-        let is_there = |path: &String| {
-            places(path).iter().any(|place| tree.has(place))
-                || (written != Written::Import
-                    && tree.ending_in(path.trim_start_matches("../")).next().is_some())
-        };
-        let exists = name.spellings().iter().any(is_there);
         let places = places(&name.path);
+        let is_anywhere = |path: &String| tree.ending_in(path.trim_start_matches("../")).next().is_some();
+        let exists = (written != Written::Import && name.spellings().iter().any(is_anywhere))
+            || places.iter().any(|place| tree.has(place));
         let is_unknown = |place: &String| tree.is_ignored(place) || tree.is_in_submodule(place);
         let can_tell = exists || !(places.is_empty() || places.iter().any(is_unknown));
         can_tell.then_some(Self { mention, written, name, places, exists })
@@ -87,8 +90,10 @@ impl<'a> Checked<'a> {
 
     fn deletion<'t>(&self, tree: &'t Tree) -> Option<(&'t str, &'t str)> {
         let is_specific = self.name.has_folder() || self.name.is_file;
-        tree.deletion(|path| self.places.iter().any(|place| place == path))
-            .or_else(|| tree.deletion(|path| is_specific && tree::ends_in(path, &self.name.path)))
+        let mut exact = tree.deletions(|path| self.places.iter().any(|place| place == path));
+        let mut alike = tree.deletions(|path| is_specific && tree::ends_in(path, &self.name.path));
+        // A name that many files had is that of a kind of file.
+        exact.next().or_else(|| alike.next().filter(|first| alike.all(|other| other.1 == first.1)))
     }
 
     /// Whether the text means that this path, which is not there, is a path of this repository today.
@@ -120,9 +125,12 @@ impl<'a> Checked<'a> {
                 || is_run
                 || (stance > Stance::Example && (*is_file || self.written == Written::Diagram));
         }
+        // Instructions that some tool keeps in a folder of its own say how any project may look.
+        let home = &self.mention.document.path;
+        let is_a_tools = home.starts_with('.') && lorimer_history::agent_place(home).is_none();
         let is_short_for_another = tree.named(tree::name(path)).any(|other| is_abbreviation(path, other));
         match self.written {
-            _ if stance == Stance::Example => false,
+            _ if stance == Stance::Example || is_a_tools => false,
             Written::Argument => false,
             Written::Diagram => !is_short_for_another,
             _ if !has_folder => *is_file && (is_run || (stance == Stance::Directed && path.ends_with(".md"))),
@@ -192,7 +200,7 @@ fn finding(tree: &Tree, uses: &[&Checked]) -> Finding {
     Finding::new(Kind::MissingPath, summary, evidence).with_edits(uses.iter().filter_map(edit))
 }
 
-/// Where it most likely is now: the only file with its name, or the only one beside it with another extension.
+/// Where it most likely is now: the only file beside it with another extension, or the only one with its name.
 fn successor<'t>(tree: &'t Tree, it: &Checked) -> Option<&'t str> {
     let name = tree::name(&it.name.path);
     let stem =
@@ -210,15 +218,27 @@ fn successor<'t>(tree: &'t Tree, it: &Checked) -> Option<&'t str> {
         paths.dedup();
         paths.first().copied().filter(|_| paths.len() == 1)
     };
-    let is_common = ["index", "main", "mod", "readme", "skill", "types", "utils", "config"]
+    let is_common = ["index", "main", "mod", "readme", "skill", "types", "utils", "config", "settings"]
         .contains(&stem(name).as_str());
-    let namesakes = tree.named(name).filter(|other| !is_common && tree.is_folder(other) != it.name.is_file);
+    let deletion = it.deletion(tree);
+    let is_the_same = |other: &&str| match deletion {
+        Some((commit, _)) => tree.was_added_by(commit, other),
+        None => !is_common && !other.starts_with('.'),
+    };
+    let namesakes = tree.named(name).filter(|other| tree.is_folder(other) != it.name.is_file);
+    let namesakes = namesakes.take(MAX_NAMESAKES).filter(is_the_same);
     only(beside.filter(|_| it.name.is_file).map(String::as_str).collect())
         .or_else(|| only(namesakes.collect()))
 }
 
-pub(super) fn broken_links(files: &AgentFiles) -> impl Iterator<Item = Finding> {
-    files.broken_links.iter().map(|(link, target)| {
+pub(super) fn broken_links(tree: &Tree, files: &AgentFiles) -> impl Iterator<Item = Finding> {
+    let is_tracked = |(link, target): &&(String, String)| {
+        let place = tree::join(tree::parent(link), target).filter(|_| !target.starts_with('/'));
+        place.is_some_and(|place| {
+            !tree.is_ignored(&place) && !tree.is_in_submodule(&place) && !place.contains("node_modules")
+        })
+    };
+    files.broken_links.iter().filter(is_tracked).map(|(link, target)| {
         let evidence =
             Evidence { file: link.clone(), line: None, session: None, step: None, quote: target.clone() };
         let kind = if link.contains("/skills") { Kind::BrokenSkill } else { Kind::MissingPath };

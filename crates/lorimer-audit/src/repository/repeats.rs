@@ -16,8 +16,10 @@ const FILLERS: [&str; 9] = ["the", "a", "an", "please", "always", "you", "must",
 const MODALS: [&str; 7] = ["always", "never", "must", "should", "not", "avoid", "prefer"];
 /// And so does one of these at its start.
 const IMPERATIVES: &str = "use run keep write add follow make ensure check update commit put format test include \
-    document handle validate name import return ask read be only no all every";
+    document handle validate name import return ask read be only no all every indent lint sort wrap log raise throw \
+    catch mark pin place store treat explain describe mention leave remove delete create define declare call start limit";
 const FEWEST_WORDS: usize = 3;
+const COPIED_RULES: usize = 4;
 
 type Place<'a> = (&'a Document, &'a Passage);
 
@@ -34,14 +36,39 @@ pub(super) fn check(files: &AgentFiles) -> Vec<Finding> {
             }
         }
     }
-    rules.into_values().filter_map(|places| finding(&places)).collect()
+    let mut by_files: BTreeMap<Vec<String>, Vec<Finding>> = BTreeMap::new();
+    for finding in rules.into_values().filter_map(|places| finding(&places)) {
+        let mut files: Vec<String> = finding.evidence.iter().map(|it| it.file.clone()).collect();
+        files.dedup();
+        by_files.entry(files).or_default().push(finding);
+    }
+    by_files.into_iter().flat_map(|(files, findings)| as_copy(&files, findings)).collect()
+}
+
+/// Files that share many rules are one finding.
+fn as_copy(files: &[String], findings: Vec<Finding>) -> Vec<Finding> {
+    if files.len() == 1 || findings.len() < COPIED_RULES {
+        return findings;
+    }
+    let summary = format!(
+        "{} rules of `{}` are said again in `{}`.",
+        findings.len(),
+        files[0],
+        files[1..].join("`, `")
+    );
+    let evidence = findings.iter().flat_map(|it| it.evidence.clone()).collect();
+    vec![
+        Finding::new(Kind::RepeatedRule, summary, evidence)
+            .with_edits(findings.into_iter().flat_map(|it| it.edits)),
+    ]
 }
 
 /// The words that matter in a passage, if it is a rule that stands by itself.
 fn rule(document: &Document, passage: &Passage) -> Option<Vec<String>> {
     let text = document.text_of(passage);
     let stands_alone = matches!(passage.form, Form::Paragraph | Form::Item { is_step: false, depth: 1 })
-        && !text.trim_end_matches(['*', '_']).ends_with(':');
+        && !text.trim_end_matches(['*', '_']).ends_with(':')
+        && !text.starts_with('`');
     let text = text.to_lowercase().replace('’', "'").replace("don't", "do not");
     let words = text.split_whitespace().map(|word| word.trim_matches(|c| "*_`.,;:!\"()".contains(c)));
     let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();

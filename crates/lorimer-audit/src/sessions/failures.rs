@@ -135,12 +135,15 @@ pub(super) fn in_events(events: &[Event]) -> Vec<Failure> {
         let lines =
             || event.output.lines().take(ERROR_LINES).chain(event.output.lines().rev().take(ERROR_LINES));
         let wrong = not_found(event).or_else(|| lines().find(|line| matches(&WRONG_COMMAND, line)));
-        if wrong.is_none() && lines().any(|line| matches(&FAILED_CHECK, line)) {
-            continue;
-        }
+
         let next: Vec<usize> =
             (at + 1..events.len()).take(REACH).take_while(|&later| !edits[later]).collect();
         let tried = || next.iter().filter_map(|&later| Some((later, worked(later)?)));
+        // A check that fails is mostly right, unless it passes as it is once something is put before it.
+        let is_wrapped = |(_, other): (usize, &Command)| other.line.ends_with(&format!(" {}", command.line));
+        if wrong.is_none() && lines().any(|line| matches(&FAILED_CHECK, line)) && !tried().any(is_wrapped) {
+            continue;
+        }
         let found = match tried().find(|(_, other)| *other == command) {
             // With nothing run in between, it was chance.
             Some((again, _)) => match tried().take_while(|(later, _)| *later < again).last() {

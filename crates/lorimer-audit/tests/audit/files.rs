@@ -76,6 +76,7 @@ fn what_has_an_innocent_reading_is_no_finding() {
         "Run `pnpm vitest`, `pnpm install`, `pnpm dev`, `npm run <script>`, `bun test` and `npm run lint --if-present`.",
         "Run `make fmt`, `make docker-up`, `make -j 4 build`, `just s` and `just serve`, and `make sure` of it.",
         "Never run `npm run nuke`.",
+        "Each task has a file, `docs/task-1.md`. Naming it instead `docs/tasks.md` breaks the tool.",
         "```sh\ngit clone other && cd other\nnpm run setup\n```",
         "```sh\npytest tests/test_login.py\n```",
     ];
@@ -186,4 +187,29 @@ fn a_hook_whose_script_is_gone_is_found() {
     let rig = with("");
     rig.put(".claude/settings.json", serde_json::json!({"hooks": {"Stop": [{"hooks": hooks}]}}).to_string());
     assert_eq!(summaries(&rig.audit()), ["A hook runs `.claude/hooks/check.py`, which does not exist."]);
+}
+
+#[test]
+fn a_moved_file_is_followed_and_a_namesake_is_not() {
+    let instructions =
+        "Before you write code, read `src/old/a.ts`.\n\nBoth `src/old/b.ts` and `spec.json` matter.\n";
+    let files = ["src/old/a.ts", "src/old/b.ts", "other/b.ts", "one/spec.json", "two/spec.json"]
+        .map(|path| (path, path));
+    let rig = Rig::new(&[&files[..], &[("AGENTS.md", instructions)]].concat());
+    rig.git(&["mv", "src/old/a.ts", "src/a.ts"]);
+    rig.git(&["rm", "--quiet", "-r", "src/old/b.ts", "one", "two"]);
+    assert_eq!(kinds(&rig.commit().audit()), [Kind::MissingPath; 2]);
+    rig.apply(None).unwrap();
+    assert_eq!(rig.get("AGENTS.md"), instructions.replace("old/a", "a"));
+}
+
+#[test]
+fn a_copied_file_is_one_finding_and_one_that_the_product_ships_is_none() {
+    let rules = "- Use tabs for Go.\n- Keep handlers thin.\n- Never log passwords.\n- Write tests first.\n";
+    let rig = Rig::new(&[
+        ("AGENTS.md", rules),
+        ("api/AGENTS.md", rules),
+        ("assets/AGENTS.md", "See `src/app.ts`."),
+    ]);
+    assert_eq!(summaries(&rig.audit()), ["4 rules of `AGENTS.md` are said again in `api/AGENTS.md`."]);
 }

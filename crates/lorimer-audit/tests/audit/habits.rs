@@ -134,3 +134,17 @@ fn a_skill_is_not_blamed_for_sessions_before_it() {
     rig.git(&["commit", "--quiet", "--message", "Add a skill", "--date", "2026-03-01T00:00:00Z"]);
     assert_eq!(kinds(&rig.audit()), []);
 }
+
+#[test]
+fn a_check_that_passes_once_it_is_wrapped_was_run_wrongly() {
+    let rig = Rig::new(&[("AGENTS.md", "# Shop\n")]);
+    for number in 0..3 {
+        rig.record(number, rig.session("Work.").fails("npm test", "2 failing").runs("TZ=UTC npm test", "ok"));
+    }
+    let audit = rig.audit();
+    assert!(
+        audit.diff.starts_with("--- a/AGENTS.md")
+            && audit.diff.contains("Run `TZ=UTC npm test`, not `npm test`")
+    );
+    assert_eq!(audit.parts[0].sent_by, ["claude", "codex"]);
+}
