@@ -67,6 +67,7 @@ impl Archive {
     ) -> Result<i64, ArchiveError> {
         Ok(self.write(|db| {
             put_tree(db, before)?;
+            put_tree(db, after)?;
             let values = params![folder.to_string_lossy(), before.id().0, after.id().0, Json(originals)];
             execute(
                 db,

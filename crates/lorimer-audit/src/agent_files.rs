@@ -18,9 +18,19 @@ use crate::tree::{self, MAX_FILE_BYTES, Tree};
 /// What reads a harness folder that no agent CLI does.
 pub(crate) const HARNESS: &str = "harness";
 const CLIS: [Cli; 3] = [Cli::Claude, Cli::Codex, Cli::Opencode];
-/// Agent files below these are part of the product, for its users' projects.
-const SHIPPED_FOLDERS: [&str; 8] =
-    ["assets", "resources", "static", "public", "samples", "starters", "stubs", "__fixtures__"];
+/// Agent files below these are part of the product, for its users' projects, or are no longer in use.
+const UNREAD_FOLDERS: [&str; 10] = [
+    "assets",
+    "resources",
+    "static",
+    "public",
+    "samples",
+    "starters",
+    "stubs",
+    "__fixtures__",
+    "archive",
+    "archived",
+];
 const MAX_DOCUMENTS: usize = 2000;
 /// How deep an agent folder is searched, and how far Claude Code follows imports.
 const MAX_DEPTH: usize = 5;
@@ -68,7 +78,7 @@ impl AgentFiles {
     /// In a harness folder, the files that every runner is sent count too. `used` are the CLIs that transcripts show.
     pub fn read(tree: &Tree, is_harness: bool, used: &[Cli]) -> Self {
         let places = tree.files.iter().filter_map(|file| agent_place(file)).chain(AGENT_NAMES);
-        let places = places.filter(|place| !place.split('/').any(|part| SHIPPED_FOLDERS.contains(&part)));
+        let places = places.filter(|place| !place.split('/').any(|part| UNREAD_FOLDERS.contains(&part)));
         let places = places.filter(|place| tree.root.join(place).symlink_metadata().is_ok());
         let mut places: Vec<&str> = places.collect::<BTreeSet<_>>().into_iter().collect();
         places.sort_by_key(|place| place.matches('/').count());

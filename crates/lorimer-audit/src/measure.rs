@@ -1,11 +1,11 @@
 //! Compares the agent with and without its files.
 
 use lorimer_archive::Archive;
-use lorimer_core::harness::Harness;
+use lorimer_core::harness::{File, Harness, SPEC_FILE, SYSTEM_FILE};
 use lorimer_engine::report::Report;
 use lorimer_engine::{Engine, EngineError, Evaluation, Options, PartOf, Project};
 use lorimer_history::agent_place;
-use lorimer_runtime::portable::ALWAYS_ON;
+use lorimer_runtime::portable::{ALWAYS_ON, SKILL_FILE};
 use serde_json::json;
 
 use crate::{Audit, COMMAND};
@@ -19,8 +19,14 @@ pub async fn measure(
 ) -> Result<(), EngineError> {
     let (root, mut files) = (project.config.root.clone(), project.harness.files().clone());
     files.retain(|path, _| {
-        !(agent_place(path).is_some() || ALWAYS_ON.contains(&&**path) || path.starts_with("skills/"))
+        !(agent_place(path).is_some()
+            || ALWAYS_ON.contains(&&**path)
+            || path.starts_with("skills/")
+            || path == SKILL_FILE)
     });
+    if !files.contains_key(SPEC_FILE) {
+        files.insert(SYSTEM_FILE.to_owned(), File::new(""));
+    }
     let bare = Harness::new(files);
     if bare == project.harness {
         report

@@ -144,12 +144,13 @@ fn add_reading(reading: &ModelReading, document: &mut Document) {
         [(Figure, "followed"), (Quoted, "where"), (Quoted, "rule")],
         rows,
     );
-    let dropped = count(reading.dropped, "claim");
-    let sessions = count(reading.sessions, "session");
-    document.note(
-        Tone::Plain,
-        format!("The model read the rules and {sessions}. Dropped for a false quote: {dropped}."),
-    );
+    document
+        .note(Tone::Plain, format!("The model read the rules and {}.", count(reading.sessions, "session")));
+    if reading.dropped > 0 {
+        let claims = count(reading.dropped, "claim");
+        document
+            .note(Tone::Plain, format!("Left out: {claims} with a quote that is not where the model said."));
+    }
 }
 
 /// An audit as the terminal shows it. Unless `is_whole`, a long one is cut short.

@@ -53,8 +53,10 @@ impl Survey {
         let used: Vec<_> = sessions.all.iter().filter_map(|session| session.cli).collect();
         let files = AgentFiles::read(&tree, target.is_harness, &used);
         warnings.extend(files.warnings.iter().cloned());
-        let findings =
-            [repository::check(&tree, &files, target.is_harness), sessions::check(&tree, &files, &sessions)];
+        let findings = [
+            repository::check(&tree, &files, target.is_harness, &mut warnings),
+            sessions::check(&tree, &files, &sessions),
+        ];
         Ok(Self { findings: findings.concat(), target, tree, files, sessions, model, warnings })
     }
 

@@ -39,7 +39,8 @@ const SHORTEST_QUOTE: usize = 4;
 /// The model that an audit consults, which is the editor's of these settings, and the most that it may spend.
 pub struct Model {
     pub(crate) config: Config,
-    usd: Option<f64>,
+    /// `None` for a model that is taken to be free.
+    pub usd: Option<f64>,
 }
 
 /// What the model read, and what came of it.

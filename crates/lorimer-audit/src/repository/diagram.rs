@@ -33,3 +33,11 @@ pub(super) fn entries(drawing: &str, mut offset: usize) -> Vec<(Range<usize>, St
     }
     entries
 }
+
+/// Whether a drawing shows how any such folder is laid out, and no particular one.
+pub(super) fn is_template(drawing: &str) -> bool {
+    let mut names =
+        drawing.lines().filter_map(|line| line.split(' ').find(|word| word.contains(char::is_alphabetic)));
+    let marks = ["<", "{", "-name", "_name", "your-", "your_", "my-"];
+    names.any(|name| marks.iter().any(|mark| name.contains(mark)))
+}

@@ -75,7 +75,9 @@ pub(super) fn of(document: &Document) -> Vec<Mention<'_>> {
                 mentions.extend(named.into_iter().map(|(range, named, cd)| mention(range, named, cd)));
             }
             let entry = |(range, path)| mention(range, Named::Path(path, Written::Diagram), None);
-            mentions.extend(entries.into_iter().map(entry));
+            if !diagram::is_template(document.text_of(passage)) {
+                mentions.extend(entries.into_iter().map(entry));
+            }
         }
         let mut link_end = 0;
         for span in &passage.spans {

@@ -22,14 +22,31 @@ use crate::tree::Tree;
 
 /// A line with more words than this before what it names says more than where that is.
 const POINTER_WORDS: usize = 6;
+/// Of one file.
+const MAX_MENTIONS: usize = 3000;
 
 /// A harness folder's text is about its tasks' files, which are not here, so its paths and commands are not checked.
-pub(crate) fn check(tree: &Tree, files: &AgentFiles, is_harness: bool) -> Vec<Finding> {
+pub(crate) fn check(
+    tree: &Tree,
+    files: &AgentFiles,
+    is_harness: bool,
+    warnings: &mut Vec<String>,
+) -> Vec<Finding> {
     let mut findings =
         [skills::check(tree, files), tokens::cut_off(tree, files), repeats::check(files)].concat();
     findings.extend(paths::broken_links(tree, files));
     if !is_harness {
-        let mentions: Vec<_> = files.documents.iter().flat_map(mentions::of).collect();
+        let mut mentions = Vec::new();
+        for document in &files.documents {
+            let own = mentions::of(document);
+            if own.len() > MAX_MENTIONS {
+                warnings.push(format!(
+                    "only the first {MAX_MENTIONS} code spans, links and commands of {} are checked",
+                    document.path
+                ));
+            }
+            mentions.extend(own.into_iter().take(MAX_MENTIONS));
+        }
         findings.extend(commands::check(tree, &mentions));
         findings.extend(paths::check(tree, &mentions));
         findings.extend(paths::missing_hooks(tree));

@@ -72,9 +72,8 @@ impl<'a> Checked<'a> {
             inner.iter().find(|folder| tree.is_folder(folder))?;
             folders.extend(inner);
         }
-        let places =
-            |path: &str| folders.iter().filter_map(|folder| tree::join(folder, path)).collect::<Vec<_>>();
-        let places = places(&name.path);
+        let places: Vec<String> =
+            folders.iter().filter_map(|folder| tree::join(folder, &name.path)).collect();
         let is_anywhere = |path: &String| tree.ending_in(path.trim_start_matches("../")).next().is_some();
         let exists = (written != Written::Import && name.spellings().iter().any(is_anywhere))
             || places.iter().any(|place| tree.has(place));
@@ -115,7 +114,9 @@ impl<'a> Checked<'a> {
             _ => {}
         }
         let is_shaped = *is_file || *is_folder || (has_folder && SOURCE_FOLDERS.contains(&first));
-        if path.starts_with("..") || !is_shaped || !self.is_own(all) {
+        // A hidden folder is some tool's, which makes it when it is needed.
+        let is_hidden = !is_file && path.starts_with('.');
+        if path.starts_with("..") || is_hidden || !is_shaped || !self.is_own(all) {
             return false;
         }
         let is_run = self.written == Written::Script;
@@ -134,10 +135,10 @@ impl<'a> Checked<'a> {
             Written::Argument => false,
             Written::Diagram => !is_short_for_another,
             _ if !has_folder => *is_file && (is_run || (stance == Stance::Directed && path.ends_with(".md"))),
+            // Where more than the last folder is missing, one of them is likely a placeholder.
+            _ if !is_file => self.places.iter().any(|place| tree.is_folder(tree::parent(place))),
             _ if is_anchored => true,
-            _ => {
-                *is_file && !is_short_for_another && (is_run || stance == Stance::Directed || first == "src")
-            }
+            _ => !is_short_for_another && (is_run || stance == Stance::Directed || first == "src"),
         }
     }
 
@@ -226,7 +227,8 @@ fn successor<'t>(tree: &'t Tree, it: &Checked) -> Option<&'t str> {
         None => !is_common && !other.starts_with('.'),
     };
     let namesakes = tree.named(name).filter(|other| tree.is_folder(other) != it.name.is_file);
-    let namesakes = namesakes.take(MAX_NAMESAKES).filter(is_the_same);
+    let are_few = tree.named(name).count() <= MAX_NAMESAKES;
+    let namesakes = namesakes.filter(|other| are_few && is_the_same(other));
     only(beside.filter(|_| it.name.is_file).map(String::as_str).collect())
         .or_else(|| only(namesakes.collect()))
 }

@@ -223,11 +223,19 @@ fn finding(files: &AgentFiles, key: &str, all: &[(&Session, &Failure)], has_work
     let usual = commonest(remedies.iter().map(|it| sort(it))).filter(|(_, times)| *times > 1);
     let failing =
         Some(common_start(all.iter().map(|(_, it)| &it.command))).filter(|it| it.len() >= key.len());
-    let failing = failing.unwrap_or_else(|| key.to_owned());
+    let mut failing = failing.unwrap_or_else(|| key.to_owned());
     let remedy = usual.map(|(usual, times)| {
         (common_start(remedies.iter().filter(|it| sort(it) == usual).map(|it| &it.command)), usual.0, times)
     });
-    let remedy = remedy.filter(|(line, ..)| !line.is_empty() && *line != failing);
+    let mut remedy = remedy.filter(|(line, ..)| !line.is_empty() && *line != failing);
+    if let Some((line, false, _)) = &mut remedy {
+        // Arguments that both commands end in are no part of the lesson.
+        let shared = failing.strip_prefix(key).filter(|rest| rest.starts_with(' ') && line.ends_with(rest));
+        if let Some(length) = shared.map(str::len).filter(|length| line[..line.len() - length] != *key) {
+            line.truncate(line.len() - length);
+            failing.truncate(key.len());
+        }
+    }
     if remedy.is_none() && has_worked && !all[0].1.is_wrong_command {
         return None;
     }

@@ -76,6 +76,8 @@ fn what_has_an_innocent_reading_is_no_finding() {
         "Run `pnpm vitest`, `pnpm install`, `pnpm dev`, `npm run <script>`, `bun test` and `npm run lint --if-present`.",
         "Run `make fmt`, `make docker-up`, `make -j 4 build`, `just s` and `just serve`, and `make sure` of it.",
         "Never run `npm run nuke`.",
+        "Pages are in `packages/app/pages/`, and plans in `.plans/open/`.",
+        "```\nplugin-name/\n├── package.json\n├── util.ts\n└── hooks.json\n```",
         "Each task has a file, `docs/task-1.md`. Naming it instead `docs/tasks.md` breaks the tool.",
         "```sh\ngit clone other && cd other\nnpm run setup\n```",
         "```sh\npytest tests/test_login.py\n```",

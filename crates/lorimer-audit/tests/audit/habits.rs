@@ -139,7 +139,10 @@ fn a_skill_is_not_blamed_for_sessions_before_it() {
 fn a_check_that_passes_once_it_is_wrapped_was_run_wrongly() {
     let rig = Rig::new(&[("AGENTS.md", "# Shop\n")]);
     for number in 0..3 {
-        rig.record(number, rig.session("Work.").fails("npm test", "2 failing").runs("TZ=UTC npm test", "ok"));
+        rig.record(
+            number,
+            rig.session("Work.").fails("npm test -s", "2 failing").runs("TZ=UTC npm test -s", "ok"),
+        );
     }
     let audit = rig.audit();
     assert!(

@@ -143,11 +143,12 @@ fn model(args: &Args, target: &Target, context: &Context) -> Result<Option<Model
         }
         _ => return Ok(None),
     };
-    context.terminal.tell(&format!(
-        "{} will read the instructions and any transcripts, for at most {}.",
-        model.name(),
-        dollars(usd)
-    ));
+    let cap = model.usd.map_or("It is on this machine, and taken to be free".to_owned(), |usd| {
+        format!("The cap is {}", dollars(usd))
+    });
+    context
+        .terminal
+        .tell(&format!("{} will read the instructions and any transcripts. {cap}.", model.name()));
     Ok(Some(model))
 }
 

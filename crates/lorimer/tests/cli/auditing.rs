@@ -61,7 +61,7 @@ fn a_project_lends_its_model_and_its_imports_and_needs_no_key() {
     rig.put("logs/a.jsonl", session("a", json!({}), &["Add a cart.", "Done."])).ok("import logs");
     assert_eq!(pick(&rig.ok("audit --no-model"), "sessions.read spend.calls"), json!([1, 0]));
     assert_eq!(pick(&rig.ok("audit"), "model_reading.sessions spend.calls"), json!([1, 2]));
-    rig.set("api_key_env = 'A_KEY_THAT_IS_NOT_SET'");
+    rig.set("headers = { x-key = '${A_KEY_THAT_IS_NOT_SET}' }");
     assert_eq!(rig.run("audit").exits(0).tells("model is not used").json()["spend"]["calls"], 0);
 }
 
@@ -83,11 +83,12 @@ fn measuring_compares_the_agent_with_and_without_its_files() {
 #[ignore = "slow"]
 fn optimize_tests_an_audits_edits_as_candidates() {
     // The agent is confused by a rule that it is told twice.
-    let script =
-        |seen: &Seen| Act::text(if seen.system.matches("Never guess").count() == 1 { "yes" } else { "no" });
+    let script = |seen: &Seen| {
+        Act::text(if seen.system.matches("Never guess").count() == 1 && knows(seen) { "yes" } else { "no" })
+    };
     let rig = Rig::new(16, 16, script);
     let twice = "Never guess an answer.\n\nBe brief.\n\nNever guess an answer.\n";
-    rig.put("harness/system.md", twice).editor("echo 'Be kind.' >> candidates/1/system.md");
+    rig.put("harness/system.md", twice).editor(TEACH_ALL);
     assert_eq!(rig.ok("audit --no-model")["findings"][0]["kind"], "repeated_rule");
     let report = rig
         .run("optimize --iterations 1 --candidates 1")
