@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod applying;
+mod auditing;
 mod briefs;
 mod budget;
 mod chaos;

@@ -3,6 +3,8 @@
 //! Each test starts itself again under bubblewrap, with loopback alone, an empty environment and a fresh home. There it
 //! serves the model and runs the CLI.
 
+mod habits;
+
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
