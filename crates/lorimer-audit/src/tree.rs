@@ -16,6 +16,8 @@ pub(crate) const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_ENTRIES: usize = 200_000;
 /// How far back deleted files are looked for.
 const COMMITS: &str = "--max-count=2000";
+/// In commits.
+const LONG_HISTORY: &str = "20";
 
 /// Paths are relative to the root, and written with `/`.
 pub(crate) struct Tree {
@@ -28,6 +30,7 @@ pub(crate) struct Tree {
     ignores: Vec<(String, Gitignore)>,
     /// Each file that git has seen deleted, with the commit that last did so.
     deleted: OnceCell<BTreeMap<String, String>>,
+    has_history: OnceCell<bool>,
 }
 
 impl Tree {
@@ -50,7 +53,15 @@ impl Tree {
         let ignores = by_name.get(".gitignore").into_iter().flatten();
         let ignores =
             ignores.map(|file| (parent(file).to_owned(), Gitignore::new(root.join(file)).0)).collect();
-        Ok(Self { root: root.to_owned(), files, by_name, repository, ignores, deleted: OnceCell::new() })
+        Ok(Self {
+            root: root.to_owned(),
+            files,
+            by_name,
+            repository,
+            ignores,
+            deleted: OnceCell::new(),
+            has_history: OnceCell::new(),
+        })
     }
 
     /// Whether it is on disk, ignored or not, or git has it and a sparse checkout leaves it out.
@@ -93,6 +104,19 @@ impl Tree {
         let deleted = self.deleted.get_or_init(|| self.read_deletions()).iter();
         deleted
             .filter_map(move |(file, commit)| Some((commit.as_str(), ancestors(file).find(|it| is_it(it))?)))
+    }
+
+    /// Whether git has all of a history that is long enough for a missing path to have been in it.
+    pub fn has_history(&self) -> bool {
+        let says = |arguments: &[&str], answer: &str| {
+            self.repository
+                .as_ref()
+                .is_some_and(|it| it.read(arguments).is_ok_and(|said| said.trim() == answer))
+        };
+        *self.has_history.get_or_init(|| {
+            says(&["rev-parse", "--is-shallow-repository"], "false")
+                && says(&["rev-list", "--count", "--max-count", LONG_HISTORY, "HEAD"], LONG_HISTORY)
+        })
     }
 
     /// Whether a commit added this file, or one in this folder.

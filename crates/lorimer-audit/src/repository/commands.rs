@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use lorimer_history::agent_place;
 use serde_json::Value;
 
 use super::context::Stance;
 use super::mentions::{Mention, Named};
 use super::removal;
-use crate::agent_files::Role;
+use crate::agent_files::{Document, Role};
 use crate::edit::{Action, Edit};
 use crate::finding::{Finding, Kind};
 use crate::tree::{self, Tree};
@@ -230,7 +231,7 @@ pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
         let is_elsewhere = !mention.after_cd.iter().chain(given.map(|pair| &pair[1])).all(is_here);
         // A skill is often written for any project. Only the repository's own has its sort of names.
         let is_own = mention.document.role == Role::Instructions
-            || (scripts.defined.contains_key(&tool) && is_specific(&scripts, mention, mentions));
+            || (scripts.defined.contains_key(&tool) && is_specific(&scripts, mention.document, mentions));
         let is_plausible = scripts.defined.contains_key(&tool) || (tool == Tool::Package || words.len() == 2);
         if is_own && is_plausible && !is_elsewhere && mention.stance() >= Stance::Named {
             missing.entry((tool, name)).or_default().push((mention, words));
@@ -267,14 +268,17 @@ pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
     missing.into_iter().map(finding).collect()
 }
 
-/// Whether a document runs, with the same program, some command that the repository defines and few others would.
-fn is_specific(scripts: &Scripts, mention: &Mention, mentions: &[Mention]) -> bool {
-    let Named::Command(own) = &mention.named else { return false };
-    let same = mentions.iter().filter(|other| std::ptr::eq(other.document, mention.document));
-    same.filter_map(|other| if let Named::Command(words) = &other.named { Some(words) } else { None }).any(
-        |words| {
-            let is_unusual = scripts.invoked(words).is_some_and(|(_, name)| !SCRIPT_WORDS.contains(&name));
-            words[0] == own[0] && is_unusual && scripts.missing(words).is_none()
-        },
-    )
+/// Whether a document is this repository's own: it lies among the agent files, nearly all the commands that it runs are
+/// defined here, and few other repositories would define one of them.
+fn is_specific(scripts: &Scripts, document: &Document, mentions: &[Mention]) -> bool {
+    let (mut defined, mut missing) = (BTreeSet::new(), BTreeSet::new());
+    for mention in mentions.iter().filter(|it| std::ptr::eq(it.document, document)) {
+        if let Named::Command(words) = &mention.named {
+            let names = if scripts.missing(words).is_some() { &mut missing } else { &mut defined };
+            names.extend(scripts.invoked(words).map(|(_, name)| name));
+        }
+    }
+    agent_place(&document.path).is_some()
+        && defined.len() >= 2 * missing.len()
+        && defined.iter().any(|name| !name.split([':', '-']).all(|word| SCRIPT_WORDS.contains(&word)))
 }

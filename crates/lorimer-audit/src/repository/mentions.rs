@@ -114,7 +114,7 @@ fn in_script(script: &str, mut offset: usize) -> Vec<(Range<usize>, Named, Optio
     for line in script.split_inclusive('\n') {
         let range = offset..offset + line.split(" #").next().unwrap_or(line).trim_end().len();
         offset += line.len();
-        if line.contains("<<") {
+        if line.contains("<<") || line.trim_start().starts_with('<') {
             break;
         }
         let line = line.trim().trim_start_matches("$ ");

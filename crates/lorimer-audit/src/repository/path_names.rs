@@ -6,6 +6,7 @@ use crate::tree;
 const EXTENSIONS: &str = "md mdx mdc rst adoc txt ts tsx mts cts js jsx mjs cjs vue svelte astro py pyi ipynb rs go rb php \
     java kt kts scala swift c h cc cpp hpp cs fs ex exs erl hs ml lua dart zig nix sh bash zsh ps1 bat sql prisma proto \
     graphql json jsonc yaml yml toml ini cfg xml gradle tf html css scss";
+const DATA: &str = "json jsonc yaml yml txt xml html";
 /// What builds, installs and runs leave behind.
 const GENERATED: &str = "node_modules dist build target out obj coverage tmp temp logs venv .venv .git .next .nuxt .cache \
     .lorimer __pycache__ site-packages generated __generated__ gen vendor output outputs artifacts worktrees .worktrees";
@@ -55,6 +56,7 @@ impl PathName {
                 && !part.ends_with(['.', '-'])
                 && !part.starts_with('-')
                 && !is_among(part, GENERATED)
+                && !(part.contains('.') && is_among(stem, "script file filename program"))
                 && !stem.split(['-', '_']).any(|word| is_among(word, INVENTED))
                 && !(is_camel || stem.ends_with("Name") || (is_shouted && !part.ends_with(".md")))
         };
@@ -75,6 +77,11 @@ impl PathName {
 
     pub fn has_folder(&self) -> bool {
         self.path.contains('/')
+    }
+
+    /// Whether it is a file that people write, and not one that a program might.
+    pub fn is_source(&self) -> bool {
+        self.is_file && !self.path.rsplit('.').next().is_some_and(|extension| is_among(extension, DATA))
     }
 
     /// The paths that it may stand for: an import leaves out a module's extension, or gives the compiled one.

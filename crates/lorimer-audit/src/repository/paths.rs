@@ -113,7 +113,8 @@ impl<'a> Checked<'a> {
             }
             _ => {}
         }
-        let is_shaped = *is_file || *is_folder || (has_folder && SOURCE_FOLDERS.contains(&first));
+        let is_shaped =
+            *is_file || *is_folder || (has_folder && SOURCE_FOLDERS.contains(&first) && !path.contains('.'));
         // A hidden folder is some tool's, which makes it when it is needed.
         let is_hidden = !is_file && path.starts_with('.');
         if path.starts_with("..") || is_hidden || !is_shaped || !self.is_own(all) {
@@ -130,13 +131,20 @@ impl<'a> Checked<'a> {
         let home = &self.mention.document.path;
         let is_a_tools = home.starts_with('.') && lorimer_history::agent_place(home).is_none();
         let is_short_for_another = tree.named(tree::name(path)).any(|other| is_abbreviation(path, other));
+        let has_parent = self.places.iter().any(|place| tree.is_folder(tree::parent(place)));
+        // People copy the paths that they mean from real files, so one that git never had needs more to speak for it.
+        let is_likely = !is_short_for_another
+            && (is_run || stance == Stance::Directed || (has_parent && self.name.is_source()));
         match self.written {
-            _ if stance == Stance::Example || is_a_tools => false,
-            Written::Argument => false,
-            Written::Diagram => !is_short_for_another,
-            _ if !has_folder => *is_file && (is_run || (stance == Stance::Directed && path.ends_with(".md"))),
+            _ if stance == Stance::Example || is_a_tools || (tree.has_history() && !is_likely) => false,
+            // A drawing is as often of how a folder should look.
+            Written::Argument | Written::Diagram => false,
+            _ if !has_folder => {
+                let is_reading = stance == Stance::Directed && path.ends_with(".md");
+                *is_file && (is_run || (is_reading && self.mention.document.role == Role::Instructions))
+            }
             // Where more than the last folder is missing, one of them is likely a placeholder.
-            _ if !is_file => self.places.iter().any(|place| tree.is_folder(tree::parent(place))),
+            _ if !is_file => has_parent,
             _ if is_anchored => true,
             _ => !is_short_for_another && (is_run || stance == Stance::Directed || first == "src"),
         }

@@ -35,7 +35,6 @@ fn what_does_not_exist_is_found_cited_and_put_right() {
             "`npm run typecheck` cannot run: no package.json has that script. There is `type-check`.",
             "`make release` cannot run: no Makefile has that target.",
             "`just deploy` cannot run: no justfile has that recipe.",
-            "`cache.ts` does not exist.",
             "`docs/plan.md` does not exist.",
             "`@docs/style.md` imports nothing: there is no such file.",
             "`scripts/seed.sh` does not exist.",
@@ -53,7 +52,7 @@ fn what_does_not_exist_is_found_cited_and_put_right() {
     assert!(rig.get("CLAUDE.md").starts_with(
         "# Shop\n\n- The parser is in `src/core/parser.ts`, with its tables.\n- Check types with `npm run type-check`.\n\n```sh\nmake build\n```\n"
     ));
-    assert_eq!(summaries(&rig.audit()), ["`cache.ts` does not exist."]);
+    assert_eq!(kinds(&rig.audit()), []);
 }
 
 #[test]
@@ -76,6 +75,7 @@ fn what_has_an_innocent_reading_is_no_finding() {
         "Run `pnpm vitest`, `pnpm install`, `pnpm dev`, `npm run <script>`, `bun test` and `npm run lint --if-present`.",
         "Run `make fmt`, `make docker-up`, `make -j 4 build`, `just s` and `just serve`, and `make sure` of it.",
         "Never run `npm run nuke`.",
+        "Call `src/core.ParseAll`, run `python script.py`, and embed with `<!--SNIPPET ./snippets/a.py-->`.",
         "Pages are in `packages/app/pages/`, and plans in `.plans/open/`.",
         "```\nplugin-name/\n├── package.json\n├── util.ts\n└── hooks.json\n```",
         "Each task has a file, `docs/task-1.md`. Naming it instead `docs/tasks.md` breaks the tool.",
@@ -87,11 +87,18 @@ fn what_has_an_innocent_reading_is_no_finding() {
 
 #[test]
 fn a_deleted_file_is_found_by_its_bare_name_with_its_commit() {
-    let rig = with("Helpers: `util.ts`. Settings: `config.yaml`.\n");
+    let rig = with(
+        "Helpers: `util.ts`. Settings: `config.yaml`.\n```\nsrc/\n├── core/\n│   └── parser.ts\n└── util.ts\n```\n",
+    );
     rig.git(&["rm", "--quiet", "src/util.ts"]);
     let commit = rig.commit().git(&["log", "-1", "--format=%h"]);
     let summary = format!("`util.ts` does not exist. Commit {} moved or deleted it.", commit.trim());
-    assert_eq!(summaries(&rig.audit()), [summary]);
+    let audit = rig.audit();
+    assert_eq!(summaries(&audit), [summary]);
+    assert_eq!(
+        audit.findings[0].evidence.iter().map(|it| it.place()).collect::<Vec<_>>(),
+        ["CLAUDE.md:1", "CLAUDE.md:6"]
+    );
 }
 
 #[test]
@@ -214,4 +221,18 @@ fn a_copied_file_is_one_finding_and_one_that_the_product_ships_is_none() {
         ("assets/AGENTS.md", "See `src/app.ts`."),
     ]);
     assert_eq!(summaries(&rig.audit()), ["4 rules of `AGENTS.md` are said again in `api/AGENTS.md`."]);
+}
+
+#[test]
+fn a_path_that_a_long_history_never_had_needs_more_to_speak_for_it() {
+    let rig =
+        with("Parsing: `src/parser.ts`, `src/state.json` and `src/lexer.ts`.\n\nSee `docs/api/index.md`.\n");
+    assert_eq!(kinds(&rig.audit()), [Kind::MissingPath; 4]);
+    for _ in 0..20 {
+        rig.git(&["commit", "--quiet", "--allow-empty", "--message", "Work"]);
+    }
+    assert_eq!(
+        summaries(&rig.audit()),
+        ["`docs/api/index.md` does not exist.", "`src/lexer.ts` does not exist."]
+    );
 }

@@ -62,3 +62,13 @@ fn a_skill_for_any_project_is_held_only_to_its_own_files() {
     let rig = Rig::new(&[(".claude/skills/web/SKILL.md", text), ("src/main.rs", ""), ("package.json", "{}")]);
     assert_eq!(summaries(&rig.audit()), ["`references/more.md` does not exist."]);
 }
+
+#[test]
+fn a_sub_agent_is_held_to_the_repositorys_scripts_only_if_it_was_written_for_them() {
+    let rig = Rig::new(&[
+        ("package.json", r#"{"scripts": {"lint": "", "test:coverage": "", "db:reset": ""}}"#),
+        (".claude/agents/any.md", "Run `npm run lint`, `npm run test:coverage` and `npm run ci:lint`.\n"),
+        (".claude/agents/ours.md", "Run `npm run lint`, `npm run db:reset` and `npm run db:fill`.\n"),
+    ]);
+    assert_eq!(summaries(&rig.audit()), ["`npm run db:fill` cannot run: no package.json has that script."]);
+}
