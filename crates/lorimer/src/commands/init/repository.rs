@@ -147,7 +147,9 @@ fn resume(path: &Path) -> Result<Settings, EngineError> {
 
 /// Lets every sandbox run the project's tests.
 pub fn equip(document: &mut DocumentMut, tooling: &Tooling, root: &Path, warnings: &mut Vec<String>) {
-    fill(document, "grader", "kind", "harbor");
+    if document.get("grader").is_none_or(|grader| grader.get("parts").is_none()) {
+        fill(document, "grader", "kind", "harbor");
+    }
     if let Some(megabytes) = tooling.memory_mb() {
         fill(document, "sandbox", "memory_mb", megabytes as i64);
     }
