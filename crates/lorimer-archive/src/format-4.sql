@@ -41,7 +41,7 @@ CREATE TABLE imports (
 );
 INSERT INTO imports SELECT id, NULL, '', 0, json FROM old_imports ORDER BY rowid;
 DROP TABLE old_imports;
--- Files that were imported whole, by a hash of their paths, sizes and times.
+-- Files that were imported whole, by a hash of their paths, sizes and times; and chats, by their content.
 CREATE TABLE import_stamps (stamp BLOB PRIMARY KEY, imports INTEGER NOT NULL) WITHOUT ROWID;
 
 -- The tasks and examples that each run's editors could read. Runs on the same data share one list.

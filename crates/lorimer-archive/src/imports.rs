@@ -81,6 +81,12 @@ fn put(db: &Connection, transcript: &Transcript) -> rusqlite::Result<Novelty> {
         Some(true) => Novelty::Grown,
         Some(false) => return Ok(Novelty::Known),
     };
+    if let Some(content) = transcript.chat_content() {
+        let is_new = execute(db, "INSERT OR IGNORE INTO import_stamps VALUES (?, 1)", [content.0])? > 0;
+        if !is_new && novelty == Novelty::New {
+            return Ok(Novelty::Known);
+        }
+    }
     let sql = "REPLACE INTO imports VALUES (?, ?, ifnull(?, strftime('%Y-%m-%dT%H:%M:%SZ')), ?, ?)";
     execute(db, sql, params![id.0, size, started, is_fragment, Json(transcript)])?;
     Ok(novelty)

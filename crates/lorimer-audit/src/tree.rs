@@ -126,6 +126,16 @@ impl Tree {
         self.repository.as_ref().is_some_and(|it| it.read(&arguments).is_ok_and(|added| !added.is_empty()))
     }
 
+    /// Today's file that a commit renamed `path` to, if git sees a rename.
+    pub fn renamed_by(&self, commit: &str, path: &str) -> Option<&str> {
+        let arguments =
+            ["diff-tree", "-r", "-z", "--no-commit-id", "--name-status", "-M", "--diff-filter=R", commit];
+        let renames = self.repository.as_ref()?.read(&arguments).ok()?;
+        let fields: Vec<&str> = renames.split_terminator('\0').collect();
+        let rename = fields.chunks_exact(3).find(|rename| rename[1] == path)?;
+        self.files.get(rename[2]).map(String::as_str)
+    }
+
     fn read_deletions(&self) -> BTreeMap<String, String> {
         let Some(repository) = &self.repository else { return BTreeMap::new() };
         let plain = ["--no-renames", "--no-show-signature", "--format=%x01%h"];

@@ -100,7 +100,7 @@ impl Interface {
             }
         }
 
-        let shown: String = declared.iter().map(|it| format!("{} ", it.signature)).collect();
+        let shown: String = declared.iter().map(|it| format!("{} {} ", it.signature, it.path)).collect();
         let (shown, fix_words) = (words(&shown), words(&fix.code));
         let is_new = |name: &&str| {
             used.contains(name)

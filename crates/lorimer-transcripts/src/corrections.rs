@@ -48,7 +48,12 @@ impl Transcript {
         for turn in later.iter().filter(|step| step.source == Source::User).map(|step| step.message.trim()) {
             let says = |pattern: &Option<Regex>| pattern.as_ref().is_some_and(|it| it.is_match(turn));
             let (words, corrects) = (turn.split_whitespace().count(), says(&CORRECTS));
-            let is_approval = says(&APPROVES) && (words <= 2 || !corrects);
+            // The "no" of "no problem" corrects nothing.
+            let is_about_more = || {
+                let marked = APPROVES.as_ref().map(|it| it.replace(turn, "OK"));
+                marked.zip(CORRECTS.as_ref()).is_some_and(|(rest, corrects)| corrects.is_match(&rest))
+            };
+            let is_approval = says(&APPROVES) && (words <= 2 || !is_about_more());
             if !has_moved_on && !is_approval && words > 1 && (corrects || is_review) {
                 corrected.corrections.push(turn);
             } else {

@@ -84,6 +84,17 @@ impl Transcript {
         size(&self.trajectory)
     }
 
+    /// For a chat, a hash of what was said and when. A log's rows often have no id, so a copy of it under another name is
+    /// known only by this.
+    pub fn chat_content(&self) -> Option<Digest> {
+        let said = self.trajectory.steps.iter().flat_map(|step| {
+            let calls = step.tool_calls.iter().flat_map(|call| [&call.tool_call_id, &call.function_name]);
+            let results = step.observation.results.iter().map(|result| &result.content);
+            calls.chain(results).chain([&step.message])
+        });
+        (self.format == Format::Chat).then(|| Digest::of(self.started.iter().chain(said)))
+    }
+
     /// Removes whatever looks like a secret. The readers have done so already.
     pub fn redact(&mut self) {
         let Self { source, folder, commit, branch, task, feedback, trajectory, .. } = self;

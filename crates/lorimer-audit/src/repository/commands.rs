@@ -214,9 +214,12 @@ impl Scripts {
     }
 }
 
+/// Where a command is named, and its words.
+type Use<'a> = (&'a Mention<'a>, &'a [String]);
+
 pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
     let scripts = Scripts::read(tree);
-    let mut missing: BTreeMap<(Tool, &str), Vec<(&Mention, &[String])>> = BTreeMap::new();
+    let mut missing: BTreeMap<(Tool, &str), Vec<Use>> = BTreeMap::new();
     for mention in mentions {
         let Named::Command(words) = &mention.named else { continue };
         let Some((tool, name)) = scripts.missing(words).and_then(|_| scripts.invoked(words)) else {
@@ -237,7 +240,7 @@ pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
             missing.entry((tool, name)).or_default().push((mention, words));
         }
     }
-    let finding = |((tool, name), uses): ((Tool, &str), Vec<(&Mention, &[String])>)| {
+    let finding = |((tool, name), uses): ((Tool, &str), Vec<Use>)| {
         let (file, what) = match tool {
             Tool::Package => ("package.json", "script"),
             Tool::Make => ("Makefile", "target"),
@@ -253,7 +256,7 @@ pub(super) fn check(tree: &Tree, mentions: &[Mention]) -> Vec<Finding> {
             Some(like) => format!("`{command}` cannot run: no {file} has that {what}. There is `{like}`."),
             None => format!("`{command}` cannot run: no {file} has that {what}."),
         };
-        let edit = |(it, words): &(&Mention, &[String])| match like {
+        let edit = |(it, words): &Use| match like {
             Some(like) => {
                 let before = &words[words.iter().position(|word| word == name)? - 1];
                 let (old, new) = (format!("{before} {name}"), format!("{before} {like}"));

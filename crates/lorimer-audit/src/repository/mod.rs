@@ -22,6 +22,10 @@ use crate::tree::Tree;
 
 /// A line with more words than this before what it names says more than where that is.
 const POINTER_WORDS: usize = 6;
+/// A command with one of these does more than one thing.
+const JOINERS: [char; 4] = ['&', '|', ';', '\\'];
+/// A comment with one of these says more than what its command does.
+const RULE_WORDS: [&str; 7] = ["always", "never", "must", "not", "don't", "only", "before"];
 /// Of one file.
 const MAX_MENTIONS: usize = 3000;
 
@@ -63,10 +67,13 @@ pub(crate) fn is_recommended(document: &Document, passage: &Passage, range: Rang
 fn removal(document: &Document, passage: &Passage, offset: usize) -> Option<Edit> {
     let (line, text) = (document.line_at(offset), &document.text);
     let is_alone = if passage.is_code() {
-        let code = document.line(line).split(" #").next().unwrap_or_default().trim_end();
+        let (code, comment) = document.line(line).split_once(" #").unwrap_or((document.line(line), ""));
+        let comment = comment.to_lowercase();
+        let is_rule = comment.split_whitespace().count() > POINTER_WORDS
+            || comment.split([' ', ',', '(']).any(|word| RULE_WORDS.contains(&word));
         let is_continued = line > 1 && document.line(line - 1).ends_with('\\');
         let is_only_line = document.text_of(passage).trim().lines().count() == 1;
-        !(code.contains(['&', '|', ';', '\\']) || is_continued || is_only_line)
+        !(code.contains(JOINERS) || is_rule || is_continued || is_only_line)
     } else {
         let prose = passage.prose(text, passage.range.clone());
         let is_lead_in = |other: &Passage| {
@@ -79,6 +86,7 @@ fn removal(document: &Document, passage: &Passage, offset: usize) -> Option<Edit
         matches!(passage.form, Form::Paragraph | Form::Item { is_step: false, .. } | Form::Row)
             && document.lines_of(passage) == (line, line)
             && others.count() == 0
+            && inner.is_none_or(|inner| !inner.text.contains(JOINERS))
             && !prose.trim_end().contains(". ")
             && passage.prose(text, 0..offset).split_whitespace().count() <= POINTER_WORDS
             && !document.passages.iter().any(is_lead_in)

@@ -209,8 +209,12 @@ fn finding(tree: &Tree, uses: &[&Checked]) -> Finding {
     Finding::new(Kind::MissingPath, summary, evidence).with_edits(uses.iter().filter_map(edit))
 }
 
-/// Where it most likely is now: the only file beside it with another extension, or the only one with its name.
+/// Where it most likely is now: what git says it was renamed to, the only file beside it with another extension, or the only one with its name.
 fn successor<'t>(tree: &'t Tree, it: &Checked) -> Option<&'t str> {
+    let renamed = it.deletion(tree).filter(|_| it.name.is_file);
+    if let Some(renamed) = renamed.and_then(|(commit, path)| tree.renamed_by(commit, path)) {
+        return Some(renamed);
+    }
     let name = tree::name(&it.name.path);
     let stem =
         |name: &str| name.rsplit_once('.').map_or(name, |(stem, _)| stem).to_lowercase().replace('_', "-");

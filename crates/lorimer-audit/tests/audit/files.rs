@@ -236,3 +236,15 @@ fn a_path_that_a_long_history_never_had_needs_more_to_speak_for_it() {
         ["`docs/api/index.md` does not exist.", "`src/lexer.ts` does not exist."]
     );
 }
+
+#[test]
+fn the_diff_follows_a_rename_and_keeps_a_line_that_says_more() {
+    let instructions = "- See `src/error.ts`.\n- Run `make build && make typecheck`.\n\n\
+                        ```sh\nmake build\nmake release # never from a dirty tree\n```\n";
+    let rig = with(instructions);
+    rig.put("src/error.ts", "export class Refused extends Error {}\n").commit();
+    rig.git(&["mv", "src/error.ts", "src/failures.ts"]);
+    assert_eq!(rig.commit().audit().findings.len(), 3);
+    rig.apply(None).unwrap();
+    assert_eq!(rig.get("CLAUDE.md"), instructions.replace("error.ts", "failures.ts"));
+}

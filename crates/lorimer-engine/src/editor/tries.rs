@@ -36,6 +36,9 @@ const CHARS_SHOWN: usize = 1500;
 
 const TRIES: Collection<Try> = Collection::new("draft_try");
 
+/// A task, with the number of its try.
+type NumberedTask<'a> = (usize, &'a Task);
+
 /// One rollout of a draft. It is saved before it is run, so that a kill cannot renew the allowance.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Try {
@@ -172,7 +175,7 @@ impl<'t, 'a> Tries<'t, 'a> {
         ids: &[&str],
         harness: Digest,
         made: &mut Vec<Try>,
-    ) -> Result<Result<Vec<(usize, &'a Task)>, Refusal>, EngineError> {
+    ) -> Result<Result<Vec<NumberedTask<'a>>, Refusal>, EngineError> {
         let (tasks, most) = (self.contest.tasks(), self.resources.tries as usize);
         let mut wanted = if ids.is_empty() { self.worst_tasks() } else { Vec::new() };
         for id in ids {

@@ -58,8 +58,15 @@ pub(crate) fn mended(before: &str, after: &str) -> String {
 
 /// The lines that fit, in their order. Each error that is not a repeat comes first, with its test and its place.
 pub(super) fn shortened<'a>(lines: impl Iterator<Item = &'a str>) -> String {
-    let (mut kept, mut listed) = (Vec::<String>::new(), 0);
-    for line in lines.map(str::trim_end).filter(|line| !is_match(NOISE, line)) {
+    let (mut kept, mut listed, mut is_in_warnings) = (Vec::<String>::new(), 0, false);
+    // pytest lists the warnings of every test, those that pass too.
+    let is_report = |line: &&str| {
+        if line.starts_with("==") {
+            is_in_warnings = line.contains(" warnings summary ");
+        }
+        !is_in_warnings
+    };
+    for line in lines.filter(is_report).map(str::trim_end).filter(|line| !is_match(NOISE, line)) {
         listed = if is_match(LISTING, line) { listed + 1 } else { 0 };
         let line = if listed > LISTED { "[...]".to_owned() } else { cut(line) };
         if kept.last().is_none_or(|last| *last != line) {
@@ -167,6 +174,13 @@ mod tests {
             ["PASSED", "✓", "log line"].iter().all(|it| !shown.contains(it)) && shown.len() < 5000,
             "{shown}"
         );
+    }
+
+    #[test]
+    fn the_summary_of_warnings_is_left_out() {
+        let output = "E   assert 0\n=== warnings summary ===\na.py::test_fine\n  a.py:1: DeprecationWarning: old\n\
+                      === short test summary info ===\nFAILED a.py::test_new";
+        assert_eq!(shortened(output.lines()), "E   assert 0\nFAILED a.py::test_new");
     }
 
     #[test]

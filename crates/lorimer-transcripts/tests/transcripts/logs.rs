@@ -173,3 +173,13 @@ fn spans_are_joined_in_the_order_that_they_started() {
     let (all, unreadable) = folder.put("c.json", batch(&spans[1..2])).try_read("c.json").unwrap();
     assert!(all.is_empty() && unreadable[0].remedy.contains("CAPTURE_MESSAGE_CONTENT"));
 }
+
+#[test]
+fn praise_is_no_correction_unless_it_goes_on_to_find_fault() {
+    let later = ["No problem, thanks, perfect!", "Thanks, but don't shout."];
+    let mut turns = vec![turn("user", "Write a greeting.")];
+    turns.extend(later.iter().flat_map(|said| [turn("assistant", "HELLO"), turn("user", *said)]));
+    let log = chat(&turns.iter().collect::<Vec<_>>(), &turn("assistant", "Hello."));
+    let all = Folder::new().put("log.jsonl", log.to_string()).read("log.jsonl");
+    assert_eq!(all[0].corrected().unwrap().corrections, [later[1]]);
+}

@@ -44,6 +44,20 @@ fn a_key_is_redacted_wherever_it_stands() {
 }
 
 #[test]
+fn a_short_bare_value_of_a_secrets_name_is_redacted() {
+    for (text, secret) in [
+        ("host=db password=abc123 port=5432", "abc123"),
+        ("POSTGRES_PASSWORD: swordfish", "swordfish"),
+        ("Password: j!9xQ2#mZ7", "j!9xQ2#mZ7"),
+        ("deploy --token f9xQ2mZ7 --now", "f9xQ2mZ7"),
+        ("deploy --api-key f9xQ2mZ7Lk29", "f9xQ2mZ7Lk29"),
+        ("client_secret: c9xQ2mZ7", "c9xQ2mZ7"),
+    ] {
+        assert_eq!(redact(text), text.replace(secret, "[redacted]"));
+    }
+}
+
+#[test]
 fn code_that_only_speaks_of_secrets_is_kept() {
     for text in [
         "token = self.lexer.next_token_from_stream",

@@ -33,16 +33,21 @@ const MORE_TOKENS: [&str; 12] = [
 const NAME: &str =
     "(?:_KEY|(?i:(?:api|access|secret|private|account|signing)[_-]?key|secret|token|passw(?:or)?d))";
 /// Secrets that are known by what stands before them. The group is the secret.
-const IN_CONTEXT: [&str; 5] = [
+const IN_CONTEXT: [&str; 6] = [
     r"\bBearer +([A-Za-z0-9+/_.~=-]{20,})",
     r"://[A-Za-z0-9_.%+-]*:([^\s/@$<{\[][^\s/@]*)@",
     r#"(?i:authorization)\\?["']?\s*[:=]\s*\\?["']?(?i:bearer|basic|token) +([A-Za-z0-9+/_.~=-]{8,})"#,
+    // As a Compose file sets it.
+    r#"_PASSW(?:OR)?D: +([^\s"'`$<{(\[\\][^\s"'`\\]{5,})"#,
     // As a shell or a `.env` file sets it.
     r#"(?:PASSWORD|PASSWD|SECRET|TOKEN|APIKEY|_KEY|_PASS|--password|--token|--api-key)=\\?["']?([^\s"'`$<{(\[\\=][^\s"'`\\]{5,})"#,
     r#"(?i:passw(?:or)?d)\\?["']?\s*[:=]\s*\\?["']([^\s"'$<{\[\\][^\s"'\\]{5,})\\?["']"#,
 ];
-/// A value that is given to a secret's name in any other way. It needs a digit, which few identifiers have.
-const GIVEN: &str = r#"\\?["']?(?: *[:=] *| is )\\?["']?(?<given>[A-Za-z0-9+/_.~-]{16,}=*)"#;
+/// What stands between a name and its value.
+const GIVES: &str = r#"\\?["']?(?: *[:=] *| is )\\?["']?"#;
+/// A character of a value that is given to a secret's name in any other way. Such a value needs a digit, which few
+/// identifiers have.
+const GIVEN: &str = "[A-Za-z0-9+/_.~!#%@^*-]";
 /// The value of a variable of ours is redacted wherever it stands, if it has this length and a secret's name.
 const MIN_OWN_BYTES: usize = 16;
 
@@ -59,7 +64,11 @@ static SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
             .then(|| format!("({})", regex::escape(&value)))
     });
     let known = [PRIVATE_KEY.to_owned(), tokens].into_iter().chain(IN_CONTEXT.map(str::to_owned));
-    let all: Vec<String> = own.chain(known).chain([format!("{NAME}{GIVEN}")]).collect();
+    let given = [
+        format!("(?i:passw(?:or)?d){GIVES}(?<password>{GIVEN}{{6,}}=*)"),
+        format!("(?:{NAME}{GIVES}|--[a-z-]*{NAME} +)(?<given>{GIVEN}{{8,}}=*)"),
+    ];
+    let all: Vec<String> = own.chain(known).chain(given).collect();
     RegexBuilder::new(&all.join("|")).unicode(false).dfa_size_limit(16 << 20).build().ok()
 });
 
@@ -80,7 +89,8 @@ pub fn redact_text(text: &mut String) {
     let (bytes, mut kept, mut copied, mut from) = (text.as_bytes(), Vec::new(), 0, 0);
     while let Some(found) = secrets.captures_at(bytes, from) {
         let Some(secret) = found.iter().skip(1).flatten().next() else { break };
-        if found.name("given").is_some() && !secret.as_bytes().iter().any(u8::is_ascii_digit) {
+        let needs_digit = found.name("given").or(found.name("password")).is_some();
+        if needs_digit && !secret.as_bytes().iter().any(u8::is_ascii_digit) {
             // It may yet be a token of a known form.
             from = secret.start();
             continue;

@@ -185,3 +185,19 @@ fn init_on_a_transcript_or_a_log_of_chats_points_to_import() {
     assert!(!rig.path("lorimer.toml").exists());
     assert_eq!(rig.ok("init logs/turns.jsonl --input content --target role")["target"], "role");
 }
+
+#[test]
+fn a_log_of_chats_under_another_name_is_known() {
+    let rig = Rig::new(1, 1, model);
+    let row = |asked: &str| {
+        let reply = json!({"choices": [{"message": {"role": "assistant", "content": "Blue."}}]});
+        format!(
+            "{}\n",
+            json!({"request": {"model": "m", "messages": [{"role": "user", "content": asked}]}, "response": reply})
+        )
+    };
+    rig.put("chats.jsonl", row("Name a colour."))
+        .put("chats.1.jsonl", row("Name a colour.") + &row("And the sky?"));
+    assert_eq!(rig.ok("import chats.jsonl")["imported"], 1);
+    assert_eq!(pick(&rig.ok("import chats.1.jsonl"), "imported known total"), json!([1, 1, 2]));
+}
