@@ -46,6 +46,13 @@ impl Contest<'_> {
         !self.search_state.combining.edits.is_empty()
     }
 
+    /// Whether the latest iteration gave edits, and none of them could gain enough to be worth a rollout.
+    pub fn left_edits_untried(&self) -> bool {
+        let state = &self.search_state;
+        let newest = state.combining.edits.last().map(|&edit| self.candidates[edit].iteration);
+        newest == Some(state.iterations) && self.barren_iterations() > 0
+    }
+
     /// Whether the leader leaves no gain that the search tasks could show.
     pub fn is_at_ceiling(&self) -> bool {
         let leader = self.leader();
@@ -111,8 +118,7 @@ impl Contest<'_> {
         }
         for &number in &joining {
             self.search_state.combining.edits.insert(number);
-            self.search_state.last_fruitful =
-                self.search_state.last_fruitful.max(self.candidates[number].iteration);
+
             self.set_status(number, Status::LeftOut, None);
         }
         self.set_aside(true);
@@ -255,6 +261,10 @@ impl Contest<'_> {
             let unloadable = self.search_state.combining.unloadable.len() as u64;
             let seed = Digest::of([self.rules.seed, so_far, unloadable].map(u64::to_le_bytes)).to_u64();
             *best = better;
+            // Near the ceiling, new edits are decided without a rollout. The editor must not then go on for ever.
+            if is_iterating {
+                self.search_state.last_fruitful = self.search_state.iterations;
+            }
             self.run_wave(model.plan(&constraints, size as usize, seed), &constraints).await?;
         }
     }

@@ -114,8 +114,12 @@ impl Search {
                 return Ok(Ending::Complete);
             }
             if self.iterations.is_none() && contest.barren_iterations() >= MAX_BARREN {
+                let what = match contest.left_edits_untried() {
+                    true => "no edit could gain enough to be worth a rollout",
+                    false => "the editor gave nothing new",
+                };
                 return Ok(Ending::Early(format!(
-                    "the editor gave nothing new in {MAX_BARREN} iterations running (--iterations N goes on)"
+                    "{what} in {MAX_BARREN} iterations running (--iterations N goes on)"
                 )));
             }
             let is_manual = engine.project.config.editor.kind == EditorKind::Manual;

@@ -213,3 +213,12 @@ fn a_dollar_cap_still_pays_for_the_test_of_a_combination_that_costs_more() {
         "{report}"
     );
 }
+
+#[test]
+#[ignore = "slow"]
+fn an_editor_that_never_runs_dry_is_stopped_when_no_edit_is_worth_a_rollout() {
+    let rig = Rig::new(60, 4, |seen| Act::text(if number(seen) == 7 { "no" } else { "yes" }));
+    rig.editor("for n in 1 2 3; do echo \"Saying $LORIMER_ITERATION.$n\" >> candidates/$n/system.md; done");
+    rig.set("[budget]\nrollouts = 3000").say("search").exits(0).prints("no edit could gain enough");
+    assert!(rig.server.received() < 1000);
+}

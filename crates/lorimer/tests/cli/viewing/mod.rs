@@ -141,7 +141,7 @@ fn searched() -> Rig {
         ("2/harness.toml", "tool = []\n".to_owned()),
     ];
     let _editor = with_editor(&rig, vec![first, second]);
-    assert_eq!(rig.ok("search --iterations 2 --candidates 2 --trials 2")["verdict"], "better");
+    assert_eq!(rig.ok("search --no-race --iterations 2 --candidates 2 --trials 2")["verdict"], "better");
     rig
 }
 

@@ -18,9 +18,18 @@ def tour(page):
 
 
 def verdict(page):
-    arrives(page, "Candidate 3 is better than the baseline, by 50.0 points on 16 held-out tasks.")
+    arrives(
+        page, "Candidate 3 is better than the baseline, by 50.0 points on 16 held-out tasks, 2 trials each."
+    )
     expect(page.get_by_role("img", name=re.compile(r"\+50.0, with a 95% interval from \+"))).to_be_visible()
-    titles = ["What changed", "The bill", "Score against spend", "Frontier of score and cost", "Family tree"]
+    titles = [
+        "What changed",
+        "The bill",
+        "What a task takes",
+        "Score against spend",
+        "Frontier of score and cost",
+        "Family tree",
+    ]
     expect(page.locator("h2")).to_have_text(titles)
     expect(page.locator(".line.added")).to_have_text("2+know red. know green.")
     says(section(page, "The bill"), "Editor", "$")
