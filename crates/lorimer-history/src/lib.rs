@@ -45,6 +45,9 @@ pub use self::tooling::Tooling;
 
 /// The history has one part in this many of the time to itself. Broken code then makes up the number.
 const HISTORY_PARTS: u32 = 4;
+/// The search split breaks the code as it was before the oldest held-out commit. So that this is much like today's
+/// code, commits from further back are not held out beside broken code.
+const HELD_OUT_REACH: usize = 50;
 
 /// When drafting stops, and which commits are too large.
 pub struct Limits {
@@ -196,7 +199,7 @@ impl Pass<'_> {
         let (end, mut walk) = (start + limits.time, commits::Walk::new(self));
         if only.is_none() {
             walk.until(start + limits.time / HISTORY_PARTS).await?;
-            self.record.borrow().split(&self.commits)?;
+            self.record.borrow().split_within(&self.commits, HELD_OUT_REACH)?;
         }
         if *only != Some(Origin::History) {
             breaking::draft(self, end).await?;

@@ -216,12 +216,18 @@ impl Record {
     /// Makes the newer half of the history's tasks the test split. A task's workspace holds the fixes of all before it,
     /// so the other way round an editor could read the test split's answers.
     pub fn split(&self, commits: &[Commit]) -> io::Result<()> {
+        self.split_within(commits, commits.len())
+    }
+
+    /// As [`Self::split`], but a task is not held out if it is known to lie more than `reach` commits back.
+    pub fn split_within(&self, commits: &[Commit], reach: usize) -> io::Result<()> {
         if self.is_settled() {
             return Ok(());
         }
         let tasks = newest_first(&[&self.search, &self.test], commits)?;
         for (place, (name, side)) in tasks.iter().enumerate() {
-            let wanted = if place < tasks.len() / 2 { &self.test } else { &self.search };
+            let is_old = commits.iter().skip(reach).any(|commit| name.ends_with(commit.short()));
+            let wanted = if place < tasks.len() / 2 && !is_old { &self.test } else { &self.search };
             fs::rename(side.join(name), wanted.join(name))?;
         }
         Ok(())

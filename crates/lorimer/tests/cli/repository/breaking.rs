@@ -194,3 +194,18 @@ fn rusts_inner_tests_catch_breaks_and_cannot_be_edited_away() {
     assert_eq!(rig.score_of("sed -i 's/<=/</' src/lib.rs"), 1.0);
     assert_eq!(rig.score_of("sed -i 's/contains(&true)/is_empty()/' src/lib.rs"), 0.0);
 }
+
+#[test]
+#[ignore = "slow"]
+fn old_commits_are_not_held_out_so_that_the_search_split_has_todays_code_to_break() {
+    let rig = project(model);
+    rig.add("older", "stats.OLDER").add("newer", "stats.NEWER");
+    for _ in 0..50 {
+        rig.git(&["commit", "--quiet", "--allow-empty", "--message", "Wait"]);
+    }
+    rig.drafts(&[&UNITTEST[..], &["--tasks", "8"]].concat());
+    assert!(rig.task_of("newer").contains("/search/"));
+    let tasks = broken_tasks(&rig);
+    assert!(tasks.iter().any(|it| it.is_held_out) && tasks.iter().any(|it| !it.is_held_out));
+    assert!(tasks.iter().all(|it| rig.get(&format!("{}/workspace/stats.py", it.folder)).contains("NEWER")));
+}
