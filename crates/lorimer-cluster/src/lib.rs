@@ -83,10 +83,9 @@ fn trouble(problem: String, remedy: &str) -> EngineError {
     Halt::Cluster { problem, remedy: format!("{remedy} Then repeat the command to go on.") }.into()
 }
 
-/// The deepest cause, which says more than what wraps it.
+/// On one line, since a server may have worded it.
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let deepest = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    lorimer_core::text::one_line(&deepest.to_string(), 500)
+    lorimer_core::text::one_line(&lorimer_core::root_cause(error), 500)
 }
 
 fn random() -> u64 {

@@ -1,5 +1,6 @@
-//! The error for anything that the user gave us and can fix.
+//! The error for anything that the user gave us and can fix, and what helps to word one.
 
+use std::error::Error;
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -56,6 +57,11 @@ impl fmt::Display for InputError {
         }
         write!(f, "{}\n{}", self.problem, self.remedy)
     }
+}
+
+/// The innermost error's message, which is the one that says what happened.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
 /// The option most like `word`, for "did you mean" remedies.

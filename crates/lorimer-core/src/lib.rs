@@ -6,7 +6,7 @@ mod error;
 pub mod task;
 
 pub use digest::Digest;
-pub use error::{InputError, nearest};
+pub use error::{InputError, nearest, root_cause};
 
 pub mod answer;
 pub mod assertion;

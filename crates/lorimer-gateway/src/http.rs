@@ -1,11 +1,10 @@
 //! A model's server, and one try at it.
 
-use std::error::Error;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use lorimer_core::InputError;
 use lorimer_core::config::{EMBEDDING, Provider};
+use lorimer_core::{InputError, root_cause};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, SERVER};
 use reqwest::{Client, ClientBuilder, Response, Url};
 use serde_json::Value;
@@ -72,7 +71,7 @@ impl Endpoint {
         let silence = settings.timeout_seconds.map_or(DEFAULT_SILENCE, Duration::from_secs_f64);
         let client = client(address.base()).read_timeout(silence).build().map_err(|cause| {
             let remedy = "Install the system's CA certificates, and check the proxy variables.";
-            reader.error("model", format!("no connection can be set up: {}", causes(cause)), remedy)
+            reader.error("model", format!("no connection can be set up: {}", root_cause(&cause)), remedy)
         })?;
         let omitted = [
             (Feature::CacheHints, settings.prompt_caching == Some(false)),
@@ -224,12 +223,12 @@ impl Endpoint {
         if error.is_connect() {
             Fault::new(
                 Kind::Transient,
-                format!("cannot connect to {}: {}", self.place(protocol), causes(error)),
+                format!("cannot connect to {}: {}", self.place(protocol), cause(error)),
             )
         } else if error.is_timeout() {
             Fault::lost("the server was silent for `timeout_seconds`")
         } else {
-            Fault::lost(format!("the connection broke: {}", causes(error)))
+            Fault::lost(format!("the connection broke: {}", cause(error)))
         }
     }
 }
@@ -257,9 +256,7 @@ pub fn client(url: &Url) -> ClientBuilder {
     builder
 }
 
-/// The deepest cause, which is the one that says what happened.
-fn causes(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
+/// Without the address, which may hold a key.
+fn cause(error: reqwest::Error) -> String {
+    root_cause(&error.without_url())
 }

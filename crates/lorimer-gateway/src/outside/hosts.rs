@@ -17,13 +17,14 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use lorimer_core::Digest;
+
 use lorimer_core::config::Host;
+use lorimer_core::{Digest, root_cause};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Contact, Visitor, cause, refusal, strip_hop};
+use super::{Contact, Visitor, refusal, strip_hop};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A name's next address is tried after this long, since the first may be of a kind that this machine lacks.
@@ -42,7 +43,7 @@ enum Failure {
 
 impl<E: std::error::Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::Unreachable(cause(&error))
+        Self::Unreachable(root_cause(&error))
     }
 }
 

@@ -316,11 +316,3 @@ fn strip_hop(headers: &mut HeaderMap) {
         headers.remove(name);
     }
 }
-
-/// The deepest cause, which is the one that says what happened.
-fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
-}

@@ -7,12 +7,12 @@ use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, RETRY_AFTER};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use lorimer_core::config::{Config, Host, ServiceSettings};
-use lorimer_core::{Digest, InputError, text};
+use lorimer_core::{Digest, InputError, root_cause, text};
 use reqwest::{Client, Url};
 
 use super::credential::Credential;
 use super::recording::Turns;
-use super::{PLACEHOLDER, cause, strip_hop};
+use super::{PLACEHOLDER, strip_hop};
 use crate::model::Variables;
 
 pub(super) const LARGEST_BODY: usize = 32 << 20;
@@ -110,7 +110,7 @@ impl Service {
         let timeout = Duration::from_secs(settings.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS));
         let client = crate::http::client(&url).timeout(timeout).build().map_err(|why| {
             let remedy = "Install the system's CA certificates, and check the proxy variables.";
-            error("url", &format!("no connection can be set up: {}", cause(&why)), remedy)
+            error("url", &format!("no connection can be set up: {}", root_cause(&why)), remedy)
         })?;
 
         // A server on this machine may come back on another port.
@@ -185,9 +185,11 @@ impl Service {
         let broken = |error: reqwest::Error| {
             let again = error.is_connect() || !(asked.writes || error.is_timeout());
             let why = match (error.is_connect(), error.is_timeout()) {
-                (true, _) => format!("cannot be reached at {}: {}", self.host(), cause(&error.without_url())),
+                (true, _) => {
+                    format!("cannot be reached at {}: {}", self.host(), root_cause(&error.without_url()))
+                }
                 (_, true) => "gave no reply within `timeout_seconds`".to_owned(),
-                _ => format!("broke off: {}", cause(&error.without_url())),
+                _ => format!("broke off: {}", root_cause(&error.without_url())),
             };
             Failed { why, again, pause: None }
         };

@@ -38,7 +38,7 @@ impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         // The address may be a signed one, and the cause is in the innermost error.
         let error = error.without_url();
-        let cause = std::iter::successors(error.source(), |&error| error.source()).last();
+        let cause = error.source().map(lorimer_core::root_cause);
         Self::Passing(cause.map_or_else(|| error.to_string(), |cause| format!("{error} ({cause})")))
     }
 }

@@ -88,7 +88,5 @@ async fn read_body(mut response: Response) -> Result<(Vec<u8>, bool), String> {
 
 /// Without the address, which for a service holds the pass's token.
 fn describe(error: reqwest::Error) -> String {
-    let error: &(dyn std::error::Error + 'static) = &error.without_url();
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    format!("The request failed: {cause}.")
+    format!("The request failed: {}.", lorimer_core::root_cause(&error.without_url()))
 }

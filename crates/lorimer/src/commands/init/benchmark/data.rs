@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use lorimer_core::InputError;
 use lorimer_core::harness::File;
+use lorimer_core::{InputError, root_cause};
 use ring::digest::{SHA256, digest};
 
 use super::adapter::DataFile;
@@ -69,13 +69,7 @@ fn read(file: &DataFile, source: &Path) -> Result<(Vec<u8>, String), InputError>
 }
 
 async fn download(url: &str) -> Result<Vec<u8>, String> {
-    let cause = |error: reqwest::Error| {
-        let error: &dyn std::error::Error = &error.without_url();
-        std::iter::successors(Some(error), |error| error.source())
-            .last()
-            .map(ToString::to_string)
-            .unwrap_or_default()
-    };
+    let cause = |error: reqwest::Error| root_cause(&error.without_url());
     let url = url.parse().map_err(|_| "that is no web address".to_owned())?;
     let client = lorimer_gateway::http_client(&url)
         .redirect(reqwest::redirect::Policy::default())
