@@ -110,6 +110,15 @@ class Serving(Case):
         agent = self.load(source + "    return SEEN")
         self.assertEqual([agent(task) for task in "abc"], ['["a"]', '["b"]', '["c"]'])
 
+    def test_certificates_are_read_lazily_only_where_no_host_is_open(self):
+        source = "import os\ndef answer(task):\n    return os.getenv('SSL_CERT_DIR', 'usual')"
+        project = self.create(agent=self.module("support", source).answer)
+        for settings, folder in [("", "/etc/ssl/certs"), ("[network]\nhosts = ['shop.invalid']\n", "usual")]:
+            with open("tuning/lorimer.toml", "a") as file:
+                file.write(settings)
+            with lorimer.load(project.path) as agent:
+                self.assertEqual(agent("order 1"), folder)
+
     def test_any_python_script_is_kept_warm_unless_it_reads_its_task_on_import(self):
         self.create(prompt="Hi")
         self.put(

@@ -45,7 +45,7 @@ impl Isolation {
         proxy.map_err(|error| RunError::Outage(format!("the gateway cannot listen: {error}")))
     }
 
-    fn has_hosts(&self) -> bool {
+    pub(crate) fn has_hosts(&self) -> bool {
         let Reach { declared, hosts } = self.reach();
         !hosts.is_empty() || (*declared && !self.config().network.hosts.is_empty())
     }

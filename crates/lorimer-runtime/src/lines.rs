@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lorimer_core::text;
-use lorimer_sandbox::{Policy, Process, Sandbox, SandboxError};
+use lorimer_sandbox::{Exit, Policy, Process, Sandbox, SandboxError};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
@@ -23,6 +23,9 @@ pub enum Fault {
     /// It crashed or flooded its output. The text is as for `Hung`.
     #[error("{0}")]
     Broke(String),
+    /// It ended with status 0. The text is as for `Hung`.
+    #[error("{0}")]
+    Quit(String),
     /// It made too many model calls. The text is as for `Hung`.
     #[error("{0}")]
     Overspent(String),
@@ -126,7 +129,7 @@ impl Lines {
     }
 
     async fn end(&mut self, silence: Silence, timeout: Duration) -> Fault {
-        let fault = match silence {
+        let mut fault: fn(String) -> Fault = match silence {
             Silence::Late => Fault::Hung,
             Silence::Overspent(_) => Fault::Overspent,
             Silence::Flooded | Silence::Closed => Fault::Broke,
@@ -136,7 +139,12 @@ impl Lines {
             Silence::Late => format!("did not answer within {} seconds", timeout.as_secs_f64()),
             Silence::Flooded => format!("passed the limit on output, {} bytes", self.output.limit),
             Silence::Closed => match tokio::time::timeout(EXIT_TIMEOUT, self.process.outcome()).await {
-                Ok(Ok(exit)) => format!("{exit} before it answered"),
+                Ok(Ok(exit)) => {
+                    if exit == Exit::Code(0) {
+                        fault = Fault::Quit;
+                    }
+                    format!("{exit} before it answered")
+                }
                 Ok(Err(error)) => return Fault::Sandbox(error),
                 Err(_) => "closed its output before it answered".to_owned(),
             },

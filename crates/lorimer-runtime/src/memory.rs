@@ -92,7 +92,7 @@ impl<'a> Memory<'a> {
         reply.map_err(|fault| match fault {
             Fault::Hung(what) => Failure::Harness(Exit::TimedOut, cause(what)),
             Fault::Overspent(what) => Failure::Harness(Exit::BudgetExceeded, cause(what)),
-            Fault::Broke(what) => Failure::Harness(Exit::Error, cause(what)),
+            Fault::Broke(what) | Fault::Quit(what) => Failure::Harness(Exit::Error, cause(what)),
             Fault::Sandbox(error) => error.into(),
         })
     }

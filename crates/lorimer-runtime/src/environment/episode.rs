@@ -150,6 +150,10 @@ impl Episode {
         to_user.or(self.0.takes_actions.then_some((ACT, "action")))
     }
 
+    pub(super) fn has_user(&self) -> bool {
+        self.0.has_user
+    }
+
     pub(super) fn environment(&self) -> &Environment {
         &self.0.environment
     }

@@ -2,7 +2,7 @@
 
 use lorimer_core::text::{count, fence};
 
-use super::{Episode, MESSAGE_USER, user};
+use super::{Episode, user};
 
 impl Episode {
     /// Its tools and limits, and how each runner reaches them, in Markdown.
@@ -17,7 +17,7 @@ impl Episode {
                 count(steps.get(), "action")
             );
         }
-        if self.tools().iter().any(|tool| tool.name == MESSAGE_USER) {
+        if self.has_user() {
             let turns = settings.user_turns.map_or(user::DEFAULT_TURNS, Into::into);
             text += &format!(
                 " A model plays the user, who wrote the task's text and knows more than it says. They leave when they are \

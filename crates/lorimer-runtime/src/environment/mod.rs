@@ -19,10 +19,10 @@ pub(crate) use self::episode::ACT;
 use self::episode::Opening;
 pub use self::episode::{Episode, Step};
 pub(crate) use self::served::offer;
-use self::user::MESSAGE_USER;
+
 use crate::agent::lock;
 use crate::trusted::Trusted;
-use crate::{Isolation, Lines, RunError, Workspace};
+use crate::{Fault, Isolation, Lines, RunError, Workspace};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -69,12 +69,7 @@ impl Environment {
         let policy = self.program.policy(isolation, workspace.path()?);
         let lines = Lines::open(&**isolation.sandbox()?, &policy, self.program.argv()).await?;
         let mut process = Process { lines, _workspace: workspace };
-        let opening = process.ask(&reset).await.map_err(|error| match error {
-            RunError::Outage(cause) if cause.contains("status 0 before") => RunError::Outage(format!(
-                "{cause}\nIt must go on reading requests. In Python, end it by calling `serve()`."
-            )),
-            other => other,
-        })?;
+        let opening = process.ask(&reset).await?;
         Episode::new(self.clone(), process, opening, visible)
     }
 
@@ -87,7 +82,13 @@ impl Environment {
 
 impl Process {
     async fn ask<T: DeserializeOwned>(&mut self, request: &Value) -> Result<T, RunError> {
-        let reply = self.lines.ask(request, REPLY_TIMEOUT).await.map_err(failure)?;
+        let reply =
+            self.lines.ask_for(None, request, REPLY_TIMEOUT, None).await.map_err(|fault| match fault {
+                Fault::Quit(what) => failure(format!(
+                    "{what}\nIt must go on reading requests. In Python, end it by calling `serve()`."
+                )),
+                other => failure(other.to_string()),
+            })?;
         let op = request["op"].as_str().unwrap_or_default();
         serde_json::from_value(reply)
             .map_err(|error| failure(format!("gave a reply to `{op}` that cannot be used: {error}")))

@@ -19,9 +19,10 @@ use crate::python::is_python;
 use crate::{Fault, Isolation, Lines, RunError, Workspace};
 
 const SERVER: &str = "warm_server.py";
-const SOURCES: [(&str, &str); 3] = [
+const SOURCES: [(&str, &str); 4] = [
     (SERVER, include_str!("warm_server.py")),
     ("warm_program.py", include_str!("warm_program.py")),
+    ("warm_random.py", include_str!("warm_random.py")),
     ("warm_state.py", include_str!("warm_state.py")),
 ];
 /// Getting ready may mean importing what the last request imported late.
@@ -31,6 +32,9 @@ const REHEARSAL_TIMEOUT: Duration = Duration::from_secs(60);
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 /// A reply holds two streams, and JSON may take six bytes for each of theirs.
 const REPLY_GROWTH: usize = 13;
+/// Each new httpx client parses a whole file of certificates, for itself and for each proxy, at 20 ms a time. Given a
+/// folder, it reads one only when it needs it. That changes whom it trusts, so it is for a sandbox with no open host.
+const CERTIFICATES: &str = "/etc/ssl/certs";
 
 /// How to start a program's processes.
 pub(crate) struct Launch {
@@ -69,8 +73,12 @@ impl Launch {
         let mut argv = argv.to_vec();
         argv.insert(python + 1, sandbox.inside(&mount).join(SERVER).to_string_lossy().into_owned());
         policy.read.push(mount);
+        let is_confined = sandbox.name() != "none";
+        if is_confined && !isolation.has_hosts() {
+            policy.env.insert(0, ("SSL_CERT_DIR".into(), CERTIFICATES.into()));
+        }
         // Unconfined, a made-up task could have real effects.
-        let rehearses = AtomicBool::new(sandbox.name() != "none");
+        let rehearses = AtomicBool::new(is_confined);
         Ok(Some(Self { isolation: isolation.clone(), policy, argv, rehearses, _folders: [sources, inputs] }))
     }
 
@@ -211,7 +219,9 @@ impl WarmProcess {
         match reply {
             Ok(reply) => Ok(finished(&reply)),
             Err(Fault::Hung(_) | Fault::Overspent(_)) => Ok(failed(Exit::TimedOut, String::new())),
-            Err(Fault::Broke(what)) => Ok(failed(Exit::Code(1), format!("The process {what}"))),
+            Err(Fault::Broke(what) | Fault::Quit(what)) => {
+                Ok(failed(Exit::Code(1), format!("The process {what}")))
+            }
             Err(Fault::Sandbox(error)) => Err(error.into()),
         }
     }

@@ -6,7 +6,6 @@ import ast
 import collections
 import contextlib
 import os
-import random
 import sys
 import tempfile
 import traceback
@@ -22,7 +21,6 @@ class Program:
     def __init__(self, script: str) -> None:
         self.script = os.path.abspath(script)
         self.fields: list[str] = []
-        self.is_seeded = False
         self.printed = (b"", b"")
 
     def load(self) -> None:
@@ -30,17 +28,9 @@ class Program:
             self.tree = ast.parse(file.read(), self.script)
         self.code = compile(self.tree, self.script, "exec", dont_inherit=True)
         open_streams(b"\n", b"", b"")
-        seed = random.seed
-
-        def noted_seed(a: Any = None, version: int = 2) -> None:
-            self.is_seeded = a is not None
-            seed(a, version)
-
-        random.seed = noted_seed
         try:
             self.load_imports()
         finally:
-            random.seed = seed
             if os.lseek(0, 0, os.SEEK_CUR) > 0:
                 raise RuntimeError("it reads its task while it is imported")
         self.printed = printed()

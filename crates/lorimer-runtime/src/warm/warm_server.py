@@ -21,13 +21,13 @@ import gc
 import importlib
 import json
 import os
-import random
 import sys
 import threading
 import traceback
 from typing import IO, Any
 
 from warm_program import Program, file_of, flush, nameless_file, open_streams, read_all
+from warm_random import Generators
 from warm_state import Snapshot, Unfit, take_pages, used_pages
 
 # After each change to the process, this many forks report the memory that they used.
@@ -44,6 +44,7 @@ class Server:
         self.settings = json.loads(self.requests.readline())
         self.folders = [os.environ["HOME"], os.environ["TMPDIR"], *self.settings["folders"]]
         self.program = Program(script)
+        self.generators = Generators()
         self.pages: list[tuple[int, int, int]] = []
 
     def say(self, **reply: Any) -> None:
@@ -56,7 +57,6 @@ class Server:
         except BaseException as error:
             self.say(loaded=False, cause=traceback.format_exception_only(type(error), error)[-1].strip())
             return
-        self.random_state = random.getstate()
         try:
             self.settle()
         except (Unfit, OSError, ImportError):
@@ -71,6 +71,7 @@ class Server:
 
     def settle(self) -> None:
         ours = {0, 1, 2, self.requests.fileno(), self.replies.fileno()}
+        self.generators.find()
         self.snapshot = Snapshot(self.folders, ours)
         self.surveys = SURVEYS
 
@@ -101,8 +102,7 @@ class Server:
 
     def be_fork(self, report: IO[bytes]) -> None:
         """Returns only after a rehearsal, when this fork takes its parent's place."""
-        if self.program.is_seeded:
-            random.setstate(self.random_state)
+        self.generators.start()
         modules = set(sys.modules)
         take_pages(self.pages)
         request = self.next_request()
