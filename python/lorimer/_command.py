@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -194,6 +195,8 @@ def outcome(status: int, stdout: IO[bytes], said: str) -> dict[str, Any]:
     if status == 0:
         return report
     problem, remedy = _explain(status, report, said)
+    if re.search(r"(?<!\S)--[a-z]", re.sub("`.*?`", "", remedy)):
+        remedy += " In Python a flag is a keyword, such as `new=True`."
     is_budget = status == 3 and problem.startswith("the budget of")
     error = (BudgetError if is_budget else _ERRORS.get(status, LorimerError))(problem, remedy)
     error.result = Result(report)

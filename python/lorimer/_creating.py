@@ -7,6 +7,7 @@ import hashlib
 import inspect
 import json
 import os
+import runpy
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from lorimer.errors import InputError
 _RECORD = "created.json"
 _TASKS = "tasks.jsonl"
 _PROMPT = "harness/system.md"
+_GRADER = "grader/lorimer_grader.py"
 _WRITTEN = ("lorimer.toml", _TASKS, "harness", "grader")
 
 
@@ -77,6 +79,8 @@ def create(
         report = _command.run(folder, ["init", *_command.words(flags), "--", str(data)], quiet=quiet)
         if agent is not None:
             _check_parameters(agent, report["input"] or [])
+        if callable(grader):
+            _check_grader(grader, folder, report["columns"] or [])
 
     _rewrite(folder, write)
 
@@ -95,7 +99,8 @@ def _locate(function: Any, role: str) -> _Source:
             "it is not a plain function", "Write a function at the top level of a .py file that calls it."
         )
     if "<" in name:
-        raise refuse("it is a lambda, or is defined inside another function")
+        remedy = f"{at_top} A decorator on it must use `functools.wraps`."
+        raise refuse("it is a lambda, or is defined inside another function", remedy)
     module = sys.modules.get(function.__module__)
     file = Path(getattr(module, "__file__", None) or "").absolute()
     if module is None or file.suffix != ".py" or not file.is_file():
@@ -147,6 +152,14 @@ def _check_parameters(agent: Callable[..., Any], columns: list[str]) -> None:
             f"the agent takes {', '.join(needed)}, and not all of those are columns of the tasks",
             "Name each parameter as its column is named, or give it a default.",
         )
+
+
+def _check_grader(grader: Callable[..., Any], folder: Path, columns: list[str]) -> None:
+    """Asks the adapter that `init` wrote, before any rollout is paid for."""
+    try:
+        runpy.run_path(str(folder / _GRADER))["sources"](grader, columns)
+    except TypeError as error:
+        raise InputError(*_command.split(str(error))) from None
 
 
 def _entries(path: Path) -> Iterator[Path]:

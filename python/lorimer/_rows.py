@@ -19,8 +19,9 @@ def as_lines(tasks: Any) -> str:
     elif hasattr(tasks, "to_dicts"):
         tasks = tasks.to_dicts()
     elif hasattr(tasks, "iloc") and hasattr(tasks, "columns"):
-        # This way, each kind of missing value becomes None.
-        tasks = tasks.astype(object).where(tasks.notna(), None).to_dict("records")
+        # An index with a name is a column, as after `set_index`.
+        named = [name for name in tasks.index.names if name is not None and name not in tasks.columns]
+        tasks = (tasks.reset_index(named) if named else tasks).to_dict("records")
     if isinstance(tasks, (Mapping, bytes)) or not hasattr(tasks, "__iter__"):
         raise InputError(f"`tasks` is of the type {type(tasks).__name__}", remedy)
     lines = []
@@ -32,7 +33,8 @@ def as_lines(tasks: Any) -> str:
             line = json.dumps(row, ensure_ascii=False) + "\n"
             line.encode()
         except (TypeError, ValueError, RecursionError) as error:
-            raise InputError(f"tasks[{place}] cannot be saved as a row of JSON: {error}", remedy) from None
+            problem = f"tasks[{place}] cannot be saved as a row of JSON: {error}"
+            raise InputError(problem, "Make each task a dictionary of texts, numbers and lists.") from None
         lines.append(line)
     if not lines:
         raise InputError("`tasks` is empty", remedy)
@@ -43,6 +45,8 @@ def plain(value: Any) -> Any:
     """As JSON can hold it."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
     if value is None or isinstance(value, (str, int)):
         return value
     if hasattr(value, "model_dump"):

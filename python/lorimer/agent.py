@@ -76,7 +76,7 @@ class Agent:
                 "a call takes either one task or its fields", 'Write agent("text") or agent(name=value).'
             )
         body: dict[str, Any]
-        if task is None or isinstance(task, Mapping):
+        if task is None or hasattr(task, "items"):
             body = {"fields": fields if task is None else task}
         else:
             body = {"messages": [{"role": "user", "content": task}] if isinstance(task, str) else task}

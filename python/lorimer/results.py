@@ -30,6 +30,8 @@ class Rollout(TypedDict):
     target: str
     output: str
     feedback: str
+    #: Why it fell short, or `None` for a pass.
+    cause: str | None
     rollout: int | None
 
 

@@ -1,6 +1,8 @@
 import functools
+import inspect
 import json
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -31,6 +33,9 @@ class Creating(Case):
         self.refused("not all of those are columns", agent=self.module("two", "def f(question, tone): ...").f)
         leaky = self.module("leaky", f"{AGENT}\nROWS = {json.dumps(rows(60), indent=1)}")
         self.refused("holds test tasks", agent=leaky.answer, tasks=leaky.ROWS)
+        self.put("bot/__init__.py", AGENT)
+        cases = self.module("bot.cases", f"ROWS = {rows(60)}")
+        self.refused("bot/cases.py holds test tasks", agent=sys.modules["bot"].answer, tasks=cases.ROWS)
         self.refused("unknown variant `exactly`", prompt="Hi", grader="exactly")
         for tasks, words in [([], "is empty"), ({"a": [1]}, "type dict"), ([{"a": object()}], "tasks[0]")]:
             self.refused(words, prompt="Hi", tasks=tasks)
@@ -79,6 +84,10 @@ class Creating(Case):
                 agent(question="a", history=[], sizs=[])
             with self.assertRaisesRegex(lorimer.AgentError, "takes named fields"):
                 agent("plain text")
+        project.bundle("shipped")
+        self.assertEqual(project.show().run, "eval-1")
+        self.put("changed/learned.json", "{}")
+        self.assertRaisesRegex(lorimer.InputError, "another bundle", project.bundle, "changed")
         self.put("new.jsonl", json.dumps(task))
         lorimer.Project("shipped", quiet=True).command("run", tasks="new.jsonl")
         self.assertEqual(requests()[start:], [evaluated] * 4)
@@ -113,18 +122,50 @@ def like_dspy(example, prediction, trace=None):
 def like_gepa(data, response): return (response, data["answer"]) == ("unsure", "lost"), "feedback"
 def by_column(question, output, answer):
     return float((output, answer) == ("unsure", "lost") and "order" in question)
-def unclear(answer, truth): return answer == truth
+def truth_first(y_true, y_pred): return (y_pred, y_true) == ("unsure", "lost")
+def unclear(answer, other): return answer == other
 """
         scoring = self.module("scoring", source)
         self.put("tasks.csv", "question,answer\n" + "".join(f"order {12 * n + 1},lost\n" for n in range(12)))
-        for name in ("by_place", "shadowing", "like_dspy", "like_gepa", "by_column"):
+        for name in ("by_place", "shadowing", "like_dspy", "like_gepa", "by_column", "truth_first"):
             with self.subTest(name):
                 project = self.create("tasks.csv", prompt="Hi", grader=getattr(scoring, name))
                 self.assertEqual(project.eval(limit=1).score, 1)
-        with self.assertRaisesRegex(
-            lorimer.StoppedError, "must call its parameter for the agent's answer `output`"
-        ):
-            self.create("tasks.csv", prompt="Hi", grader=scoring.unclear).eval(limit=1)
+        self.refused("what each of the parameters", tasks="tasks.csv", prompt="Hi", grader=scoring.unclear)
+
+        sources = runpy.run_path("tuning/grader/lorimer_grader.py")["sources"]
+        # For each parameter in order: the output, the target, the row, or its column.
+        for parameters, columns, expected in [
+            ("question, answer, expected", "question answer", "cot"),
+            ("answer, truth", "question answer", "ot"),
+            ("answer, label", "question answer", "ot"),
+            ("answer, label", "text label", "oc"),
+            ("category, expected", "text category", "ot"),
+            ("prediction, output", "instruction output", "oc"),
+            ("output, target", "instruction output", "ot"),
+            ("data, response", "question response", "ro"),
+            ("reference, candidate", "text", "to"),
+            ("expected_output, actual", "text", "to"),
+            ("label, predicted_label", "text", "to"),
+            ("pred, gold", "text", "ot"),
+            ("gold, pred, pred_name=None, strip_output=True", "text", "ro"),
+            ("reply, ground_truth=None", "text", "ot"),
+            ("text", "question", "o"),
+            ("a, b", "text", None),
+            ("question, answer", "question answer", None),
+            ("output, prediction", "text", None),
+            ("output, other", "instruction output", None),
+            ("output, target, other", "text", None),
+            ("", "text", None),
+        ]:
+            with self.subTest(parameters):
+                function = eval(f"lambda {parameters}: 0")
+                if expected is None:
+                    self.assertRaises(TypeError, sources, function, columns.split())
+                    continue
+                found = sources(function, columns.split())
+                names = [name for name in inspect.signature(function).parameters if name in found]
+                self.assertEqual("".join((found[name] or "column")[0] for name in names), expected)
 
     def test_a_grader_in_the_agents_package_is_hidden_and_their_shared_module_is_not(self):
         sys.path.insert(0, str(self.folder / "src"))

@@ -130,9 +130,10 @@ impl Archive {
         })?)
     }
 
-    /// The newest run, or the newest that has candidates.
+    /// The newest run, or the newest that has candidates. Writing a bundle leaves a run that has only a bill, so those come last.
     pub fn latest_run(&self, with_candidates: bool) -> Result<Option<Run>, ArchiveError> {
-        let sql = format!("{RUN} WHERE state IS NOT NULL OR NOT ? ORDER BY id DESC LIMIT 1");
+        let sql =
+            format!("{RUN} WHERE state IS NOT NULL OR NOT ? ORDER BY command = 'export', id DESC LIMIT 1");
         self.one(&sql, [with_candidates], run)?.map(|run| self.with_true_state(run)).transpose()
     }
 

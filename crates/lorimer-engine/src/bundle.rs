@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lorimer_core::config::{self, Config};
 use lorimer_core::data::TaskSettings;
@@ -62,6 +62,7 @@ pub fn input_settings(config: &Config, set: &str) -> Result<TaskSettings, InputE
 
 impl Solver {
     /// Writes a project into `folder` that `run` and `serve` work in, with no task files and no archive.
+    /// If that very bundle is there already, nothing changes.
     pub fn write_bundle(&self, folder: &Path) -> Result<(), EngineError> {
         let (project, harness) = (&self.engine.project, &self.prepared.harness);
         let pool = Some(project.pool(&self.set)).filter(|_| self.prepared.uses_pool());
@@ -97,6 +98,21 @@ impl Solver {
         // The files that `setup` names are copied, so its paths stay relative.
         let anchored = tables.iter_mut().filter(|(name, _)| *name != "setup");
         anchored.for_each(|(name, value)| anchor(name, value, &project.config.root));
+        let files = [
+            (FILE_NAME, format!("{:#}\n", serde_json::json!(learned))),
+            (config::FILE_NAME, format!("harness = \"harness\"\nlearned = \"{FILE_NAME}\"\n\n{tables}")),
+        ];
+        if is_bundle(folder) {
+            let holds = |path: PathBuf, bytes: &[u8]| fs::read(path).is_ok_and(|it| it == bytes);
+            let is_same = files.iter().all(|(name, text)| holds(folder.join(name), text.as_bytes()))
+                && harness
+                    .files()
+                    .iter()
+                    .all(|(name, file)| holds(folder.join("harness").join(name), &file.bytes));
+            let another =
+                InputError::new("it holds another bundle", "Give another name, or remove it first.");
+            return if is_same { Ok(()) } else { Err(another.in_file(folder).into()) };
+        }
         let write = || {
             for file in project.config.setup_files() {
                 let (from, to) = (project.config.root.join(&file), folder.join(&file));
@@ -104,14 +120,14 @@ impl Solver {
                 Tree::read(&[from], &[]).map_err(std::io::Error::other)?.copy_to(into)?;
             }
             harness.write_to(&folder.join("harness"))?;
-            fs::write(folder.join(FILE_NAME), format!("{:#}\n", serde_json::json!(learned)))?;
-            fs::write(
-                folder.join(config::FILE_NAME),
-                format!("harness = \"harness\"\nlearned = \"{FILE_NAME}\"\n\n{tables}"),
-            )
+            files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
         };
         Ok(write().map_err(|error| InputError::unwritable(folder, &error))?)
     }
+}
+
+pub fn is_bundle(folder: &Path) -> bool {
+    folder.join(FILE_NAME).exists()
 }
 
 pub(crate) fn is_set(prepared: &Prepared) -> bool {

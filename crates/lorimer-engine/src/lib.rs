@@ -45,7 +45,7 @@ pub mod view;
 mod weights;
 pub mod work;
 
-pub use bundle::input_settings;
+pub use bundle::{input_settings, is_bundle};
 pub use compare::{Compared, Design, judge_scores};
 pub use engine::{Engine, fingerprint, no_cluster};
 pub use error::{EngineError, Halt};

@@ -96,7 +96,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
         What::Atif(args) => atif(&args, context)?,
         What::Dataset(args) => dataset::write(&args, context)?,
         What::Bundle { folder, using } => {
-            refuse_to_overwrite(&folder)?;
+            if !lorimer_engine::is_bundle(&folder) {
+                refuse_to_overwrite(&folder)?;
+            }
             let solver = using.solver("export", Some(json!("bundle")), context).await?;
             solver.write_bundle(&folder)?;
             let report = solver.engine.conclude(json!({"path": folder}), None, None)?;

@@ -140,16 +140,17 @@ impl Adapter {
         self.files.write()
     }
 
-    /// Fails if the function's own file would be left out of the harness, or holds most of the test split.
+    /// Fails if the function's own file would be left out of the harness, or if any file holds most of the test split.
     pub fn check(&self, config: &Config, test: &[Task]) -> Result<(), InputError> {
         let (harness, warnings) = Project::read_without_copies(config, &config.harness_folder(), test)?;
-        let many = (test.len() / 2 + 1).max(3);
-        let problem = match harness.files().get(&self.source) {
-            Some(file) => (Quotes::of(test).find(&file.bytes, true, many).len() == many)
-                .then(|| format!("{} holds test tasks with their answers", self.source)),
-            None => warnings.into_iter().find(|warning| warning.starts_with(&self.source)),
+        let (quotes, many) = (Quotes::of(test), (test.len() / 2 + 1).max(3));
+        let problem = match harness.files().contains_key(&self.source) {
+            true => (harness.files().iter())
+                .find(|(_, file)| quotes.find(&file.bytes, true, many).len() == many)
+                .map(|(name, _)| format!("{name} holds test tasks with their answers")),
+            false => warnings.into_iter().find(|warning| warning.starts_with(&self.source)),
         };
-        let remedy = "Editors read the agent's file. Move the tasks, and any secret, out of it.";
+        let remedy = "Editors read the agent's module or package. Move the tasks, and any secret, out of it.";
         problem.map_or(Ok(()), |problem| Err(InputError::new(problem, remedy)))
     }
 }

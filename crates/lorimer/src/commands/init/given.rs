@@ -150,7 +150,7 @@ pub fn run(
         (guess.as_ref().map(|it| &it.input), guess.as_ref().and_then(|it| it.target.as_ref()));
     let (search, test) = (data.search.len(), data.test.len());
     let grader = args.file.as_ref().map(|_| config.grader.label());
-    let object = json!({"config": path, "input": input, "target": target, "grader": grader, "search_tasks": search, "test_tasks": test, "warnings": warnings});
+    let object = json!({"config": path, "columns": guess.as_ref().map(|it| &it.columns), "input": input, "target": target, "grader": grader, "search_tasks": search, "test_tasks": test, "warnings": warnings});
     context.show(&object, || {
         let wrote = format!("Wrote {} and {harness}\n", path.display());
         let out = target.map(|target| format!(", `{target}` out")).unwrap_or_default();

@@ -14,6 +14,7 @@ from shouting import shout
 
 async def answer(question):
     print("looking up", question)
+    os.environ["LOG_LEVEL"] = "quiet"
     headers = {"Authorization": "Bearer " + os.environ["CRM_TOKEN"]}
     request = urllib.request.Request(os.environ["CRM_URL"] + "/orders/" + question.split()[-1], headers=headers)
     order = json.load(urllib.request.urlopen(request))
@@ -66,7 +67,7 @@ fn a_search_improves_a_python_agent_with_a_pip_package_and_a_service_whose_token
 
     init(&rig, "data.csv --function support.core:answer")
         .exits(0)
-        .tells("the agent reads CRM_TOKEN, CRM_URL");
+        .tells("the agent reads CRM_TOKEN, CRM_URL, and");
     rig.set(&crm.as_crm("live")).set(&editor.model_toml("editor", Protocol::Chat));
     let mut search = rig.outside(ONCE.split(' ').chain(["--json"]));
     let ran = Ran::from(

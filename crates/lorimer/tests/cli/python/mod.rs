@@ -88,6 +88,6 @@ fn python_examples_and_retrieval_work_outside_the_sandbox() {
 
 #[test]
 #[ignore = "needs the frameworks"]
-fn python_takes_and_gives_data_frames() {
+fn python_works_with_pandas_and_numpy() {
     passes(&tool("frameworks/bin/python"), "test_frames");
 }

@@ -151,7 +151,9 @@ impl Needs {
         }
         needs.imports_package = !captures(r"(?m)^\s*(?:from|import) (lorimer)\b", &code).is_empty();
         let mut variables = captures(r#"(?:environ\[|environ\.get\(|getenv\()\s*["'](\w+)"#, &code);
-        variables.retain(|name| !GIVEN.iter().any(|given| name.starts_with(given)));
+        let set =
+            captures(r#"environ\[\s*["'](\w+)["']\s*\]\s*=[^=]|environ\.setdefault\(\s*["'](\w+)"#, &code);
+        variables.retain(|name| !set.contains(name) && !GIVEN.iter().any(|given| name.starts_with(given)));
         if !variables.is_empty() {
             needs.warnings.push(format!(
                 "the agent reads {}, and the sandbox inherits no variable. Declare a service's address and token \
