@@ -1,6 +1,7 @@
 //! Paired verdicts on what a task takes: dollars, steps and seconds.
 
 use lorimer_archive::Outcome;
+use lorimer_core::rollout::Exit;
 use lorimer_core::stats::{self, Estimate, Observation, Verdict};
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +42,8 @@ impl Costs {
 }
 
 fn change([before, after]: &[Sheet; 2], measure: fn(&Outcome) -> Option<f64>) -> Option<CostChange> {
-    let of = |outcome: &Outcome| outcome.score.and(measure(outcome));
+    // A crash is no saving.
+    let of = |it: &Outcome| measure(it).filter(|_| it.score.is_some() && it.exit != Exit::Error);
     let means = before.0.iter().zip(&after.0).filter_map(|((task, before), (_, after))| {
         let pairs = || before.iter().zip(after).filter_map(|(before, after)| of(before).zip(of(after)));
         Some((*task, stats::mean(pairs().map(|it| it.0))?, stats::mean(pairs().map(|it| it.1))?))

@@ -1,14 +1,17 @@
-//! A harness that someone else proposes, in another checkout of the project. Nothing else of that checkout is used.
+//! A harness that someone else proposes, in another checkout of the project. Of its settings, only `include` is used.
 
 use std::path::Path;
 
 use lorimer_core::InputError;
 use lorimer_core::harness::{self, Filter, Harness};
+use lorimer_core::toml_file::TomlFile;
+use serde::Deserialize;
 
 use crate::Project;
 
 impl Project {
-    /// Reads the files that this project's settings would call the harness in `checkout`, with any warnings.
+    /// Reads the files that this project's settings would call the harness in `checkout`, and those that it adds to
+    /// `include`, with any warnings.
     pub fn read_proposed(&self, checkout: &Path) -> Result<(Harness, Vec<String>), InputError> {
         let config = &self.config;
         let Ok(inside) = config.harness_folder().strip_prefix(&config.root).map(Path::to_owned) else {
@@ -28,7 +31,14 @@ impl Project {
         let private = own.iter().filter_map(|path| there(path)).chain(own.iter().cloned()).collect();
         let filter = Filter { exclude: config.exclude.clone(), private, trusted: true };
         let folder = checkout.join(inside);
-        let loaded = harness::load_within(repository, &folder, &filter, &config.include)?;
+        let mut include = config.include.clone();
+        if !include.is_empty() {
+            include.extend(
+                included_by(&checkout.join(config.file.path.file_name().unwrap_or_default()))
+                    .unwrap_or_default(),
+            );
+        }
+        let loaded = harness::load_within(repository, &folder, &filter, &include)?;
         Self::checked(loaded, config, &folder, &self.test)
     }
 
@@ -53,4 +63,14 @@ impl Project {
         }
         Ok(())
     }
+}
+
+/// A link is not followed, since it may lead to a file of this machine's.
+fn included_by(settings: &Path) -> Option<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Only {
+        include: Vec<String>,
+    }
+    settings.symlink_metadata().ok().filter(|it| it.is_file())?;
+    Some(TomlFile::read(settings).ok()?.parse::<Only>().ok()?.include)
 }

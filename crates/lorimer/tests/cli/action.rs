@@ -282,4 +282,11 @@ fn a_proposed_harness_is_the_same_part_of_its_checkout_as_the_users_own() {
     put("system.md", GOOD);
     let report = rig.ok(&line);
     assert_eq!([&report["score"], &report["against"]["score"]], [1.0, 0.25]);
+
+    // It may add to `include`, which brings in none of its copies of the tasks.
+    put("system.md", "Answer.\n");
+    put("lorimer.toml", "include = ['/search.jsonl', '/lorimer.toml']\n");
+    assert_eq!(rig.ok(&line)["comparison"]["verdict"], "unchanged");
+    put("lorimer.toml", "include = ['/main.c']\n");
+    assert!(rig.ok(&line)["run"].is_string());
 }
