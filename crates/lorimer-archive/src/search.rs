@@ -40,19 +40,24 @@ impl Archive {
     pub fn rollouts_holding(
         &self,
         run: RunId,
-        harnesses: impl Iterator<Item = (Digest, u32)>,
+        harnesses: impl ExactSizeIterator<Item = (Digest, u32)>,
         words: &str,
     ) -> Result<Vec<Vec<(Digest, u32)>>, ArchiveError> {
-        // `IN` reads the rows in the table's own order, which is far quicker than the index's. A record has only
-        // the start of a long answer, so one of three digits' length passes the first filter whatever it holds.
-        let sql = r#"SELECT task, trial, json ->> 'feedback',
-                         (SELECT executions.json ->> 'output' FROM executions WHERE executions.id = execution)
-                     FROM results
-                     WHERE id IN (SELECT id FROM results WHERE run = ? AND harness = ? AND weights = ?)
-                         AND (json LIKE ? OR json GLOB '*answer_chars":[0-9][0-9][0-9]*')"#;
+        // Both read the rows in the table's own order, which is far quicker than the index's. An `eval` has one or two
+        // harnesses, which may own most of the table, and then it is quicker still not to list their rows first.
+        let rows = match harnesses.len() {
+            ..=2 => "+run = ? AND +harness = ? AND weights = ?",
+            _ => "id IN (SELECT id FROM results WHERE run = ? AND harness = ? AND weights = ?)",
+        };
+        // A record has only the start of a long answer, so one of three digits' length passes whatever it holds.
+        let sql = format!(
+            r#"SELECT task, trial, json ->> 'feedback',
+                   (SELECT executions.json ->> 'output' FROM executions WHERE executions.id = execution)
+               FROM results WHERE {rows} AND (json LIKE ? OR json GLOB '*answer_chars":[0-9][0-9][0-9]*')"#
+        );
         let search = Search::new(words)?;
         let of_harness = |(harness, weights): (Digest, u32)| {
-            let found = self.all(sql, params![run, harness.0, weights, search.like], |row| {
+            let found = self.all(&sql, params![run, harness.0, weights, search.like], |row| {
                 let holds = search.is_in(row, 2) || search.is_in(row, 3);
                 holds.then(|| Ok((digest(row, 0)?, row.get(1)?))).transpose()
             })?;

@@ -156,6 +156,9 @@ pub trait Targets {
     /// A task's input, and the target that this run graded it against.
     fn task(&self, run: RunId, id: Digest) -> Result<Option<Example>, ArchiveError>;
 
+    /// The tasks that this run graded against this target.
+    fn tasks_with_target(&self, run: RunId, target: &str) -> Result<HashSet<Digest>, ArchiveError>;
+
     /// The tasks whose input, or whose target in this run, holds these words, in any letter case.
     fn tasks_holding(&self, run: RunId, words: &str) -> Result<HashSet<Digest>, ArchiveError>;
 }
@@ -165,6 +168,11 @@ impl Targets for Archive {
         let read = |row: &Row| Ok(Example { input: row.get(0)?, target: row.get(1)? });
         let sql = "SELECT input, target FROM targets JOIN tasks ON id = task WHERE run = ? AND task = ?";
         Ok(self.one(sql, params![run, id.0], read)?)
+    }
+
+    fn tasks_with_target(&self, run: RunId, target: &str) -> Result<HashSet<Digest>, ArchiveError> {
+        let sql = "SELECT task FROM targets WHERE run = ? AND target = ?";
+        Ok(self.all(sql, params![run, target], |row| digest(row, 0))?.into_iter().collect())
     }
 
     fn tasks_holding(&self, run: RunId, words: &str) -> Result<HashSet<Digest>, ArchiveError> {

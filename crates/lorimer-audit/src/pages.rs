@@ -7,11 +7,12 @@ use lorimer_archive::{Archive, Run};
 use lorimer_core::text::clip;
 use lorimer_engine::EngineError;
 use lorimer_engine::report::Report;
+use lorimer_viewer::Summary;
 use lorimer_viewer::pages::{Asked, Pages, Query, Shown, Subject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::report::describe_loss;
+use crate::report::{PRESENTER, describe_loss};
 use crate::{Audit, Evidence, Finding, text};
 
 const EVIDENCE_SENT: usize = 50;
@@ -32,9 +33,18 @@ impl Pages for AuditPages {
         Ok((path == ["findings"]).then(|| findings_page(subject, query)))
     }
 
-    fn show(&self, _: &Archive, run: &Run, _: &Asked) -> Result<Option<Shown>, EngineError> {
+    fn show(&self, archive: &Archive, run: &Run, _: &Asked) -> Result<Option<Shown>, EngineError> {
         let report = run.report.as_ref().and_then(|report| Report::<Audit>::deserialize(report).ok());
-        Ok(report.map(|report| Shown { text: text(&report, true), object: json!(report) }))
+        let Some(report) = report else { return Ok(None) };
+        let summary = Summary {
+            archive,
+            run,
+            method: PRESENTER,
+            candidates: &[],
+            is_sealed: false,
+            withholds_messages: false,
+        };
+        Ok(Some(Shown { text: text(&report, true), object: summary.object(&summary.document()?)? }))
     }
 }
 

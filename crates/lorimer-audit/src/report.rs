@@ -51,6 +51,7 @@ impl Describe for Audit {
     fn describe(report: &Report<Self>, document: &mut Document) {
         report.findings.add_to(document, usize::MAX);
         document.diff.clone_from(&report.findings.diff);
+        document.next = (!document.diff.is_empty()).then(|| next(&report.run));
     }
 }
 
@@ -109,12 +110,16 @@ impl Audit {
     }
 }
 
+fn next(run: &str) -> String {
+    format!("`lorimer apply {run}` writes it as it is. With tasks, `lorimer optimize` tests it first.")
+}
+
 fn add_finding(finding: &Finding, document: &mut Document) {
     let mark = if finding.edits.is_empty() { "" } else { ", in the diff" };
     let lost = finding.loss.map(|loss| format!(" {}", describe_loss(loss))).unwrap_or_default();
     document.local("");
     let label = format!("{}. [{}{mark}]", finding.number, finding.kind.name());
-    document.quote(Tone::Warn, label, format!("{}{lost}", finding.summary));
+    document.message(label, format!("{}{lost}", finding.summary));
     for evidence in finding.evidence.iter().take(EVIDENCE_SHOWN) {
         document.local(format!(
             "     {}: {}",
@@ -165,9 +170,7 @@ pub fn text(report: &Report<Audit>, is_whole: bool) -> String {
             (audit.diff.lines().count() > shown)
                 .then(|| format!("[... `lorimer show {run}` prints the rest ...]\n")),
         );
-        text += &format!(
-            "\n`lorimer apply {run}` writes it as it is. With tasks, `lorimer optimize` tests it first.\n"
-        );
+        text += &format!("\n{}\n", next(run));
     }
     if let Some(reason) = report.stopped.as_ref().filter(|_| report.finished) {
         text += &format!("\nThe model did not read everything: {reason}.\n");

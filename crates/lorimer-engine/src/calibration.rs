@@ -16,6 +16,8 @@ use crate::judged::Agreement;
 use crate::report::Report;
 use crate::{Engine, EngineError, Purpose, halt_of};
 
+/// What the archive calls a run of `eval --labels`.
+pub const COMMAND: &str = "calibrate";
 /// A score or a label from here up counts as a pass.
 pub const PASS_MARK: f64 = 0.5;
 const REMEDY: &str =

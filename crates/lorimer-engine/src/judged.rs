@@ -105,11 +105,15 @@ impl Agreement {
     pub fn sentence(&self) -> String {
         let Self { false_passes, user_fails, false_fails, user_passes, .. } = self;
         let [low, high] = self.interval.map(percent);
+        let (agreed, labels, share) =
+            (self.labels - false_passes - false_fails, count(self.labels, "label"), percent(self.share));
+        let how_often = match percent(agreed as f64 / self.labels as f64) == share {
+            true => format!("{share} of your {labels}"),
+            false => format!("{agreed} of your {labels}, or {share} with each task counted once"),
+        };
         format!(
-            "agrees with {} of your {} (95% interval {low} to {high}). It passes {false_passes} of the {user_fails} that \
-             you fail, and fails {false_fails} of the {user_passes} that you pass.",
-            percent(self.share),
-            count(self.labels, "label"),
+            "agrees with {how_often} (95% interval {low} to {high}). It passes {false_passes} of the {user_fails} that \
+             you fail, and fails {false_fails} of the {user_passes} that you pass."
         )
     }
 }

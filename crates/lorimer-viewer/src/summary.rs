@@ -163,7 +163,7 @@ impl Summary<'_> {
         if !self.withholds_messages {
             let stopped = report["stopped"].as_str().filter(|_| self.run.state == RunState::Stopped);
             stopped.into_iter().for_each(|reason| document.quote(Tone::Warn, "Why it stopped:", reason));
-            warnings.into_iter().for_each(|warning| document.quote(Tone::Warn, "It warned:", warning));
+            warnings.into_iter().for_each(|warning| document.message("It warned:", warning));
         } else if !warnings.is_empty() {
             let warnings = count(warnings.len(), "warning");
             document.note(

@@ -63,10 +63,11 @@ export function answerControls(answers, others) {
   const unfiltered = amended({ ...EVERY_ANSWER, page: null, ...(exported && { harness: null }) });
   const cause = (/** @type {Answers["causes"][0]} */ it) => {
     const chosen = it.cause === query.cause;
-    const href = exported ? linkAddress(it.link) : amended({ ...EVERY_ANSWER, cause: it.cause, page: null });
+    const href = exported ? linkAddress(it.link) : amended({ cause: it.cause, page: null });
+    const undone = exported ? unfiltered : amended({ cause: null, page: null });
     return h(
       "a",
-      { href: chosen ? unfiltered : href, "aria-current": chosen && "true", "data-key": it.cause },
+      { href: chosen ? undone : href, "aria-current": chosen && "true", "data-key": it.cause },
       it.name,
       " ",
       h("span.quiet", whole(it.rollouts)),
@@ -76,7 +77,11 @@ export function answerControls(answers, others) {
   return h(
     "div.controls.answers",
     chooser(answers, others),
-    answers.causes.length > 0 && h("nav.choices", { "aria-label": "Failures" }, answers.causes.map(cause)),
+    answers.causes.length > 0 &&
+      !(exported && narrowed.length) && [
+        h("span.quiet", "Failed rollouts:"),
+        h("nav.choices", { "aria-label": "Failures" }, answers.causes.map(cause)),
+      ],
     narrowed.map(([name, text]) => h("span", `${text} `, h("code", query[name]))),
     (narrowed.length > 0 || query.cause) && h("a", { href: unfiltered }, "Clear the filter"),
   );

@@ -2,7 +2,7 @@
 
 import { all, fill, h } from "./dom.js";
 import { capital, whole } from "./format.js";
-import { onKey, restoreTheme, showKeys, switchTheme } from "./keys.js";
+import { onKey, pressWaiting, restoreTheme, showKeys, switchTheme } from "./keys.js";
 import { candidatePage } from "./pages/candidate.js";
 import { combinationsPage, editPage, editsPage } from "./pages/edits.js";
 import { overviewPage } from "./pages/overview.js";
@@ -34,8 +34,8 @@ pages.push(
 
 const [places, status] = [h("nav.places", { "aria-label": "Pages" }), h("span", { role: "status" })];
 const main = h("main.page", { tabindex: -1 });
-/** What is on show: its run and path, and its data as text. */
-let shown = { page: "", data: "", failed: false };
+/** What is on show: its run and path, its whole address, and its data as text. */
+let shown = { page: "", hash: "", data: "", failed: false };
 /** Counts the requests to draw, so that a slow answer cannot replace a later one. */
 let requests = 0;
 /** @type {Run | undefined} */
@@ -44,6 +44,7 @@ let current;
 const scrolls = new Map();
 
 const isWriting = () => document.activeElement instanceof HTMLTextAreaElement;
+const isLeaving = () => location.hash !== shown.hash;
 
 /** @param {Place} place @param {Run | undefined} run */
 function drawHeader({ path }, run) {
@@ -160,11 +161,12 @@ async function show(moved) {
     `This file has only the start of a list of ${whole(data.cut_from)}. \`lorimer view\` has it all.`;
   fill(main, [view.content, cut && nothing(withCode(cut))]);
   document.title = [view.title, data.run?.name, "Lorimer"].filter(Boolean).join(" · ");
-  shown = { page, data: text, failed };
   if (restore) restore();
   else main.focus({ preventScroll: true });
   if (!stayed || (moved && place.query.page)) scrollTo(0, scrolls.get(location.hash) ?? 0);
   if (moved) view.arrive?.();
+  shown = { page, hash: location.hash, data: text, failed };
+  pressWaiting(isLeaving);
 }
 
 /** Keeps the run's state true in the header of a page that is not drawn again. */
@@ -208,7 +210,7 @@ addEventListener("DOMContentLoaded", async () => {
   );
   document.body.append(h("header.top", h("div", places, tools)), main);
   history.scrollRestoration = "manual";
-  addEventListener("keydown", onKey);
+  addEventListener("keydown", (event) => onKey(event, isLeaving));
   addEventListener("hashchange", ({ oldURL }) => {
     scrolls.set(new URL(oldURL).hash, scrollY);
     show(true);

@@ -111,15 +111,41 @@ const KEYS = [
   ["?", "This list", { "?": showKeys }],
 ];
 
-/** @param {KeyboardEvent} event */
-export function onKey(event) {
-  const isTyping =
-    event.target instanceof Element && event.target.closest("input[type=search], select, textarea, dialog");
+/** @type {string[]} Keys for a page that has not been drawn yet. */
+const waiting = [];
+
+/** @param {string} key */
+const shortcut = (key) => all("[data-shortcut]").find((it) => it.dataset.shortcut === key);
+
+/** A page's own keys come first. Gives `false` to leave the key to the browser. @param {string} key */
+function press(key) {
+  const own = shortcut(key);
+  if (own) return own instanceof HTMLTextAreaElement ? own.focus() : own.click();
+  const action = KEYS.map(([, , actions]) => actions[key]).find(Boolean);
+  return action ? action() : false;
+}
+
+/** @param {KeyboardEvent} event @param {() => boolean} isLeaving Whether the page is about to be replaced. */
+export function onKey(event, isLeaving) {
+  const { key, target } = event;
+  const isTyping = target instanceof Element && target.closest("input[type=search], select, textarea, dialog");
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  // A page's own keys come first. They must not act on a page that is about to be replaced.
-  const own = all("[data-shortcut]").find((it) => it.dataset.shortcut === event.key);
-  const action = own
-    ? () => own.closest("[aria-busy]") ?? (own instanceof HTMLTextAreaElement ? own.focus() : own.click())
-    : KEYS.map(([, , actions]) => actions[event.key]).find(Boolean);
-  if (action && action() !== false) event.preventDefault();
+  if (waiting.length || (shortcut(key) && isLeaving())) {
+    // A key that is held down would run on long after it was let go.
+    if (!event.repeat) waiting.push(key);
+  } else if (press(key) === false) return;
+  event.preventDefault();
+}
+
+/** Hands a page that has been drawn the keys that waited for it. @param {() => boolean} isLeaving */
+export function pressWaiting(isLeaving) {
+  for (let key; !isLeaving() && (key = waiting.shift()); ) {
+    const box = document.activeElement;
+    if (!(box instanceof HTMLTextAreaElement)) press(key);
+    else if (key === "Escape") box.blur();
+    else if ([...key].length === 1) {
+      box.value += key;
+      box.dispatchEvent(new Event("input"));
+    }
+  }
 }

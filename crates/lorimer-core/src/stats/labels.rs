@@ -17,7 +17,7 @@ pub struct LabelReport {
     pub confusions: Vec<Confusion>,
 }
 
-/// The mean score on the tasks that have one label.
+/// The share of one label's rollouts that gave it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LabelRecall {
     pub label: String,
@@ -34,14 +34,16 @@ pub struct Confusion {
 }
 
 impl LabelReport {
-    /// From each scored rollout's target, output and score.
+    /// From each scored rollout's target, output and score. An answer is right if it scores 1 or is the label itself, so
+    /// partial credit for something else, such as its tone, counts for nothing either way.
     pub fn of<'a>(rollouts: impl IntoIterator<Item = (&'a str, &'a str, f64)>) -> Self {
         let mut totals: BTreeMap<&str, (f64, u64)> = BTreeMap::new();
         let mut wrong: BTreeMap<(&str, String), u64> = BTreeMap::new();
         for (target, output, score) in rollouts {
+            let is_right = score >= 1.0 || output.trim() == target;
             let total = totals.entry(target).or_default();
-            *total = (total.0 + score, total.1 + 1);
-            if score < 1.0 {
+            *total = (total.0 + f64::from(is_right), total.1 + 1);
+            if !is_right {
                 *wrong.entry((target, text::one_line(output, 60))).or_default() += 1;
             }
         }
@@ -69,5 +71,22 @@ impl LabelReport {
             .filter(|new| new.recall == 0.0 && had(&new.label))
             .map(|new| new.label.clone())
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn partial_credit_is_no_recall_and_the_label_itself_is_no_confusion() {
+        let report = LabelReport::of([
+            ("yes", "no", 0.5),
+            ("yes", "no", 0.75),
+            ("yes", "yes", 0.5),
+            ("yes", "Yes!", 1.0),
+        ]);
+        assert_eq!(report.recall[0].recall, 0.5);
+        assert_eq!(report.confusions, [Confusion { target: "yes".into(), output: "no".into(), count: 2 }]);
     }
 }

@@ -92,6 +92,7 @@ impl Pages for RefinePages {
                         &execution.output,
                         grade.as_ref().map_or("", |grade| &grade.feedback),
                     ],
+                    cause: grade.clone().and_then(|grade| Cause::of_execution(&execution, grade)),
                     rollout: None,
                 });
             }

@@ -48,7 +48,12 @@ impl Describe for RefineFindings {
     fn describe(report: &Report<Self>, document: &mut Document) {
         let it = &report.findings;
         let done = count(it.statuses.get(Status::Complete.name()).copied().unwrap_or(0), "task");
-        document.state(format!("It refined {done}."), "Nothing was graded, so no gain is claimed.");
+        let detail = if it.measure.score.is_some() {
+            "No gain is claimed."
+        } else {
+            "Nothing was graded, so no gain is claimed."
+        };
+        document.state(format!("It refined {done}."), detail);
         match &it.tasks[..] {
             [only] if it.estimate.tasks == 1 => {
                 document.local(task(only).trim_end());

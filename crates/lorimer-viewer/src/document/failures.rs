@@ -177,7 +177,7 @@ impl Document {
         let total: u64 = causes.iter().map(|(_, times)| times).sum();
         if self.may_quote(split) {
             for (cause, times) in causes.into_iter().take(CAUSES_SHOWN) {
-                self.quote(Tone::Warn, format!("{} {what}:", count(times, unit)), cause);
+                self.message(format!("{} {what}:", count(times, unit)), cause);
             }
         } else if total > 0 {
             self.note(Tone::Warn, format!("{} of the test split {what}.", count(total, unit)));

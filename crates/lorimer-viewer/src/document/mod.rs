@@ -1,5 +1,6 @@
 //! A run's report, described once. It is drawn for the terminal, as Markdown, and by `web/document.js` as HTML.
 
+mod calibration;
 mod failures;
 mod link;
 pub mod markdown;
@@ -76,6 +77,8 @@ pub struct Note {
     pub text: String,
     /// Quoted text that follows `text`. It may come from a model or a task.
     pub quote: Option<String>,
+    /// It is one of what may be a long list, of which pages show the start.
+    pub is_one_of_many: bool,
 }
 
 /// Whether a note is a warning, good news or neither.
@@ -155,11 +158,22 @@ impl Document {
     }
 
     pub fn note(&mut self, tone: Tone, text: impl Into<String>) {
-        self.blocks.push(Block::Note(Note { tone, text: text.into(), quote: None }));
+        self.blocks.push(Block::Note(Note { tone, text: text.into(), quote: None, is_one_of_many: false }));
     }
 
     pub fn quote(&mut self, tone: Tone, text: impl Into<String>, quote: impl Into<String>) {
-        self.blocks.push(Block::Note(Note { tone, text: text.into(), quote: Some(quote.into()) }));
+        self.blocks.push(Block::Note(Note {
+            tone,
+            text: text.into(),
+            quote: Some(quote.into()),
+            is_one_of_many: false,
+        }));
+    }
+
+    /// Quotes one of any number of errors, warnings or findings.
+    pub fn message(&mut self, text: impl Into<String>, quote: impl Into<String>) {
+        let (text, quote) = (text.into(), Some(quote.into()));
+        self.blocks.push(Block::Note(Note { tone: Tone::Warn, text, quote, is_one_of_many: true }));
     }
 
     pub fn local(&mut self, text: impl Into<String>) {

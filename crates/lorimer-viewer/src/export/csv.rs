@@ -6,12 +6,13 @@ use lorimer_core::rollout::Exit;
 use lorimer_core::task::Split;
 use lorimer_engine::EngineError;
 use lorimer_engine::archive::Record;
+use lorimer_engine::failures::Cause;
 use serde_json::json;
 
 use super::{Exported, Form};
 use crate::pages::{CsvRow, Subject};
 
-const HEADER: &str = "run,candidate,harness,task,split,trial,score,exit,usd,context_chars,input,target,output,feedback,rollout,label\r\n";
+const HEADER: &str = "run,candidate,harness,task,split,trial,score,exit,usd,context_chars,input,target,output,feedback,cause,rollout,label\r\n";
 
 impl CsvRow<'_> {
     fn write(&self, run: &str, table: &mut String) {
@@ -28,7 +29,12 @@ impl CsvRow<'_> {
             self.context_chars.to_string(),
         ];
         *table += &plain.into_iter().chain(self.texts.map(cell)).collect::<Vec<_>>().join(",");
-        *table += &format!(",{},\r\n", self.rollout.map(|id| id.to_string()).unwrap_or_default());
+        let cause = json!(self.cause);
+        *table += &format!(
+            ",{},{},\r\n",
+            cause.as_str().unwrap_or_default(),
+            self.rollout.map(|id| id.to_string()).unwrap_or_default()
+        );
     }
 
     fn write_json(&self, run: &str, lines: &mut String) {
@@ -37,7 +43,8 @@ impl CsvRow<'_> {
             "run": run, "candidate": self.candidate, "harness": self.harness, "task": self.task,
             "split": self.split.map(Split::name), "trial": self.trial, "score": self.score,
             "exit": self.exit.map_or("outage", Exit::name), "usd": self.usd, "context_chars": self.context_chars,
-            "input": input, "target": target, "output": output, "feedback": feedback, "rollout": self.rollout,
+            "input": input, "target": target, "output": output, "feedback": feedback, "cause": self.cause,
+            "rollout": self.rollout,
         });
         *lines += &format!("{row}\n");
     }
@@ -95,6 +102,7 @@ fn rollouts(subject: &Subject, mut write: impl FnMut(CsvRow)) -> Result<(), Engi
                 usd: outcome.usd,
                 context_chars: outcome.context_chars,
                 texts: [&task.input, &task.target, output.as_deref().unwrap_or_default(), &outcome.feedback],
+                cause: Cause::of(outcome),
                 rollout: Some(record.id),
             });
         }

@@ -59,6 +59,10 @@ pub(super) struct Picked {
     tasks: Option<HashSet<Digest>>,
     /// `None` for every trial.
     trials: Option<HashSet<(Digest, u32)>>,
+    /// Recall and confusions count no outage, so their links lead to none.
+    needs_score: bool,
+    /// Of the rollouts that it would pick if it named no cause.
+    failures: Failures,
 }
 
 impl Focus {
@@ -85,8 +89,10 @@ impl Picked {
     pub fn trials_of<'r>(&self, row: &'r Row) -> impl Iterator<Item = &'r Trial> {
         let place =
             self.focus.place(row.id).filter(|_| self.tasks.as_ref().is_none_or(|it| it.contains(&row.id)));
-        let is_picked =
-            |it: &&Trial| self.trials.as_ref().is_none_or(|all| all.contains(&(row.id, it.number)));
+        let is_picked = |it: &&Trial| {
+            (it.score.is_some() || !self.needs_score)
+                && self.trials.as_ref().is_none_or(|all| all.contains(&(row.id, it.number)))
+        };
         place.into_iter().flat_map(|place| row.of(place)).filter(is_picked)
     }
 }
@@ -106,36 +112,31 @@ impl Subject<'_> {
             }
             None => self.usual_focus(split, usual)?,
         };
-        let mut picked = Picked { focus, tasks: None, trials: None };
-        if cause.is_some() || part.is_some() || answer.is_some() {
-            let mut trials = HashSet::new();
-            self.each_shortfall(split, &picked.focus, |it| {
-                let is_answer = |answer: &String| {
-                    it.cause != Cause::Outage
-                        && *answer == format!("{:?}", one_line(&it.output, CONFUSION_CHARS))
-                };
-                let fits = cause.is_none_or(|cause| cause == it.cause)
-                    && part.as_ref().is_none_or(|part| it.failed_parts.contains(part))
-                    && answer.as_ref().is_none_or(is_answer);
-                trials.extend(fits.then_some((it.task, it.trial)));
-            })?;
-            picked.trials = Some(trials);
-        }
-        for (field, name) in [("group", group), ("set", set)] {
-            let Some(name) = name else { continue };
-            let named = self.archive.tasks_in(self.run.id, field, name)?;
-            picked.tasks = Some(picked.tasks.map(|tasks| &tasks & &named).unwrap_or(named));
-        }
-        if let Some(target) = target {
-            let mut tasks = HashSet::new();
-            for row in self.rows(split).filter(|row| picked.takes(row)) {
-                tasks.extend(
-                    self.archive.task(self.run.id, row.id)?.filter(|it| it.target == *target).map(|_| row.id),
-                );
+        let named = [
+            group.as_ref().map(|name| self.archive.tasks_in(self.run.id, "group", name)).transpose()?,
+            set.as_ref().map(|name| self.archive.tasks_in(self.run.id, "set", name)).transpose()?,
+            target.as_ref().map(|target| self.archive.tasks_with_target(self.run.id, target)).transpose()?,
+        ];
+        let tasks = named.into_iter().flatten().reduce(|some, others| &some & &others);
+        let needs_score = target.is_some() || answer.is_some();
+        let mut trials = (cause.is_some() || part.is_some() || answer.is_some()).then(HashSet::new);
+        let mut failures = Failures::new();
+        self.each_shortfall(split, &focus, |it| {
+            let fits = tasks.as_ref().is_none_or(|tasks| tasks.contains(&it.task))
+                && !(needs_score && it.cause == Cause::Outage)
+                && part.as_ref().is_none_or(|part| it.failed_parts.contains(part))
+                && answer
+                    .as_ref()
+                    .is_none_or(|answer| *answer == format!("{:?}", one_line(&it.output, CONFUSION_CHARS)));
+            if !fits {
+                return;
             }
-            picked.tasks = Some(tasks);
-        }
-        Ok(picked)
+            *failures.entry(it.cause).or_default() += 1;
+            if let Some(trials) = trials.as_mut().filter(|_| cause.is_none_or(|cause| cause == it.cause)) {
+                trials.insert((it.task, it.trial));
+            }
+        })?;
+        Ok(Picked { focus, tasks, trials, needs_score, failures })
     }
 
     fn place_named(&self, name: &str, split: Split) -> Option<usize> {
@@ -197,12 +198,6 @@ impl Subject<'_> {
         Ok(sheet.details.shortfalls.borrow_mut().entry((place, split)).or_insert(list.collect()).clone())
     }
 
-    fn failures_of(&self, split: Split, focus: &Focus) -> Result<Failures, EngineError> {
-        let mut failures = Failures::new();
-        self.each_shortfall(split, focus, |it| *failures.entry(it.cause).or_default() += 1)?;
-        Ok(failures)
-    }
-
     /// What a reader calls it, and the list of its tasks.
     fn name_and_link(&self, split: Split, focus: &Focus) -> (String, Link) {
         match *focus {
@@ -217,7 +212,9 @@ impl Subject<'_> {
     fn failure_counts(&self, split: Split, focus: &Focus) -> Result<FailureCounts, EngineError> {
         let (name, tasks) = self.name_and_link(split, focus);
         let total = self.rows(split).filter_map(|row| Some(row.of(focus.place(row.id)?).len() as u64)).sum();
-        Ok(FailureCounts { name, failures: self.failures_of(split, focus)?, total, tasks })
+        let mut failures = Failures::new();
+        self.each_shortfall(split, focus, |it| *failures.entry(it.cause).or_default() += 1)?;
+        Ok(FailureCounts { name, failures, total, tasks })
     }
 
     /// For a run whose report has no table of failures, or that has no report: one from its rollouts so far.
@@ -238,15 +235,13 @@ impl Subject<'_> {
         Ok(())
     }
 
-    /// Whose answers a list shows, and that harness's failures, each with its link.
-    pub(super) fn about_answers(&self, split: Split, focus: &Focus) -> Result<Value, EngineError> {
-        let ((name, tasks), failures) = (self.name_and_link(split, focus), self.failures_of(split, focus)?);
+    /// Whose answers a list shows, and the failures among them, each with its link.
+    pub(super) fn about_answers(&self, split: Split, Picked { focus, failures, .. }: &Picked) -> Value {
+        let (name, tasks) = self.name_and_link(split, focus);
         let cause = |(cause, rollouts): (&Cause, &u64)| json!({"cause": cause, "name": cause.name(), "rollouts": rollouts, "link": tasks.with("cause", cause)});
         let harness =
             if let Focus::Harness(place) = *focus { Some(self.harness_in_address(place)) } else { None };
-        Ok(
-            json!({"label": name, "harness": harness, "causes": failures.iter().map(cause).collect::<Vec<_>>()}),
-        )
+        json!({"label": name, "harness": harness, "causes": failures.iter().map(cause).collect::<Vec<_>>()})
     }
 
     /// For each task, a rollout of the focus or of `others` whose answer or feedback holds these words.

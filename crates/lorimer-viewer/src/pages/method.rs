@@ -9,6 +9,8 @@ use lorimer_core::task::Split;
 use lorimer_engine::EngineError;
 use lorimer_engine::apply::Change;
 use lorimer_engine::archive::{Archive, Run};
+use lorimer_engine::calibration::{self, Calibration};
+use lorimer_engine::failures::Cause;
 use lorimer_engine::report::{EvalFindings, Report};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -38,10 +40,13 @@ impl Presenter {
         Self { command, describe, pages }
     }
 
-    /// The presenter of the run's method. Any other run is an `eval`, or measures nothing.
+    /// The presenter of the run's method. Any other run is of `eval`, or measures nothing.
     pub fn of(run: &Run, methods: &[Self]) -> Self {
         let found = methods.iter().find(|it| it.command == run.command);
-        found.copied().unwrap_or(Self::new::<EvalFindings>(eval::COMMAND, &EvalPages))
+        found.copied().unwrap_or(match &*run.command {
+            calibration::COMMAND => Self::new::<Calibration>(calibration::COMMAND, &NoPages),
+            _ => Self::new::<EvalFindings>(eval::COMMAND, &EvalPages),
+        })
     }
 }
 
@@ -198,6 +203,8 @@ pub struct CsvRow<'a> {
     pub context_chars: u64,
     /// The input, the target, the output and the feedback.
     pub texts: [&'a str; 4],
+    /// `None` for a pass, and where there is no grade.
+    pub cause: Option<Cause>,
     /// The record's id, which `eval --labels` reads. The column after it is left for the user's label.
     pub rollout: Option<i64>,
 }

@@ -69,7 +69,7 @@ impl Subject<'_> {
         };
         let mut page = json!({
             "split": split,
-            "answers": self.about_answers(split, &picked.focus)?,
+            "answers": self.about_answers(split, &picked),
             "number": place + 1,
             "total": queue.len(),
             "marked": self.archive.labels()?.len(),

@@ -16,7 +16,9 @@ fn row(archive: &Archive, run: &Run) -> Result<Value, EngineError> {
     row["name"] = json!(run.name());
     row["started"] = json!(run.started);
     row["state"] = json!(run.state);
-    row["spend"] = json!(archive.bill(run.id)?.total);
+    let bill = archive.bill(run.id)?;
+    row["spend"] = json!(bill.total);
+    row["reserved_usd"] = json!(bill.lost_usd);
     row["model"] = json!(run.last_report().map(|report| &report["model"]));
     Ok(row)
 }

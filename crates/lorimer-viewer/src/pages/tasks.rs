@@ -120,7 +120,7 @@ impl Subject<'_> {
         };
         Ok(json!({
             "split": split,
-            "answers": self.about_answers(split, &picked.focus)?,
+            "answers": self.about_answers(split, &picked),
             "splits": {"search": sizes[0], "test": sizes[1]},
             "sealed": !self.shows_test && self.sheet.tasks.iter().any(|row| row.split == Split::Test),
             "best": self.best().map(|best| best.number),

@@ -62,13 +62,13 @@ function fate({ candidate: it, fate: sentence, named_tasks, estimated }) {
         "Its edit's worth",
         it.worth !== undefined &&
           [
-            `about ${points(it.worth.gain)} points (${it.worth.interval.map((end) => points(end)).join(" to ")})`,
+            `about ${points(it.worth.gain)} points (${it.worth.interval.map((end) => points(end)).join(" to ")}) beside the leader's other edits`,
             `from ${count(it.worth.rollouts, "rollout")}`,
             ...it.worth.notes,
           ].join("; "),
       ],
       [
-        "Over the leader",
+        it.worth ? "By itself" : "Over the leader",
         it.delta !== null &&
           it.challenged !== null && [
             `${about}${points(it.delta)} points, against `,

@@ -126,6 +126,7 @@ function learning(history) {
 export function editPage(data) {
   const { edit, hypothesis, history } = data;
   const title = `Edit ${edit.number}`;
+  const others = (edit.worth?.rollouts ?? 0) - data.total;
   const content = [
     heading(
       [title, edit.name !== hypothesis && edit.name && h("span.quiet", ` ${edit.name}`)],
@@ -143,7 +144,11 @@ export function editPage(data) {
       ),
       section("What it changes", null, hypothesis && prose(hypothesis), data.diff && diff(data.diff)),
     ),
-    section("Combinations that carried it", count(data.total, "rollout"), combinations(data)),
+    section(
+      "Combinations that carried it",
+      count(data.total, "rollout") + (others > 0 ? `, besides ${whole(others)} of candidates` : ""),
+      combinations(data),
+    ),
   ];
   return { title, content };
 }

@@ -34,7 +34,7 @@ import { invitations } from "../registry.js";
 /**
  * @typedef {{verdict: string | null, sentence: string, detail: string, gain: number | null,
  *   score: number | null, interval: number[] | null, is_worth_applying: boolean}} Headline
- * @typedef {{run: {name: string, started: string, state: string, tabs: string[]}, headline: Headline,
+ * @typedef {{run: {name: string, command: string, started: string, state: string, tabs: string[]}, headline: Headline,
  *   blocks: Block[], next: string | null, model: string | null, bill: Bill, bill_notes: string[],
  *   best: number | null, hypotheses: [number, string][], diff: string,
  *   candidates: Brief[], frontier: number[], spent: (number[] | null)[]}} Overview
@@ -78,7 +78,7 @@ function change({ run, headline, next, best, hypotheses, diff: patch }) {
         "dl.terms.reasons",
         hypotheses.map(([number, text]) => [h("dt", candidateLink(number)), h("dd", prose(text))]),
       ),
-    next && run.state === "finished" && headline.is_worth_applying && h("p.quiet", withCode(next)),
+    next && run.state === "finished" && (headline.is_worth_applying || run.command === "audit") && h("p.quiet", withCode(next)),
   );
 }
 
@@ -112,7 +112,7 @@ function bill({ run, bill, bill_notes: notes }) {
         "p.quiet",
         `It includes ${dollars(bill.lost_usd)} reserved for ${count(bill.lost_calls, "call")} ${unanswered}.`,
       ),
-    ...notes.map((note) => h("p.quiet", note)),
+    ...notes.map((note) => h("p.quiet", withCode(note))),
     saved.calls + saved.rollouts > 0 &&
       h(
         "p.quiet",

@@ -45,6 +45,7 @@ function form({ split, grader_passes, grade_is_right, is_held_out, note, longest
   ];
   const saveNote = () => {
     clearTimeout(timer);
+    removeEventListener("pagehide", saveNote);
     save({ note: box.value });
   };
   const box = /** @type {HTMLTextAreaElement} */ (
@@ -55,6 +56,7 @@ function form({ split, grader_passes, grade_is_right, is_held_out, note, longest
       oninput: () => {
         clearTimeout(timer);
         timer = setTimeout(saveNote, TYPING_MILLIS);
+        addEventListener("pagehide", saveNote);
       },
       onchange: saveNote,
       onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Escape" && box.blur(),
@@ -95,6 +97,7 @@ function steps({ number, total }) {
 /** @param {Review} data @param {Trace} it */
 function rollout(data, it) {
   const { about, files } = it;
+  const isPartial = ![0, 1].includes(about?.score ?? 0);
   const answer = terms([
     ["Answer", piece(it, "output") || h("span.quiet", "None")],
     ["Why it ended", piece(it, "cause")],
@@ -112,7 +115,7 @@ function rollout(data, it) {
       null,
       h(
         "div.card.stack",
-        h("p", grade(about, it.exit)),
+        h("p", grade(about, it.exit), isPartial && h("span.quiet", `counts as a ${data.grader_passes ? "pass" : "fail"}`)),
         piece(it, "feedback"),
         form(data, it.name),
       ),
@@ -137,7 +140,8 @@ export function reviewPage(data) {
     ),
     h(
       "section",
-      answerControls(answers, []),
+      // An outage has no grade to review.
+      answerControls({ ...answers, causes: answers.causes.filter((it) => it.cause !== "outage") }, []),
       data.rollout ? rollout(data, data.rollout) : nothing(["No graded rollout matches. ", everything]),
     ),
   ];

@@ -1,7 +1,7 @@
 // The list of runs, or what to run in a project that has none.
 
 import { h } from "../dom.js";
-import { cost, count, moment, percent, points, whole } from "../format.js";
+import { cost, count, dollars, moment, percent, points, whole } from "../format.js";
 import { badge, heading, runLink, table } from "../parts.js";
 
 /** @import { Spend } from "../format.js" */
@@ -9,7 +9,7 @@ import { badge, heading, runLink, table } from "../parts.js";
 /**
  * @typedef {{name: string, started: string, state: string, spend: Spend & {rollouts: number},
  *   model: string | null, verdict: string | null, gain: number | null, score: number | null,
- *   interval: number[] | null}} Listed
+ *   interval: number[] | null, reserved_usd: number}} Listed
  */
 
 const FIRST_STEPS = [
@@ -46,7 +46,7 @@ export function runsPage({ project, runs }) {
     h("span.unbroken", it.state === "finished" ? outcome(it) : badge(it.state)),
     h("span.quiet", it.model),
     whole(it.spend.rollouts),
-    cost(it.spend),
+    [cost(it.spend), it.reserved_usd > 0 && h("p.quiet", `${dollars(it.reserved_usd)} of it reserved`)],
     moment(it.started),
   ];
   const headings = ["Run", "Result, with its 95% interval", "Model*", "Rollouts#", "Cost#", "Started#"];

@@ -8,7 +8,8 @@ use lorimer_core::harness::Harness;
 use lorimer_core::stats::Verdict;
 use lorimer_core::task::Split;
 use lorimer_engine::report::{EvalFindings, Report};
-use lorimer_engine::{Engine, EngineError, Evaluation, Options, Project, Selection};
+use lorimer_engine::{Engine, EngineError, Evaluation, Options, Project, Selection, calibration};
+use lorimer_viewer::document::{Document, terminal};
 use serde_json::json;
 
 use crate::context::{Choice, Context, Spending, Status, between};
@@ -73,9 +74,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, EngineError> {
     project.select(split, &evaluation.selection)?;
     let options = context.options(&args.spending);
     if let Some(file) = &args.labels {
-        let done =
-            Engine::open(project, "calibrate", &json!("labels"), options)?.calibrate(file.as_deref()).await?;
-        return Ok(context.conclude(&done, || super::labels::calibration(&done)));
+        let done = Engine::open(project, calibration::COMMAND, &json!("labels"), options)?
+            .calibrate(file.as_deref())
+            .await?;
+        return Ok(context.conclude(&done, || terminal::document(&Document::of(&done), &done.run)));
     }
     let done = match (&args.against, &args.proposed) {
         (None, None) => Engine::open(project, "eval", &evaluation, options)?.evaluate(&evaluation).await?,

@@ -14,7 +14,7 @@ pub mod fit;
 pub mod frontier;
 pub mod import;
 pub mod init;
-mod labels;
+
 pub mod library;
 pub mod optimize;
 pub mod playbook;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use lorimer_core::InputError;
 use lorimer_core::harness::File;
 use lorimer_engine::archive::{Archive, Run};
-use lorimer_engine::{EngineError, Project};
+use lorimer_engine::{EngineError, Project, calibration};
 use lorimer_viewer::{Exported, Form, Reader};
 use serde_json::json;
 
@@ -47,8 +47,14 @@ pub fn check_sealed(
 pub fn write(form: Form, args: &Args, context: &Context) -> Result<(), EngineError> {
     args.file.as_deref().into_iter().try_for_each(refuse_to_overwrite)?;
     let mut reader = Reader::new(context.root()?, super::presenters())?;
-    let (run, with_test) = (reader.run(args.from.as_deref())?, args.with_test);
-    if let Some(archive) = Archive::read_only(&context.root()?)?.filter(|_| !with_test) {
+    let (mut run, with_test) = (reader.run(args.from.as_deref())?, args.with_test);
+    let archive = Archive::read_only(&context.root()?)?;
+    // Checking the grader makes no rollouts, and its labels come from this very export.
+    let wants_rows = args.from.is_none() && matches!(form, Form::Csv | Form::JsonLines);
+    if let Some(archive) = archive.as_ref().filter(|_| wants_rows && run.command == calibration::COMMAND) {
+        run = archive.runs()?.into_iter().find(|it| it.command != calibration::COMMAND).unwrap_or(run);
+    }
+    if let Some(archive) = archive.filter(|_| !with_test) {
         check_sealed(&archive, &run, "Pass --with-test to export it all the same.", context)?;
     }
     let run = run.name();

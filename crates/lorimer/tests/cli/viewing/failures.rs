@@ -97,6 +97,10 @@ fn the_terminal_the_viewer_and_the_exports_count_the_same_causes() {
     }
     assert_counts_lead_to_their_tasks(&viewer, "eval-1", "Failures", 8);
     assert_eq!(listed(&viewer, "eval-1", "cause=cut_off"), ["cut 7 odd"]);
+    let csv = rig.say("export csv").stdout;
+    for (cause, times) in expected.as_object().unwrap() {
+        assert_eq!(csv.matches(&format!("\",{cause},")).count(), *times, "{cause}: {csv}");
+    }
     // Another run takes these rollouts from the archive.
     assert_eq!(rig.ok("eval --limit 99")["failures"], expected);
 }
@@ -108,7 +112,10 @@ fn labels_confusions_groups_and_graders_lead_to_their_tasks() {
     let viewer = Viewer::start(&rig);
     assert_counts_lead_to_their_tasks(&viewer, "eval-1", "Confusions", 6);
     // The outage has the label `no`, and no score.
-    assert_eq!(followed(&viewer, "eval-1", "Recall by label"), [("6".into(), 6), ("5".into(), 6)]);
+    assert_eq!(followed(&viewer, "eval-1", "Recall by label"), [("6".into(), 6), ("5".into(), 5)]);
+    let causes = &viewer.data("runs/eval-1/tasks?group=early&cause=wrong")["answers"]["causes"];
+    let counts: Vec<_> = causes.as_array().unwrap().iter().map(|it| pick(it, "cause rollouts")).collect();
+    assert_eq!(counts, [json!(["wrong", 3]), json!(["wrong_form", 1])]);
     assert_eq!(followed(&viewer, "eval-1", "By group"), [("33.3%".into(), 6), ("0.0%".into(), 6)]);
     rig.set("[[grader.parts]]\nkind = 'exact'\n[[grader.parts]]\nkind = 'contains'").ok("eval");
     assert_eq!(followed(&viewer, "eval-2", "By grader"), [("27.3%".into(), 8), ("18.2%".into(), 9)]);

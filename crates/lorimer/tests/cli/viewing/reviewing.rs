@@ -78,6 +78,13 @@ fn marks_measure_the_grader_and_alter_no_finished_verdict() {
     let agreement = &rig.ok("eval --labels")["agreement"];
     assert_eq!(pick(agreement, "labels false_passes false_fails user_fails"), json!([3, 1, 1, 2]));
     assert_eq!(rig.server.received(), calls);
+    let sentence = &viewer.data("runs/calibrate-2")["headline"]["sentence"];
+    assert!(
+        sentence.as_str().unwrap().starts_with("The grader agrees with 33.3% of your 3 labels"),
+        "{sentence}"
+    );
+    assert!(!rig.say("export html").stdout.contains(CANARY));
+    rig.say("export csv").exits(0).prints("search-1,");
 }
 
 #[test]
@@ -149,5 +156,5 @@ fn a_person_marks_grades_and_writes_notes_by_keyboard() {
     rig.ok("eval");
     let viewer = Viewer::start(&rig);
     in_browser(&rig, "answers.review", &[&format!("{}#/eval-1", viewer.url)]);
-    assert_eq!(pick(&rig.ok("eval --labels")["agreement"], "labels false_fails"), json!([2, 1]));
+    assert_eq!(pick(&rig.ok("eval --labels")["agreement"], "labels false_fails"), json!([3, 2]));
 }

@@ -74,6 +74,19 @@ def review(page):
     # With no number, it opens at the first that has no mark.
     page.goto(page.url.split("?")[0] + "?cause=wrong")
     says(place, "3 of 3")
+    # Keys wait for a page that is slow to come, and a note that is being typed outlives its page.
+    held = []
+    page.route("**/api/runs/**", lambda route: held.append(route))
+    page.keyboard.type("kjxejoy")
+    page.unroute("**/api/runs/**")
+    expect(note).to_have_value("joy")
+    says(place, "3 of 3")
+    page.keyboard.type("!")
+    page.reload()
+    page.wait_for_timeout(500)
+    page.reload()
+    says(pressed, "this should pass")
+    expect(note).to_have_value("joy!")
     task = page.locator(".review h2 code").inner_text()
     follow(page, "Its trace")
     follow(page, "Review its grade")

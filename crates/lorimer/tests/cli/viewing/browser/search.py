@@ -27,8 +27,8 @@ def verdict(page):
     titles = [
         "What changed",
         "The bill",
-        "What a task takes",
         "Failures",
+        "What a task takes",
         "Score against spend",
         "Frontier of score and cost",
         "Family tree",
