@@ -126,6 +126,23 @@ impl EditModel {
         self.gain(&constraints.without(&with, edit), &with)
     }
 
+    /// [`Self::worth`] for a reader. Shrinkage spends rollouts well, but where most edits do nothing it is sure that the
+    /// next does nothing too. So the interval also spans what this edit's own rollouts leave open.
+    pub fn reported_worth(&self, constraints: &Constraints, edit: usize) -> Estimate {
+        let Estimate { mean, interval: [low, high] } = self.worth(constraints, edit);
+        let [_, with] = self.sides(constraints, edit);
+        // The leader's own score is the better known of the two.
+        let moved = |shift: f64| match self.experiment.leader.contains(&edit) {
+            true => {
+                let without = constraints.without(&with, edit);
+                self.score(&without) - self.shifted_score(&without, -shift)
+            }
+            false => self.shifted_score(&with, shift) - self.score(&with),
+        };
+        let [least, most] = self.unshrunk(edit).unwrap_or_default().map(|shift| mean + moved(shift));
+        Estimate { mean, interval: [low.min(least), high.max(most)] }
+    }
+
     /// Whether more rollouts are unlikely to show that the leader is wrong to hold this edit, or to lack it.
     pub fn is_decided(&self, constraints: &Constraints, edit: usize) -> bool {
         let [without, with] = self.sides(constraints, edit);

@@ -256,6 +256,14 @@ impl EditModel {
         place.map_or(0.0, |place| self.fit.coefficients[FIRST_EDIT + place])
     }
 
+    /// The 95% interval of an open edit's effect with no shrinkage, in log-odds from its estimate.
+    pub(super) fn unshrunk(&self, edit: usize) -> Option<[f64; 2]> {
+        let index = FIRST_EDIT + self.experiment.open.binary_search(&edit).ok()?;
+        let (mean, error) = self.fit.effect(&[(index, 1.0)]);
+        let effect = shrinkage::undone(&self.priors[index], &Normal { mean, variance: error * error });
+        Some([-1.96, 1.96].map(|z| effect.mean + z * effect.variance.sqrt() - mean))
+    }
+
     /// The interactions that the scores clearly show, each with whether it adds to the score or takes from it.
     pub fn clear_interactions(&self) -> impl Iterator<Item = (Interaction, bool)> {
         (FIRST_EDIT + self.experiment.open.len()..).zip(&self.interactions).filter_map(
@@ -290,7 +298,7 @@ impl EditModel {
         ((self.shifted_score(edits, 0.1) - self.shifted_score(edits, -0.1)) / 0.2).max(1e-6)
     }
 
-    fn shifted_score(&self, edits: &EditSet, shift: f64) -> f64 {
+    pub(super) fn shifted_score(&self, edits: &EditSet, shift: f64) -> f64 {
         let weights = &self.experiment.weights;
         let total: f64 =
             self.expected(edits, shift).iter().zip(weights).map(|(score, weight)| score * weight).sum();

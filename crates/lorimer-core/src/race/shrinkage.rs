@@ -20,17 +20,22 @@ const DAMPING: f64 = 0.6;
 
 pub(super) const FIRST_PRIOR: Normal = Normal { mean: 0.0, variance: 0.25 };
 
+/// What the rollouts alone say of an edit.
+fn alone(prior: &Normal, posterior: &Normal) -> Normal {
+    let variance = 1.0 / (1.0 / posterior.variance - 1.0 / prior.variance).max(1e-6);
+    Normal { mean: variance * (posterior.mean / posterior.variance - prior.mean / prior.variance), variance }
+}
+
+/// An edit's posterior under the widest prior, as if nothing had been learned from the other edits.
+pub(super) fn undone(prior: &Normal, posterior: &Normal) -> Normal {
+    let measured = alone(prior, posterior);
+    let variance = 1.0 / (1.0 / measured.variance + WIDEST.powi(-2));
+    Normal { mean: variance * measured.mean / measured.variance, variance }
+}
+
 /// Improves each edit's prior, given the posterior that it led to.
 pub(super) fn update(priors: &mut [Normal], posteriors: &[Normal]) {
-    // What the rollouts alone say of each edit.
-    let alone = |(prior, posterior): (&Normal, &Normal)| {
-        let variance = 1.0 / (1.0 / posterior.variance - 1.0 / prior.variance).max(1e-6);
-        Normal {
-            mean: variance * (posterior.mean / posterior.variance - prior.mean / prior.variance),
-            variance,
-        }
-    };
-    let measured: Vec<Normal> = priors.iter().zip(posteriors).map(alone).collect();
+    let measured: Vec<Normal> = priors.iter().zip(posteriors).map(|(prior, it)| alone(prior, it)).collect();
     let components = SIZES.map(|mean| Normal { mean, variance: (mean / 2.0).abs().max(NARROWEST).powi(2) });
     let likelihoods: Vec<[f64; COMPONENTS]> =
         measured.iter().map(|it| likelihoods(it, &components)).collect();

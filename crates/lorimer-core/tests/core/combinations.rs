@@ -139,3 +139,23 @@ fn edits_that_each_fix_their_own_tasks_are_each_worth_those_tasks() {
         assert!(low > 0.0 && (low..high).contains(&(1.0 / 3.0)), "{edit}: {worth:?}");
     }
 }
+
+#[test]
+#[ignore = "slow"]
+fn the_reported_interval_allows_for_a_real_effect_among_many_edits_that_do_nothing() {
+    let free = Constraints::default();
+    let log_odds = |edits: &EditSet| 1.5 * holds(edits, 1) + 0.5 * holds(edits, 2) - 0.5 * holds(edits, 3);
+    let score =
+        |edits: &EditSet| (0..TASKS).map(|task| chance(log_odds(edits), task)).sum::<f64>() / TASKS as f64;
+    let mut covered = [0; 4];
+    for seed in 0..200 {
+        let model = search(12, 150, &free, noisy(seed, log_odds));
+        for edit in 1..=4 {
+            let with = &model.experiment.leader | &EditSet::from([edit]);
+            let truth = score(&with) - score(&free.without(&with, edit));
+            let [low, high] = model.reported_worth(&free, edit).interval;
+            covered[edit - 1] += usize::from((low..=high).contains(&truth));
+        }
+    }
+    assert!(covered.iter().all(|&times| times >= 165), "{covered:?} of 200");
+}

@@ -136,7 +136,7 @@ impl Contest<'_> {
         let (counts, mut notes) = (self.rollouts_by_edit(), self.notes(fitted));
         let postponed: EditSet = self.postponed().collect();
         for &edit in model.experiment.open.iter().filter(|edit| !postponed.contains(edit)) {
-            let estimate = model.worth(constraints, edit);
+            let estimate = model.reported_worth(constraints, edit);
             let rollouts = counts.get(&edit).copied().unwrap_or(0);
             let notes = notes.remove(&edit).unwrap_or_default();
             self.candidates[edit].worth =
@@ -161,12 +161,18 @@ impl Contest<'_> {
     }
 
     /// Takes the least promising edits out of the running, when there are too many.
-    pub(super) fn retire(&mut self, Fitted { model, .. }: &Fitted) {
+    pub(super) fn retire(&mut self, Fitted { model, constraints }: &Fitted) {
         let Experiment { open, leader, .. } = &model.experiment;
-        let at_best = |edit: &usize| self.candidates[*edit].worth.as_ref().map_or(0.0, |it| it.interval[1]);
-        let mut others: Vec<usize> = open.iter().copied().filter(|edit| !leader.contains(edit)).collect();
-        others.sort_by(|a, b| at_best(b).total_cmp(&at_best(a)));
-        let retired = others.into_iter().skip(MAX_OPEN).map(|edit| (edit, model.own_effect(edit)));
+        if open.len() <= MAX_OPEN {
+            return;
+        }
+        let at_best = |edit: usize| {
+            self.candidates[edit].worth.as_ref().map_or(0.0, |_| model.worth(constraints, edit).interval[1])
+        };
+        let others = open.iter().filter(|edit| !leader.contains(edit));
+        let mut others: Vec<(usize, f64)> = others.map(|&edit| (edit, at_best(edit))).collect();
+        others.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let retired = others.into_iter().skip(MAX_OPEN).map(|(edit, _)| (edit, model.own_effect(edit)));
         self.search_state.combining.retired.extend(retired);
     }
 

@@ -52,7 +52,7 @@ impl Contest<'_> {
             let mut estimates =
                 ESTIMATES.get(archive, run, edit)?.unwrap_or(Estimates { edit, history: Vec::new() });
             if estimates.history.last().is_none_or(|last| last.rollouts < rollouts) {
-                let worth = model.worth(constraints, edit);
+                let worth = model.reported_worth(constraints, edit);
                 estimates.add(EditWorth {
                     gain: worth.mean,
                     interval: worth.interval,
