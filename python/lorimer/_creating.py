@@ -80,7 +80,7 @@ def create(
         if agent is not None:
             _check_parameters(agent, report["input"] or [])
         if callable(grader):
-            _check_grader(grader, folder, report["columns"] or [])
+            _check_grader(grader, folder)
 
     _rewrite(folder, write)
 
@@ -154,10 +154,11 @@ def _check_parameters(agent: Callable[..., Any], columns: list[str]) -> None:
         )
 
 
-def _check_grader(grader: Callable[..., Any], folder: Path, columns: list[str]) -> None:
+def _check_grader(grader: Callable[..., Any], folder: Path) -> None:
     """Asks the adapter that `init` wrote, before any rollout is paid for."""
+    adapter = runpy.run_path(str(folder / _GRADER))
     try:
-        runpy.run_path(str(folder / _GRADER))["sources"](grader, columns)
+        adapter["sources"](grader, adapter["COLUMNS"])
     except TypeError as error:
         raise InputError(*_command.split(str(error))) from None
 

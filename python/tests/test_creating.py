@@ -123,6 +123,7 @@ def like_gepa(data, response): return (response, data["answer"]) == ("unsure", "
 def by_column(question, output, answer):
     return float((output, answer) == ("unsure", "lost") and "order" in question)
 def truth_first(y_true, y_pred): return (y_pred, y_true) == ("unsure", "lost")
+def ragged(output, hint): return hint in (None, "look")
 def unclear(answer, other): return answer == other
 """
         scoring = self.module("scoring", source)
@@ -131,10 +132,13 @@ def unclear(answer, other): return answer == other
             with self.subTest(name):
                 project = self.create("tasks.csv", prompt="Hi", grader=getattr(scoring, name))
                 self.assertEqual(project.eval(limit=1).score, 1)
+        ragged = [{**rows(1)[0], "question": "the only one", "hint": "look"}, *rows(6)]
+        project = self.create(ragged, "ragged", prompt="Hi", grader=scoring.ragged, input="question")
+        self.assertEqual(project.eval().score, 1)
         self.refused("what each of the parameters", tasks="tasks.csv", prompt="Hi", grader=scoring.unclear)
 
         sources = runpy.run_path("tuning/grader/lorimer_grader.py")["sources"]
-        # For each parameter in order: the output, the target, the row, or its column.
+        # For each parameter in order: the output, the target, the input, the row, or its column.
         for parameters, columns, expected in [
             ("question, answer, expected", "question answer", "cot"),
             ("answer, truth", "question answer", "ot"),
@@ -151,6 +155,9 @@ def unclear(answer, other): return answer == other
             ("gold, pred, pred_name=None, strip_output=True", "text", "ro"),
             ("reply, ground_truth=None", "text", "ot"),
             ("text", "question", "o"),
+            ("question, output", "text", "io"),
+            ("output, state", "text state", "oc"),
+            ("query, target", "text", None),
             ("a, b", "text", None),
             ("question, answer", "question answer", None),
             ("output, prediction", "text", None),

@@ -5,7 +5,7 @@ pub fn percent(score: impl Into<Option<f64>>) -> String {
 }
 
 pub fn points(gain: impl Into<Option<f64>>) -> String {
-    gain.into().map_or("-".to_owned(), |gain| format!("{:+.1}", 100.0 * gain).replace("-0.0", "+0.0"))
+    gain.into().map_or("-".to_owned(), |gain| format!("{:+.1}", 100.0 * gain))
 }
 
 pub fn dollars(usd: f64) -> String {

@@ -104,11 +104,13 @@ impl Solver {
         ];
         if is_bundle(folder) {
             let holds = |path: PathBuf, bytes: &[u8]| fs::read(path).is_ok_and(|it| it == bytes);
+            let is_copied = |name: &_| {
+                fs::read(project.config.root.join(name)).is_ok_and(|it| holds(folder.join(name), &it))
+            };
+            let in_harness = folder.join("harness");
             let is_same = files.iter().all(|(name, text)| holds(folder.join(name), text.as_bytes()))
-                && harness
-                    .files()
-                    .iter()
-                    .all(|(name, file)| holds(folder.join("harness").join(name), &file.bytes));
+                && harness.files().iter().all(|(name, file)| holds(in_harness.join(name), &file.bytes))
+                && project.config.setup_files().iter().all(is_copied);
             let another =
                 InputError::new("it holds another bundle", "Give another name, or remove it first.");
             return if is_same { Ok(()) } else { Err(another.in_file(folder).into()) };

@@ -117,3 +117,26 @@ impl Agreement {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_that_weighs_tasks_is_not_stated_as_one_of_labels() {
+        let (false_passes, user_fails, false_fails, user_passes) = (3, 5, 1, 11);
+        let it = Agreement {
+            labels: 16,
+            share: 0.8,
+            interval: [0.5, 0.9],
+            false_passes,
+            user_fails,
+            false_fails,
+            user_passes,
+        };
+        assert!(
+            it.sentence()
+                .starts_with("agrees with 12 of your 16 labels, or 80.0% with each task counted once")
+        );
+    }
+}

@@ -54,7 +54,8 @@ export function grounds(blocks) {
   return [
     ...blocks.map((it) => it.kind === "table" && !it.title && drawn(it)),
     notes.length > 0 && h("ul.notes", { "aria-label": "What to know before trusting it" }, shown),
-    folded.size > 0 && fold("warnings", `${whole(folded.size)} more like these`, () => h("ul.notes", [...folded].map(note))),
+    folded.size > 0 &&
+      fold("warnings", `${whole(folded.size)} more like these`, () => h("ul.notes", [...folded].map(note))),
   ].filter(Boolean);
 }
 

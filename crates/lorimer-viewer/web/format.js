@@ -24,9 +24,7 @@ export const decimal = orDash((value) => {
   return (rounded && Math.abs(rounded) < 1e-4 ? rounded.toExponential() : String(rounded)).replace(/-/g, "−");
 });
 export const percent = orDash((score) => `${fixed(100 * score, 1)}%`);
-export const points = orDash((gain) =>
-  `${gain < 0 ? "−" : "+"}${fixed(Math.abs(100 * gain), 1)}`.replace("−0.0", "+0.0"),
-);
+export const points = orDash((gain) => `${gain < 0 ? "−" : "+"}${fixed(Math.abs(100 * gain), 1)}`);
 export const dollars = orDash((usd) => {
   if (usd > 0 && usd < 0.00005) return "<$0.0001";
   return `$${fixed(usd, usd > 0 && usd < 0.1 ? 4 : 2)}`;

@@ -172,29 +172,29 @@ impl Driver {
         let mut sending =
             Box::pin(cluster.link.send(&remote_job.queue, &job_message.name, json!(job_message)));
         tokio::select! {
-                    sent = &mut sending => {
-                        Ok(sent?.err().map(|cause| Halt::Outage(format!("no worker finished it: {cause}")).into()))
+            sent = &mut sending => {
+                Ok(sent?.err().map(|cause| Halt::Outage(format!("no worker finished it: {cause}")).into()))
+            }
+            () = remote_job.stop.cancelled() => {
+                cluster.link.cancel(&job_message.name).await;
+                let finishing = async {
+                    // A worker that has only just joined may be making a call before the roster shows it.
+                    if self.is_served(&remote_job.queue) || !cluster.link.is_idle(&job_message.name).await {
+                        let _ = sending.await;
                     }
-                    () = remote_job.stop.cancelled() => {
-                        cluster.link.cancel(&job_message.name).await;
-                        let finishing = async {
-         // A worker that has only just joined may be making a call before the roster shows it.
-         if self.is_served(&remote_job.queue) || !cluster.link.is_idle(&job_message.name).await {
-           let _ = sending.await;
-         }
-        };
-        let _ = timeout(GRACE, finishing).await;
-                        Ok(Some(Halt::Interrupted.into()))
-                    }
-                    () = self.failed.cancelled() => {
-                        let failure = self.failure.get().ok_or_else(|| fault("a failure has no cause"))?;
-                        if failure.is_outage {
-                            return Err(failure.error.clone());
-                        }
-                        cluster.link.cancel(&job_message.name).await;
-                        Ok(Some(failure.error.clone()))
-                    }
+                };
+                let _ = timeout(GRACE, finishing).await;
+                Ok(Some(Halt::Interrupted.into()))
+            }
+            () = self.failed.cancelled() => {
+                let failure = self.failure.get().ok_or_else(|| fault("a failure has no cause"))?;
+                if failure.is_outage {
+                    return Err(failure.error.clone());
                 }
+                cluster.link.cancel(&job_message.name).await;
+                Ok(Some(failure.error.clone()))
+            }
+        }
     }
 
     async fn settle(

@@ -260,7 +260,7 @@ impl EditModel {
     pub(super) fn unshrunk(&self, edit: usize) -> Option<[f64; 2]> {
         let index = FIRST_EDIT + self.experiment.open.binary_search(&edit).ok()?;
         let (mean, error) = self.fit.effect(&[(index, 1.0)]);
-        let effect = shrinkage::undone(&self.priors[index], &Normal { mean, variance: error * error });
+        let effect = shrinkage::unshrunk(&self.priors[index], &Normal { mean, variance: error * error });
         Some([-1.96, 1.96].map(|z| effect.mean + z * effect.variance.sqrt() - mean))
     }
 

@@ -27,7 +27,7 @@ fn alone(prior: &Normal, posterior: &Normal) -> Normal {
 }
 
 /// An edit's posterior under the widest prior, as if nothing had been learned from the other edits.
-pub(super) fn undone(prior: &Normal, posterior: &Normal) -> Normal {
+pub(super) fn unshrunk(prior: &Normal, posterior: &Normal) -> Normal {
     let measured = alone(prior, posterior);
     let variance = 1.0 / (1.0 / measured.variance + WIDEST.powi(-2));
     Normal { mean: variance * measured.mean / measured.variance, variance }

@@ -19,7 +19,6 @@ pub(crate) use self::episode::ACT;
 use self::episode::Opening;
 pub use self::episode::{Episode, Step};
 pub(crate) use self::served::offer;
-
 use crate::agent::lock;
 use crate::trusted::Trusted;
 use crate::{Fault, Isolation, Lines, RunError, Workspace};

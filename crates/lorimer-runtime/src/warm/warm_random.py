@@ -6,7 +6,7 @@ import gc
 import random
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 from weakref import WeakSet
 
@@ -24,6 +24,7 @@ class Generators:
         self.drawn: set[int] = set()
         seed, draw = random.Random.seed, random.SystemRandom.getrandbits
 
+        @wraps(seed)
         def noted_seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
             (self.seeded.discard if a is None else self.seeded.add)(generator)
             seed(generator, a, version)
@@ -34,7 +35,7 @@ class Generators:
 
         random.Random.seed = noted_seed  # type: ignore[method-assign, assignment]
         random.SystemRandom.getrandbits = noted_draw  # type: ignore[method-assign, assignment]
-        random.seed = random._inst.seed  # type: ignore[attr-defined]
+        random.seed = random._inst.seed
 
     def find(self) -> None:
         """Notes those that have been made since it was last called."""

@@ -69,6 +69,8 @@ function verdict({ run, headline, blocks, next, model, best }) {
 
 /** @param {Overview} data */
 function change({ run, headline, next, best, hypotheses, diff: patch }) {
+  // An audit proposes a diff without testing it.
+  const canApply = headline.is_worth_applying || run.command === "audit";
   return section(
     headline.verdict || best === null ? "What changed" : "What the leader changes",
     best !== null && link(`candidates/${best}/against/0`, "Tasks won and lost →"),
@@ -78,7 +80,7 @@ function change({ run, headline, next, best, hypotheses, diff: patch }) {
         "dl.terms.reasons",
         hypotheses.map(([number, text]) => [h("dt", candidateLink(number)), h("dd", prose(text))]),
       ),
-    next && run.state === "finished" && (headline.is_worth_applying || run.command === "audit") && h("p.quiet", withCode(next)),
+    next && run.state === "finished" && canApply && h("p.quiet", withCode(next)),
   );
 }
 

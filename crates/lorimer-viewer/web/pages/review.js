@@ -98,6 +98,7 @@ function steps({ number, total }) {
 function rollout(data, it) {
   const { about, files } = it;
   const isPartial = ![0, 1].includes(about?.score ?? 0);
+  const countsAs = isPartial && h("span.quiet", `counts as a ${data.grader_passes ? "pass" : "fail"}`);
   const answer = terms([
     ["Answer", piece(it, "output") || h("span.quiet", "None")],
     ["Why it ended", piece(it, "cause")],
@@ -115,7 +116,7 @@ function rollout(data, it) {
       null,
       h(
         "div.card.stack",
-        h("p", grade(about, it.exit), isPartial && h("span.quiet", `counts as a ${data.grader_passes ? "pass" : "fail"}`)),
+        h("p", grade(about, it.exit), countsAs),
         piece(it, "feedback"),
         form(data, it.name),
       ),

@@ -215,6 +215,7 @@ fn a_forks_program_reads_no_secret_and_what_it_prints_stays_text() {
     it.put("agent/harness/hostile.txt", HOSTILE);
     let job = it.job_with("main", true, "search");
     job.ends(4, "worse", "found 0 ").ends(4, "worse", "<img src=x>");
+    assert!(!job.summary.contains("What a task takes"), "a crash is no saving: {}", job.summary);
 }
 
 #[test]

@@ -34,6 +34,11 @@ fn a_repository_with_no_settings_is_audited_and_the_diff_applied_and_undone() {
         .prints("apply audit-1");
     rig.say("show").exits(0).prints("`src/parser.rs` does not exist");
     rig.say("export markdown").exits(0).prints("untested");
+    let shown = rig.ok("show");
+    assert!(
+        shown["state"] == "finished" && shown["next"].as_str().unwrap().contains("apply audit-1"),
+        "{shown}"
+    );
     assert_eq!((rig.get("AGENTS.md"), rig.path("lorimer.toml").exists()), (STALE.to_owned(), false));
 
     rig.run("apply").exits(0).tells("untested");

@@ -79,7 +79,7 @@ pub fn run(
         settings.edit(|document| drop(document.remove("grader")));
         settings.table("grader", grader.keys());
         // The settings name its files, so they are checked only once those are there.
-        grader.write()?;
+        grader.write(guess.as_ref().map_or(&[], |it| &it.columns))?;
     }
     // A small model that is lost goes on and on, and a label needs few tokens.
     let has_labels =
@@ -150,7 +150,7 @@ pub fn run(
         (guess.as_ref().map(|it| &it.input), guess.as_ref().and_then(|it| it.target.as_ref()));
     let (search, test) = (data.search.len(), data.test.len());
     let grader = args.file.as_ref().map(|_| config.grader.label());
-    let object = json!({"config": path, "columns": guess.as_ref().map(|it| &it.columns), "input": input, "target": target, "grader": grader, "search_tasks": search, "test_tasks": test, "warnings": warnings});
+    let object = json!({"config": path, "input": input, "target": target, "grader": grader, "search_tasks": search, "test_tasks": test, "warnings": warnings});
     context.show(&object, || {
         let wrote = format!("Wrote {} and {harness}\n", path.display());
         let out = target.map(|target| format!(", `{target}` out")).unwrap_or_default();

@@ -24,7 +24,8 @@ struct Own {
     name: String,
     file: PathBuf,
     read: Vec<String>,
-    files: Planned,
+    adapter: (PathBuf, String),
+    links: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Grader {
@@ -48,11 +49,9 @@ impl Grader {
         // Its own file is named too, so that it is hidden even in a package that the agent shares.
         let read = links.iter().map(|(name, _)| name.clone()).chain([path_from(root, &function.file)]);
         let read = read.map(|path| path.to_string_lossy().into_owned()).collect();
-        let files = Planned::new(
-            vec![(root.join(ADAPTER_FILE), function.fill(ADAPTER, "grader"))],
-            links.into_iter().map(|(name, real)| (root.join(name), real)).collect(),
-        )?;
-        let own = Own { name: function.name, file: function.file, read, files };
+        let adapter = (root.join(ADAPTER_FILE), function.fill(ADAPTER, "grader"));
+        let links = links.into_iter().map(|(name, real)| (root.join(name), real)).collect();
+        let own = Own { name: function.name, file: function.file, read, adapter, links };
         Ok(Self { kind: GraderKind::Command, own: Some(own) })
     }
 
@@ -85,7 +84,10 @@ impl Grader {
         ]
     }
 
-    pub fn write(&self) -> Result<(), InputError> {
-        self.own.iter().try_for_each(|own| own.files.write())
+    /// `columns` are those of the tasks.
+    pub fn write(&self, columns: &[String]) -> Result<(), InputError> {
+        let Some(Own { adapter: (path, text), links, .. }) = &self.own else { return Ok(()) };
+        let text = text.replace("@COLUMNS@", &serde_json::json!(columns).to_string());
+        Planned::new(vec![(path.clone(), text)], links.clone())?.write()
     }
 }
