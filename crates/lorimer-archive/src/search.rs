@@ -1,7 +1,7 @@
 //! Finds words in what rollouts answered, and in what the grader said of them.
 
 use lorimer_core::{Digest, InputError};
-use regex::{Regex, RegexBuilder};
+use regex::bytes::{Regex, RegexBuilder};
 use rusqlite::{Row, params};
 
 use crate::{Archive, ArchiveError, RunId, digest};
@@ -31,7 +31,7 @@ impl Search {
     }
 
     pub fn is_in(&self, row: &Row, column: usize) -> bool {
-        row.get_ref(column).is_ok_and(|it| it.as_str().is_ok_and(|it| self.pattern.is_match(it)))
+        row.get_ref(column).is_ok_and(|it| it.as_bytes().is_ok_and(|it| self.pattern.is_match(it)))
     }
 }
 

@@ -177,9 +177,9 @@ impl Targets for Archive {
 
     fn tasks_holding(&self, run: RunId, words: &str) -> Result<HashSet<Digest>, ArchiveError> {
         let search = Search::new(words)?;
-        let sql = "SELECT id, input FROM tasks WHERE input LIKE ?1
-                   UNION ALL SELECT task, target FROM targets WHERE +run = ?2 AND target LIKE ?1";
-        let found = self.all(sql, params![search.like, run], |row| {
+        // On texts this long, the pattern is quicker than `LIKE`.
+        let sql = "SELECT id, input FROM tasks UNION ALL SELECT task, target FROM targets WHERE +run = ? AND target LIKE ?";
+        let found = self.all(sql, params![run, search.like], |row| {
             search.is_in(row, 1).then(|| digest(row, 0)).transpose()
         })?;
         Ok(found.into_iter().flatten().collect())
