@@ -1,7 +1,7 @@
 //! Each kind of task, harness and method, on a worker that has no copy of the project.
 
 use super::*;
-use crate::clis::{self, Cli};
+use crate::clis::Cli;
 use crate::folders::containers::{ON_IMAGE, Podman};
 use crate::folders::{self, TEST, obedient};
 use crate::own_agent::world::{Site, TOKEN, ok, puppet};
@@ -95,10 +95,12 @@ fn an_agent_cli_runs_on_the_worker_that_has_it() {
     cluster.serve(rig.set("max_tokens = 100\n[budget]\nusd = 1"));
     let path = format!("{}:{}", tool("bin").display(), std::env::var("PATH").unwrap());
     let without = cluster.worker_with("--no-containers", |it| _ = it.env("PATH", "/nowhere"));
+    let driver = rig.command(["eval", "--json"]).env("PATH", &path).spawn().unwrap();
+    // The other starts only now, or it could finish the run before this one had looked at it.
+    without.wait_to_say("Codex is not installed");
     let with = cluster.worker_with("--no-containers", |it| _ = it.env("PATH", &path));
     assert!(with.log().contains("agent CLIs (codex"), "{}", with.log());
-    assert_eq!(clis::run(&rig, "eval").exits(0).json()["score"], 1.0);
-    without.wait_to_say("Codex is not installed");
+    assert_eq!(Ran::from(driver.wait_with_output().unwrap()).exits(0).json()["score"], 1.0);
     assert_eq!((without.drain(), with.drain()), (0, 1));
 }
 
