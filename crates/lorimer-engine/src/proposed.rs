@@ -33,10 +33,7 @@ impl Project {
         let folder = checkout.join(inside);
         let mut include = config.include.clone();
         if !include.is_empty() {
-            include.extend(
-                included_by(&checkout.join(config.file.path.file_name().unwrap_or_default()))
-                    .unwrap_or_default(),
-            );
+            include.extend(included_by(&checkout.join(config.file.path.file_name().unwrap_or_default()))?);
         }
         let loaded = harness::load_within(repository, &folder, &filter, &include)?;
         Self::checked(loaded, config, &folder, &self.test)
@@ -66,11 +63,14 @@ impl Project {
 }
 
 /// A link is not followed, since it may lead to a file of this machine's.
-fn included_by(settings: &Path) -> Option<Vec<String>> {
+fn included_by(settings: &Path) -> Result<Vec<String>, InputError> {
     #[derive(Deserialize)]
     struct Only {
+        #[serde(default)]
         include: Vec<String>,
     }
-    settings.symlink_metadata().ok().filter(|it| it.is_file())?;
-    Some(TomlFile::read(settings).ok()?.parse::<Only>().ok()?.include)
+    if !settings.symlink_metadata().is_ok_and(|it| it.is_file()) {
+        return Ok(Vec::new());
+    }
+    Ok(TomlFile::read(settings)?.parse::<Only>()?.include)
 }

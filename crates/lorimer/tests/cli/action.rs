@@ -290,4 +290,6 @@ fn a_proposed_harness_is_the_same_part_of_its_checkout_as_the_users_own() {
     assert_eq!(rig.ok(&line)["comparison"]["verdict"], "unchanged");
     put("lorimer.toml", "include = ['/main.c']\n");
     assert!(rig.ok(&line)["run"].is_string());
+    put("lorimer.toml", "include = ['/main.c'\n");
+    rig.run(&line).exits(2).tells("lorimer.toml");
 }
