@@ -36,14 +36,7 @@ impl Pages for AuditPages {
     fn show(&self, archive: &Archive, run: &Run, _: &Asked) -> Result<Option<Shown>, EngineError> {
         let report = run.report.as_ref().and_then(|report| Report::<Audit>::deserialize(report).ok());
         let Some(report) = report else { return Ok(None) };
-        let summary = Summary {
-            archive,
-            run,
-            method: PRESENTER,
-            candidates: &[],
-            is_sealed: false,
-            withholds_messages: false,
-        };
+        let summary = Summary::whole(archive, run, PRESENTER, &[]);
         Ok(Some(Shown { text: text(&report, true), object: summary.object(&summary.document()?)? }))
     }
 }

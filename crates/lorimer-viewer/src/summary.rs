@@ -24,7 +24,12 @@ pub struct Summary<'a> {
     pub withholds_messages: bool,
 }
 
-impl Summary<'_> {
+impl<'a> Summary<'a> {
+    /// For the user's own terminal, where nothing is withheld.
+    pub fn whole(archive: &'a Archive, run: &'a Run, method: Presenter, candidates: &'a [Candidate]) -> Self {
+        Self { archive, run, method, candidates, is_sealed: false, withholds_messages: false }
+    }
+
     /// Its report if it has one, with its state, its warnings and its current bill.
     pub fn document(&self) -> Result<Document, EngineError> {
         self.document_with(|document| {

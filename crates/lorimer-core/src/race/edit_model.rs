@@ -153,15 +153,16 @@ impl EditModel {
         places.into_iter().map(residual).collect()
     }
 
+    fn posterior(&self, index: usize) -> Normal {
+        let (mean, error) = self.fit.effect(&[(index, 1.0)]);
+        Normal { mean, variance: error * error }
+    }
+
     /// Returns how many edits' worth the scores have determined.
     fn learn_priors(&mut self) -> f64 {
         let places = FIRST_EDIT..FIRST_EDIT + self.experiment.open.len();
-        let posterior = |index: usize| {
-            let (mean, error) = self.fit.effect(&[(index, 1.0)]);
-            Normal { mean, variance: error * error }
-        };
         let (posteriors, priors): (Vec<Normal>, _) =
-            (places.clone().map(posterior).collect(), &mut self.priors[places]);
+            (places.clone().map(|index| self.posterior(index)).collect(), &mut self.priors[places]);
         let measured = posteriors
             .iter()
             .zip(&*priors)
@@ -259,9 +260,9 @@ impl EditModel {
     /// The 95% interval of an open edit's effect with no shrinkage, in log-odds from its estimate.
     pub(super) fn unshrunk(&self, edit: usize) -> Option<[f64; 2]> {
         let index = FIRST_EDIT + self.experiment.open.binary_search(&edit).ok()?;
-        let (mean, error) = self.fit.effect(&[(index, 1.0)]);
-        let effect = shrinkage::unshrunk(&self.priors[index], &Normal { mean, variance: error * error });
-        Some([-1.96, 1.96].map(|z| effect.mean + z * effect.variance.sqrt() - mean))
+        let posterior = self.posterior(index);
+        let effect = shrinkage::unshrunk(&self.priors[index], &posterior);
+        Some([-1.96, 1.96].map(|z| effect.mean + z * effect.variance.sqrt() - posterior.mean))
     }
 
     /// The interactions that the scores clearly show, each with whether it adds to the score or takes from it.

@@ -122,14 +122,7 @@ fn show_run(
     with_results: bool,
 ) -> Result<Shown, EngineError> {
     let (candidates, evaluated) = (archive.lineage(run)?, evaluated(archive, run)?);
-    let summary = Summary {
-        archive,
-        run,
-        method,
-        candidates: &candidates,
-        is_sealed: false,
-        withholds_messages: false,
-    };
+    let summary = Summary::whole(archive, run, method, &candidates);
     let document = summary.document()?;
     let mut object = summary.object(&document)?;
     let mut text = format!("{}, started {} UTC\n\n", run.name(), run.started);

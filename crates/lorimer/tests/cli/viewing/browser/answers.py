@@ -83,8 +83,6 @@ def review(page):
     says(place, "3 of 3")
     page.keyboard.type("!")
     page.reload()
-    page.wait_for_timeout(500)
-    page.reload()
     says(pressed, "this should pass")
     expect(note).to_have_value("joy!")
     task = page.locator(".review h2 code").inner_text()
